@@ -1,0 +1,30 @@
+"""The exceptions that memagent raises. None of them ever surfaces inside an agent's model call."""
+
+
+class MemagentError(Exception):
+    """The root of all of memagent's errors. The message is one line that names the cause."""
+
+
+class SettingsError(MemagentError, ValueError):
+    """A setting is unknown or has a wrong value."""
+
+
+class RecordingError(MemagentError):
+    """A recorded run cannot be read."""
+
+
+class StoreError(MemagentError):
+    """The store cannot be opened, read or written."""
+
+
+class ModelError(MemagentError):
+    """A call to the memory model failed. `status` is None when no answer came at all."""
+
+    def __init__(self, message: str, status: int | None = None, *, timed_out: bool = False) -> None:
+        super().__init__(message)
+        self.status = status
+        self.timed_out = timed_out
+
+    @property
+    def transient(self) -> bool:
+        return self.status is None or self.status in (408, 409, 429) or self.status >= 500

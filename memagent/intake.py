@@ -1,0 +1,53 @@
+"""The one door into a run: mask secrets, drop our own reminders, and settle who spoke."""
+
+from dataclasses import dataclass
+
+from .actions import spell
+from .masking import mask
+from .reminder import without_reminders
+from .run import Call, Request, Source, Step, Turn, UserTurns
+
+
+@dataclass(frozen=True)
+class Intake:
+    later_user_turns: Source = "user"
+    secrets: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, request: Request, setting: UserTurns, secrets: tuple[str, ...] = ()) -> "Intake":
+        stated = request.user_turns if setting == "auto" else setting
+        if stated != "auto":
+            return cls(stated, secrets)
+        # A harness with no tools may well return command output in user messages.
+        return cls("user" if request.has_tools else "unknown", secrets)
+
+    def opening(self, turns: tuple[Turn, ...]) -> tuple[Turn, ...]:
+        task = next((turn for turn in turns if turn.source == "user"), None)
+        later = "user" if self.later_user_turns == "tool" else self.later_user_turns  # nothing has run yet
+        return tuple(self._turn(turn, "user" if turn is task else later) for turn in turns)
+
+    def step(self, step: Step) -> Step:
+        reply = self._turn(step.reply, "agent")
+        tools = {call.id: call.name for call in reply.calls}
+        only_tool = reply.calls[0].name if len({call.name for call in reply.calls}) == 1 else ""
+        results = []
+        for raw in step.results:
+            result = self._turn(raw, self.later_user_turns)
+            if result.source == "tool":
+                results.append(result._replace(tool=result.tool or tools.get(result.call_id, only_tool)))
+            elif result.text.strip():
+                results.append(result)
+        return Step(reply, tuple(results))
+
+    def _turn(self, turn: Turn, user: Source) -> Turn:
+        return Turn(
+            source=user if turn.source == "user" else turn.source,
+            text=self._text(turn.text),
+            calls=tuple(Call(self._text(c.name), self._text(spell(c.arguments)), c.id) for c in turn.calls),
+            call_id=turn.call_id,
+            tool=turn.tool and self._text(turn.tool),
+            failed=turn.failed,
+        )
+
+    def _text(self, text: str) -> str:
+        return mask(without_reminders(text), *self.secrets)

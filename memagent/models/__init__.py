@@ -1,0 +1,1 @@
+"""The memory agent's back ends."""

@@ -1,0 +1,39 @@
+"""What a memory agent is asked, and what it answers."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, Protocol
+
+from ..bank import Bank
+from ..evidence import Evidence
+from ..tools import ToolCall
+from ..usage import Usage
+from ..window import Window
+
+Ask = Literal["review", "update", "decide"]  # a review is an update and a decision in one
+
+
+@dataclass(frozen=True)
+class Question:
+    ask: Ask
+    window: Window
+    bank: Bank
+    evidence: Evidence
+    unread: range  # the steps that no review has read; 0 is the opening
+    in_context: Callable[[str], bool]  # whether the agent's own request still holds a text
+    max_chars: int
+
+
+@dataclass(frozen=True)
+class Answer:
+    calls: Sequence[ToolCall]
+    usage: Usage = field(default_factory=Usage)
+    fault: str = ""  # what could not be read
+
+
+class MemoryAgent(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def answer(self, question: Question) -> Answer:
+        """Raise ModelError if no answer came."""

@@ -1,0 +1,94 @@
+"""A language model as the memory agent, over any API."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential_jitter
+
+from ..errors import ModelError
+from ..run import Turn
+from ..usage import Usage
+from ..wire.shapes import Json
+from .base import Answer, Question
+from .parsing import read_calls
+from .prompt import Prompt, build
+
+Post = Callable[[Json], object]
+
+
+class Completion(NamedTuple):
+    reply: Turn
+    usage: Usage
+    cut_off: bool
+
+
+class Api(Protocol):
+    takes_schema: bool  # whether models behind it may lack tools, and can be held to a JSON schema instead
+
+    def body(self, model: str, prompt: Prompt) -> Json: ...
+
+    def completion(self, response: Json) -> Completion: ...
+
+
+@dataclass
+class Habits:
+    """What we have learned about one model at one server."""
+
+    needs_json: bool = False
+    calls_tools: bool = False
+
+
+@dataclass(frozen=True)
+class LanguageModel:
+    provider: str
+    model: str
+    api: Api
+    post: Post
+    habits: Habits = field(default_factory=Habits)
+    borrowed: bool = False
+
+    @property
+    def name(self) -> str:
+        return f"{self.provider}:{self.model}"
+
+    def answer(self, question: Question) -> Answer:
+        as_json = self.habits.needs_json
+        try:
+            completion = self._complete(question, as_json)
+        except ModelError as error:
+            refused = error.status in (400, 422, 500, 501)
+            if not (self.api.takes_schema and refused and (as_json or "tool" in str(error).lower())):
+                raise
+            completion = self._complete(question, as_json := not as_json)
+            self.habits.needs_json = as_json
+        calls, fault = read_calls(completion.reply)
+        if completion.cut_off:
+            fault = "the reply was cut off by its token limit"
+        elif not calls and not fault and question.ask != "update":
+            fault = "the reply held no tool call"
+        if completion.reply.calls:
+            self.habits.calls_tools = True
+        elif self.api.takes_schema and not self.habits.calls_tools and (calls or fault):
+            self.habits.needs_json = True
+        return Answer(calls, completion.usage, fault)
+
+    def _complete(self, question: Question, as_json: bool) -> Completion:
+        retrying = Retrying(
+            retry=retry_if_exception(self._worth_retrying),
+            stop=stop_after_attempt(3),
+            wait=wait_exponential_jitter(0.2, jitter=0.1),
+            reraise=True,
+        )
+        response = retrying(self.post, self.api.body(self.model, build(question, as_json=as_json)))
+        try:
+            if isinstance(response, dict):
+                return self.api.completion(response)
+        except (LookupError, TypeError, AttributeError):
+            pass
+        raise ModelError(f"the memory model's server sent no completion, but {str(response)[:120]!r}", 200)
+
+    def _worth_retrying(self, error: BaseException) -> bool:
+        if not isinstance(error, ModelError) or error.timed_out:
+            return False
+        return error.transient and not (self.borrowed and error.status == 429)  # that is the agent's quota

@@ -1,0 +1,75 @@
+"""The memory agent's calls to OpenAI (Responses) and to compatible servers (Chat Completions)."""
+
+import re
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from ..usage import Usage
+from ..wire import chat, responses
+from ..wire.shapes import Json
+from .language import Completion
+from .prompt import Prompt
+
+
+def at_openai(url: str) -> bool:
+    return f".{urlsplit(url).hostname}".endswith(".api.openai.com")
+
+
+class ChatApi:
+    path = "/chat/completions"
+    takes_schema = True
+
+    def body(self, model: str, prompt: Prompt) -> Json:
+        limit = "max_completion_tokens" if _gpt_version(model) >= (5,) or re.match(r"o\d", model) else "max_tokens"
+        messages = [
+            {"role": "system", "content": prompt.system},
+            {"role": "user", "content": "".join([*prompt.blocks, prompt.ask])},
+        ]
+        body: Json = {"model": model, "messages": messages, limit: 2048}
+        if prompt.schema:
+            schema = {"name": "review", "schema": prompt.schema}
+            return body | {"response_format": {"type": "json_schema", "json_schema": schema}}
+        return body | {"tools": [{"type": "function", "function": tool} for tool in prompt.tools]}
+
+    def completion(self, response: Json) -> Completion:
+        usage = _usage(response.get("usage") or {}, "prompt_tokens", "completion_tokens")
+        cut_off = response["choices"][0].get("finish_reason") == "length"
+        return Completion(chat.reply(response).turns[0], usage, cut_off)
+
+
+@dataclass
+class ResponsesApi:
+    path = "/responses"
+    takes_schema = False
+
+    def body(self, model: str, prompt: Prompt) -> Json:
+        parts = [{"type": "input_text", "text": text} for text in (*prompt.blocks, prompt.ask)]
+        return {
+            "model": model,
+            "instructions": prompt.system,
+            "input": [{"role": "user", "content": parts}],
+            "tools": [{"type": "function", **tool, "strict": False} for tool in prompt.tools],
+            "max_output_tokens": 8192,
+            "store": False,
+        }
+
+    def completion(self, response: Json) -> Completion:
+        usage = _usage(response.get("usage") or {}, "input_tokens", "output_tokens")
+        return Completion(responses.reply(response).turns[0], usage, response.get("status") == "incomplete")
+
+
+def _gpt_version(model: str) -> tuple[int, ...]:
+    found = re.search(r"\bgpt-(\d)(?:\.(\d+))?(?!\d)", model)
+    return (int(found[1]), int(found[2] or 0)) if found else ()
+
+
+def _usage(usage: Json, read: str, written: str) -> Usage:
+    details = usage.get(f"{read}_details") or {}
+    cached = details.get("cached_tokens") or 0
+    return Usage(
+        calls=1,
+        fresh_tokens=(usage.get(read) or 0) - cached,
+        written_tokens=details.get("cache_write_tokens") or 0,
+        cached_tokens=cached,
+        output_tokens=usage.get(written) or 0,
+    )

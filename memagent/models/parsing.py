@@ -1,0 +1,52 @@
+"""Read tool calls out of whatever a model sent."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from ..run import Turn
+from ..tools import TOOLS, ToolCall
+
+_THINKING = re.compile(r"\A.*</think>|<think>.*\Z", re.DOTALL)
+_NAMED_CALL = re.compile(rf"\"(?:name|tool)\"\s*:\s*\"(?:{'|'.join(TOOLS)})\"")
+_DECODER = json.JSONDecoder(strict=False)
+
+
+def read_calls(reply: Turn) -> tuple[list[ToolCall], str]:
+    """The calls that can be read, and what was wrong with the rest."""
+    if reply.calls:
+        found = [_call(call.name, call.arguments) for call in reply.calls]
+        expected = len(found)
+    else:
+        text = _THINKING.sub("", reply.text)
+        found = list(_written_calls(text))
+        expected = max(len(found), len(_NAMED_CALL.findall(text)))
+    calls = [call for call in found if call]
+    broken = expected - len(calls)
+    return calls, f"{broken} of {expected} tool calls were broken JSON" if broken else ""
+
+
+def _written_calls(text: str) -> Iterator[ToolCall | None]:
+    """Every JSON object with a call's shape, even inside a larger one that was cut off."""
+    start = text.find("{")
+    while start >= 0:
+        end = start + 1
+        try:
+            value, after = _DECODER.raw_decode(text, start)
+        except (ValueError, RecursionError):
+            pass
+        else:
+            if isinstance(name := value.get("name", value.get("tool")), str):
+                yield _call(name, value.get("arguments", value.get("parameters", value)))
+                end = after
+        start = text.find("{", end)
+
+
+def _call(name: str, arguments: Any) -> ToolCall | None:
+    if isinstance(arguments, str):
+        try:
+            arguments = _DECODER.decode(arguments.strip() or "{}")
+        except (ValueError, RecursionError):
+            return None
+    return ToolCall(name, arguments or {}) if isinstance(arguments, dict | None) else None

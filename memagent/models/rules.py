@@ -1,0 +1,96 @@
+"""A memory agent with no model and no cost: the baseline that a model has to beat.
+
+It keeps stated requirements and failures word for word. It recalls a failure when it happens again, and
+either kind once the agent's own context has dropped it.
+"""
+
+import re
+from collections.abc import Iterator
+
+from ..actions import Outcome, outcomes
+from ..bank import Entry
+from ..text import digest, one_line
+from ..tools import ToolCall
+from .base import Answer, Question
+
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+(?=[A-Z\"'`(])|(?<=[。！？])|\n")
+_REQUIREMENT = re.compile(
+    r"\b(must|never|always|only|do not|don[’']t|should|shall|may not|cannot|make sure|ensure|avoid|required?"
+    r"|at (most|least)|no more than|prefers?|remember|leave .{1,60} (alone|untouched))\b|必须|不要|不得|禁止|只能",
+    re.IGNORECASE,
+)
+_MOST_REQUIREMENTS = 40  # of one turn
+
+
+class Rules:
+    name = "rules"
+
+    def answer(self, question: Question) -> Answer:
+        if question.ask == "decide":
+            return Answer([_decide(question)])
+        # Asked for a whole review, it still only updates: its decision has to see the new bank.
+        return Answer([call for step in question.unread for call in _save(question, step)])
+
+
+def _save(question: Question, step: int) -> Iterator[ToolCall]:
+    run = question.evidence.run
+    for turn in run.turns(step):
+        if turn.source in ("system", "user"):
+            for sentence in requirements(turn.text)[:_MOST_REQUIREMENTS]:
+                arguments = {"key": _key("rule", sentence), "content": sentence, "quote": sentence}
+                yield ToolCall("memory_save_knowledge", arguments)
+    for outcome in outcomes(run.steps[step - 1]) if step else ():
+        key = _key("failed", outcome.action)
+        if outcome.error:
+            arguments = {"key": key, "content": _failure(outcome), "quote": outcome.error, "outcome": "failed"}
+            yield ToolCall("memory_save_procedural", arguments)
+        elif key in question.bank.live or _failed_unread(question, outcome, step):
+            yield ToolCall("memory_delete", {"key": key})
+
+
+def requirements(text: str) -> list[str]:
+    sentences = (sentence.strip().lstrip("-*• ") for sentence in _SENTENCE_END.split(text))
+    return [s for s in sentences if 6 <= len(s) <= 400 and _REQUIREMENT.search(s) and s[-1] not in "?:"]
+
+
+def _failed_unread(question: Question, outcome: Outcome, step: int) -> bool:
+    earlier = question.evidence.run.steps[max(question.unread.start, 1) - 1 : step - 1]
+    return any(old.error and old.action == outcome.action for step in earlier for old in outcomes(step))
+
+
+def _decide(question: Question) -> ToolCall:
+    recalled: dict[str, str] = {}
+    for entry, sentence in (*_repeated(question), *_dropped(question)):
+        if len(recalled) < 3 and len(" ".join([*recalled.values(), sentence])) <= question.max_chars:
+            recalled.setdefault(entry.name, sentence)
+    if not recalled:
+        return ToolCall("stay_silent", {})
+    return ToolCall("remind", {"text": " ".join(recalled.values()), "keys": list(recalled)})
+
+
+def _repeated(question: Question) -> Iterator[tuple[Entry, str]]:
+    run, now = question.evidence.run, question.evidence.steps
+    for outcome in outcomes(run.steps[now - 1]) if now else ():
+        for entry in question.bank.live.get(_key("failed", outcome.action), ()):
+            if outcome.error and entry.step < now:
+                yield entry, f"At step {entry.step} and again at step {now}, {entry.content}"
+
+
+def _dropped(question: Question) -> Iterator[tuple[Entry, str]]:
+    """Requirements first; and when not all fit into one reminder, those recalled longest ago."""
+    last_recalled = {e.name: step for step, sent in question.evidence.reminders[-64:] for e in sent.entries}
+    dropped = [e for e in question.bank if e.source != "inferred" and not question.in_context(e.quote)]
+    for entry in sorted(dropped, key=lambda e: (not e.binding, last_recalled.get(e.name, 0), -e.step)):
+        if entry.binding:
+            yield entry, f'The {"user" if entry.source == "user" else "system prompt"} said: "{entry.quote}"'
+        else:
+            yield entry, f"At step {entry.step}, {entry.content}"
+
+
+def _failure(outcome: Outcome) -> str:
+    return f'`{one_line(outcome.action, 140)}` failed with "{one_line(outcome.error, 200)}".'
+
+
+def _key(kind: str, text: str) -> str:
+    words = "-".join(re.findall(r"[^\W_]+", text[:200].lower())[:4])[:32]
+    return f"{kind}-{words}-{digest(text)[:4]}"

@@ -1,0 +1,75 @@
+"""One review: ask the memory agent, apply its operations, and let the guard judge its decision."""
+
+import time
+from dataclasses import replace
+from typing import NamedTuple
+
+from . import guard
+from .bank import Bank, Operation
+from .errors import ModelError
+from .faults import cause_of
+from .log import logger
+from .masking import mask
+from .models.base import MemoryAgent, Question
+from .records import CHOSEN, FAULT, Review
+from .tools import DECISIONS, operate
+from .usage import Usage
+from .window import Window
+
+
+class Reviewed(NamedTuple):
+    review: Review
+    bank: Bank
+    window: Window
+    error: ModelError | None
+
+
+def review(agent: MemoryAgent, question: Question) -> Reviewed:
+    """At most two calls: the second is made only if the first gave no decision."""
+    started = time.monotonic()
+    question = replace(question, bank=question.bank.copy())
+    operations: list[Operation] = []
+    usage, faults, error, decision, answered = Usage(), [], None, None, False
+    for _ in range(2):
+        try:
+            answer = agent.answer(question)
+        except ModelError as failure:
+            faults.append(cause_of(error := failure))
+            break
+        answered = True
+        usage += answer.usage
+        faults += [answer.fault] if answer.fault else []
+        done = []
+        for call in answer.calls:
+            if call.name in DECISIONS and (decision or question.ask == "update"):
+                continue
+            done.append(operation := operate(call, question.bank, question.evidence))
+            question.bank.apply(operation)
+            if operation.refused:
+                logger().info("a call was refused", tool=operation.tool, reason=operation.refused)
+            elif call.name in DECISIONS:
+                decision = operation
+        operations += done
+        ask = question.ask if answer.fault and not answer.calls and question.ask == "review" else "decide"
+        question = replace(question, ask=ask, window=question.window.noting(done))
+        if decision:
+            break
+    else:
+        faults.append("the memory agent gave no decision")
+
+    steps = question.evidence.steps
+    record = Review(
+        before_step=steps + 1,
+        model=agent.name,
+        # After a passing fault the steps are read again. After a lasting one that would block all later ones.
+        read=question.unread.start - 1 if error and error.transient and not answered else steps,
+        operations=tuple(operations),
+        silence=FAULT if faults else CHOSEN,
+        fault=mask("; ".join(dict.fromkeys(faults))),
+        usage=replace(usage, seconds=time.monotonic() - started),
+    )
+    if decision and decision.tool == "remind":
+        text, keys = decision.arguments["text"], decision.arguments["keys"]
+        objection = guard.objection(text, keys, question.bank, question.evidence, question.max_chars)
+        record = replace(record, reminder=guard.compose(text, keys, question.bank), silence=objection)
+    return Reviewed(record, question.bank, question.window, error)

@@ -1,0 +1,86 @@
+"""A run, in words that belong to no provider."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+Source = Literal["system", "user", "tool", "agent", "unknown", "inferred"]
+UserTurns = Literal["auto", "user", "tool"]
+
+
+class Call(NamedTuple):
+    """A tool call. `arguments` is JSON in a request, and plain text once it is in a run."""
+
+    name: str
+    arguments: str
+    id: str = ""
+
+
+class Turn(NamedTuple):
+    """What one party said at one time: a message, or one tool result."""
+
+    source: Source
+    text: str
+    calls: tuple[Call, ...] = ()
+    call_id: str = ""  # the call that a tool result answers
+    tool: str = ""
+    failed: bool | None = None  # None: nobody said, so the text decides
+    signature: str = ""  # of the reply's signed thinking
+    position: int = 0  # of its message in the request
+
+
+class Step(NamedTuple):
+    """One response of the agent's model, and what came back to it."""
+
+    reply: Turn
+    results: tuple[Turn, ...] = ()
+
+    @property
+    def turns(self) -> tuple[Turn, ...]:
+        return (self.reply, *self.results)
+
+
+@dataclass
+class Run:
+    """A task and its steps. Steps count from 1 and are only ever appended; step 0 is the opening."""
+
+    id: str
+    opening: tuple[Turn, ...] = ()
+    steps: list[Step] = field(default_factory=list)
+    name: str = ""
+
+    @property
+    def task(self) -> str:
+        return next((turn.text for turn in self.opening if turn.source == "user"), "")
+
+    def turns(self, step: int) -> tuple[Turn, ...]:
+        return self.steps[step - 1].turns if step else self.opening
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the agent is about to send to its model."""
+
+    turns: Sequence[Turn]
+    has_tools: bool = False
+    follows: str = ""  # the id under which a server holds the history before `turns`
+    user_turns: UserTurns = "auto"  # what an adapter knows of who writes the user messages
+
+
+def split(turns: Iterable[Turn]) -> tuple[tuple[Turn, ...], list[Step]]:
+    """Group turns into the opening and the steps."""
+    groups: list[list[Turn]] = [[]]
+    for turn in turns:
+        if turn.source == "agent":
+            groups.append([turn])
+        else:
+            groups[-1].append(turn)
+    return tuple(groups[0]), [Step(group[0], tuple(group[1:])) for group in groups[1:]]
+
+
+def absorb_greeting(opening: tuple[Turn, ...], steps: list[Step]) -> tuple[tuple[Turn, ...], list[Step]]:
+    """Move a greeting that stands before the task into the opening: no model wrote it."""
+    no_task = all(turn.source == "system" for turn in opening)
+    if no_task and steps and not steps[0].reply.calls and any(t.source == "user" for t in steps[0].results):
+        return (*opening, *steps[0].turns), steps[1:]
+    return opening, steps

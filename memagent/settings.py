@@ -1,0 +1,124 @@
+"""The settings: from arguments, or else from MEMAGENT_* variables."""
+
+import difflib
+import os
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any, Self, TypedDict
+from urllib.parse import urlsplit
+
+from pydantic import Field, SecretStr, ValidationError, field_validator, model_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from .errors import SettingsError
+from .masking import mask
+from .run import UserTurns
+from .schedule import PRESETS, Preset, PresetName
+
+DEFAULT_STORE = ".memagent/store.db"
+
+Name = str | Callable[..., object] | None
+Count = Annotated[int, Field(ge=1)]
+Seconds = Annotated[float, Field(gt=0, le=86_400)]
+
+
+class Options(TypedDict, total=False):
+    """The settings as keyword arguments. docs/settings.md explains each."""
+
+    model: str | None
+    base_url: str | None
+    api_key: str | None
+    preset: PresetName | None
+    every: int | None
+    window: int | None
+    deadline: float | None
+    timeout: float | None
+    max_chars: int | None
+    user_turns: UserTurns | None
+    store: str | os.PathLike[str] | None
+    run_id: Name
+    shadow: bool | None
+    disabled: bool | None
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="MEMAGENT_", env_ignore_empty=True, frozen=True)
+
+    model: str | None = None
+    base_url: str | None = None
+    api_key: SecretStr | None = None
+    preset: PresetName = "standard"
+    every: Count | None = None
+    window: Count = 8
+    deadline: Seconds | None = None
+    timeout: Seconds = 300
+    max_chars: Count = 600
+    user_turns: UserTurns = "auto"
+    store: str = DEFAULT_STORE
+    run_id: Any = None
+    shadow: bool = False
+    disabled: bool = False
+
+    @classmethod
+    def load(cls, **options: Any) -> Self:
+        """Like the constructor, but None means unset, and the error is one line."""
+        for name in options.keys() - cls.model_fields.keys():
+            near = difflib.get_close_matches(name, cls.model_fields, n=1)
+            raise SettingsError(f"unknown setting {name!r}" + (f"; did you mean {near[0]!r}?" if near else ""))
+        try:
+            return cls(**{name: value for name, value in options.items() if value is not None})
+        except ValidationError as error:
+            problem = error.errors()[0]
+            message = problem["msg"].removeprefix("Value error, ")
+            if not problem["loc"]:
+                raise SettingsError(message) from None
+            name = str(problem["loc"][0])
+            label = name if options.get(name) is not None else f"MEMAGENT_{name.upper()}"
+            shown = "…" if name == "api_key" else mask(repr(problem["input"]))
+            raise SettingsError(f"{label}={shown}: {message[0].lower()}{message[1:]}") from None
+
+    @property
+    def schedule(self) -> Preset:
+        preset = PRESETS[self.preset]
+        return replace(preset, every=self.every or preset.every, deadline=self.deadline or preset.deadline)
+
+    @field_validator("model")
+    @classmethod
+    def _known_back_end(cls, model: str | None) -> str | None:
+        if model is not None and not re.fullmatch(r"rules|(openai|anthropic):\S+", model):
+            raise ValueError("write openai:NAME, anthropic:NAME or rules")
+        return model
+
+    @field_validator("base_url")
+    @classmethod
+    def _http_url(cls, url: str | None) -> str | None:
+        if url is not None and not (urlsplit(url).scheme in ("http", "https") and urlsplit(url).hostname):
+            raise ValueError("write an http or https URL, such as http://localhost:8080/v1")
+        return url
+
+    @field_validator("store", mode="before")
+    @classmethod
+    def _location(cls, store: object) -> str:
+        if not isinstance(store, str | os.PathLike) or not (store := os.fspath(store)):
+            raise ValueError("write a path, a database URL or :memory:")
+        if "://" in store:
+            if not re.match(r"(sqlite|postgres(ql)?)(\+\w+)?://", store):
+                raise ValueError("only sqlite and postgresql URLs are supported")
+            return store
+        # Resolved now: an agent may change the working directory while it runs.
+        return store if store == ":memory:" else str(Path(store).expanduser().absolute())
+
+    @field_validator("run_id")
+    @classmethod
+    def _name_or_function(cls, name: object) -> object:
+        if name is not None and not callable(name) and not (isinstance(name, str) and name):
+            raise ValueError("write a string, or a function of the decorated function's arguments")
+        return name
+
+    @model_validator(mode="after")
+    def _base_url_needs_model(self) -> Self:
+        if self.base_url and not self.model:
+            raise ValueError("base_url needs a model, such as model='openai:NAME'")
+        return self

@@ -1,0 +1,1 @@
+"""The store: tables, queries and migrations. Importing this package alone does not load SQLAlchemy."""

@@ -1,0 +1,124 @@
+"""Open a database, bring it to today's format, and hand out transactions."""
+
+import json
+import os
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Connection, StaticPool, create_engine, event, inspect, make_url, text
+from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError, SQLAlchemyError
+
+from ..errors import StoreError
+from ..masking import mask
+from ..text import one_line
+from . import tables
+
+_ALEMBIC = threading.Lock()  # its `op` is a global
+
+
+class UnavailableError(StoreError):
+    """The store as a whole cannot be used now. The same write may work later."""
+
+
+class Database:
+    def __init__(self, location: str, *, patience: float = 2.0) -> None:
+        """`patience` is how many seconds to wait for another process's lock."""
+        self.location = mask(location)
+        self._migrated = False
+        self._lock = threading.RLock()
+        with self._translated():
+            url = make_url(location) if "://" in location else URL.create("sqlite", database=location)
+            in_memory = url.database in (None, "", ":memory:")
+            self.path = None if in_memory else Path(str(url.database))
+            # One connection serves all threads of an in-memory store, so they take turns.
+            self._turn: AbstractContextManager[object] = self._lock if in_memory else nullcontext()
+            self.engine = create_engine(
+                url,
+                connect_args={"timeout": patience, "check_same_thread": False, "isolation_level": None},
+                json_serializer=partial(json.dumps, ensure_ascii=False),
+                hide_parameters=True,
+                **({"poolclass": StaticPool} if in_memory else {}),
+            )
+        event.listen(self.engine, "connect", _configure_sqlite)
+
+    @property
+    def exists(self) -> bool:
+        return self.path is None or self.path.exists()
+
+    @contextmanager
+    def transaction(self, *, write: bool = False) -> Iterator[Connection]:
+        with self._translated():
+            if not self._migrated:
+                self._migrate()
+            with self._begin(write) as connection:
+                yield connection
+
+    def release(self) -> None:
+        """Close idle connections. They open again when needed."""
+        if self.path:
+            self.engine.dispose()
+
+    @contextmanager
+    def _begin(self, write: bool) -> Iterator[Connection]:
+        with self._turn, self.engine.begin() as connection:
+            # A writer takes the lock first: SQLite does not wait for one in mid-transaction.
+            connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
+            yield connection
+
+    def _migrate(self) -> None:
+        with self._lock:
+            if self.path and not self.path.exists():
+                _create_private(self.path)
+            with self._begin(write=False) as connection:
+                current = _revision(connection) == tables.REVISION
+            if not current:
+                with _ALEMBIC, self._begin(write=True) as connection:
+                    self._upgrade(connection)
+            self._migrated = True
+
+    def _upgrade(self, connection: Connection) -> None:
+        from alembic import command
+        from alembic.config import Config
+
+        if (found := _revision(connection)) > tables.REVISION:
+            raise StoreError(
+                f"the store {self.location} has format {found}, from a newer memagent; "
+                f"this one reads up to {tables.REVISION}. Upgrade memagent to open it"
+            )
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", str(Path(__file__).parent / "migrations").replace("%", "%%"))
+        command.upgrade(config, "head")
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
+        except (SQLAlchemyError, OSError) as error:
+            cause = one_line(str(error.orig if isinstance(error, DBAPIError) else error), 200)
+            passing = isinstance(error, OperationalError | InterfaceError | OSError)
+            kind = UnavailableError if passing else StoreError
+            raise kind(f"cannot use the store {self.location}: {cause}") from error
+
+
+def _revision(connection: Connection) -> str:
+    if not inspect(connection).has_table("memagent_version"):
+        return ""
+    return str(connection.scalar(text("SELECT version_num FROM memagent_version")) or "")
+
+
+def _configure_sqlite(connection: sqlite3.Connection, _record: Any) -> None:
+    connection.execute("PRAGMA journal_mode=WAL")
+    connection.execute("PRAGMA synchronous=NORMAL")
+
+
+def _create_private(path: Path) -> None:
+    """Runs hold whatever the agent saw, so the file is its owner's alone, and git is told to ignore it."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if path.parent.name == ".memagent":
+        (path.parent / ".gitignore").write_text("*\n")
+    os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))

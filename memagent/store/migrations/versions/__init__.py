@@ -1,0 +1,1 @@
+"""One file for each version of the store's format. A released one never changes."""

@@ -1,0 +1,45 @@
+"""Convert between records and what their columns hold."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict
+from typing import Any
+
+from ..bank import Entry, Operation
+from ..records import Review
+from ..reminder import Reminder
+from ..run import Call, Turn
+from ..usage import Usage
+
+Row = dict[str, Any]
+
+
+def from_turns(turns: Iterable[Turn]) -> list[Row]:
+    rows = []
+    for turn in turns:
+        optional = {"calls": [c._asdict() for c in turn.calls], "call_id": turn.call_id, "tool": turn.tool}
+        row = {"source": turn.source, "text": turn.text} | {k: v for k, v in optional.items() if v}
+        rows.append(row if turn.failed is None else row | {"failed": turn.failed})
+    return rows
+
+
+def to_turns(rows: Iterable[Row]) -> tuple[Turn, ...]:
+    return tuple(Turn(**row | {"calls": tuple(Call(**c) for c in row.get("calls", ()))}) for row in rows)
+
+
+def to_operations(rows: Iterable[Row]) -> tuple[Operation, ...]:
+    return tuple(Operation(**row | {"saved": row["saved"] and Entry(**row["saved"])}) for row in rows)
+
+
+def from_review(review: Review) -> Row:
+    return asdict(review)
+
+
+def to_review(row: Mapping[Any, Any]) -> Review:
+    plain = {name: row[name] for name in Review.__dataclass_fields__}
+    reminder = row["reminder"]
+    nested = {
+        "operations": to_operations(row["operations"]),
+        "reminder": reminder and Reminder(reminder["text"], tuple(Entry(**e) for e in reminder["entries"])),
+        "usage": Usage(**row["usage"]),
+    }
+    return Review(**plain | nested)

@@ -1,0 +1,72 @@
+"""Measure and shorten text."""
+
+import hashlib
+import os
+import re
+import tempfile
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+_ERROR_WORDS = re.compile(
+    r"error|fail|fatal|exception|traceback|panic|denied|refused|not found|no such|cannot|can't|unable to"
+    r"|timed out|invalid|segmentation|killed|abort|err!|错误|失败"
+)
+_MOST_ERROR_LINES = 60
+_TIKTOKEN_TABLE = "https://openaipublic.blob.core.windows.net/encodings/o200k_base.tiktoken"
+
+
+def squeeze(text: str) -> str:
+    """Drop all white space, so that a quote survives line wrapping."""
+    return "".join(text.split())
+
+
+def digest(*parts: str) -> str:
+    return hashlib.blake2b("\0".join(parts).encode(errors="replace"), digest_size=16).hexdigest()
+
+
+def one_line(text: str, limit: int) -> str:
+    line = " ".join(text[: limit * 8].split())
+    return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def error_lines(text: str) -> list[str]:
+    """The distinct lines that may report an error; of a long line, the part around the error word."""
+    lines = []
+    for line in text.splitlines():
+        if found := _ERROR_WORDS.search(line.lower()):
+            start = max(0, found.start() - 120)
+            lines.append(line[start : start + 300].strip())
+    return list(dict.fromkeys(lines))
+
+
+def clip(text: str, limit: int) -> str:
+    """Cut the middle out of a long text. The cut is marked, and its error lines stay."""
+    text = re.sub(r"\n{3,}", "\n\n", text.strip())
+    if len(text) <= limit:
+        return text
+    head, tail = text[: limit // 2], text[-(limit // 2) :]
+    errors = [line for line in error_lines(text) if line not in head and line not in tail]
+    mark = f"[… {len(text) - len(head) - len(tail):,} characters cut"
+    if not errors:
+        return f"{head}\n{mark} …]\n{tail}"
+    if (surplus := len(errors) - _MOST_ERROR_LINES) > 0:
+        half = _MOST_ERROR_LINES // 2
+        errors[half:-half] = [f"[… and {surplus:,} more error lines …]"]
+    return "\n".join([head, f"{mark}, except these error lines:", *errors, "… end of cut]", tail])
+
+
+def count_tokens(text: str) -> int:
+    encode = _tokenizer()
+    return len(encode(text)) if encode else len(text.encode()) // 4 + 1
+
+
+@cache
+def _tokenizer() -> Callable[[str], list[int]] | None:
+    """tiktoken, if its table is already on disk: it would download it with no time-out."""
+    folder = os.environ.get("TIKTOKEN_CACHE_DIR") or Path(tempfile.gettempdir(), "data-gym-cache")
+    if not Path(folder, hashlib.sha1(_TIKTOKEN_TABLE.encode()).hexdigest()).is_file():
+        return None
+    import tiktoken
+
+    return tiktoken.get_encoding("o200k_base").encode_ordinary

@@ -1,0 +1,81 @@
+"""OpenAI Responses."""
+
+from collections.abc import Iterable
+
+from ..run import Call, Request, Turn
+from .shapes import Json, Reply, json_text, text_of, with_text
+
+
+def read(body: Json) -> Request:
+    system = [Turn("system", text_of(body["instructions"]))] if body.get("instructions") else []
+    follows = body.get("previous_response_id") or _conversation(body)
+    return Request([*system, *turns_of(_items(body))], has_tools=bool(body.get("tools")), follows=follows)
+
+
+def turns_of(items: Iterable[Json]) -> list[Turn]:
+    """One response spreads over several items, which become one turn again."""
+    turns: list[Turn] = []
+    for position, item in enumerate(items):
+        turn = _turn(item, position)
+        if turn and turn.source == "agent" and turns and (last := turns[-1]).source == "agent":
+            text = "\n".join(filter(None, [last.text, turn.text]))
+            turns[-1] = last._replace(text=text, calls=last.calls + turn.calls)
+        elif turn:
+            turns.append(turn)
+    return turns
+
+
+def _turn(item: Json, position: int) -> Turn | None:
+    kind, role = item.get("type") or "message", item.get("role")
+    if kind == "message" and role:
+        text = text_of(item["content"])
+        if role == "assistant":
+            return Turn("agent", text, position=position)
+        return Turn("user" if role == "user" else "system", text, position=position)
+    if kind.endswith("_output"):
+        return Turn("tool", text_of(item.get("output")), call_id=item.get("call_id") or "")
+    if kind.endswith("_call"):
+        arguments = next((item[name] for name in ("arguments", "input", "action", "operation") if name in item), "")
+        name = item.get("name") or kind.removesuffix("_call")
+        call = Call(name, json_text(arguments), item.get("call_id") or item.get("id") or "")
+        return Turn("agent", "", (call,), position=position)
+    return Turn("agent", "", position=position) if kind in ("reasoning", "item_reference") else None
+
+
+def can_place(body: Json) -> bool:
+    return bool(_items(body))
+
+
+def place(body: Json, note: str, *, inside: bool, before: int | None = None) -> Json:
+    items = list(_items(body))
+    end = len(items) if before is None else before
+    last = items[end - 1]
+    field = "content" if last.get("role") == "user" else "output"
+    if inside and (field == "content" or last.get("type") == "function_call_output"):
+        items[end - 1] = last | {field: with_text(last[field], note, "input_text")}
+    else:
+        items.insert(end, {"role": "user", "content": note})
+    return body | {"input": items}
+
+
+def reply(response: Json) -> Reply:
+    turns = [turn for turn in turns_of(response["output"]) if turn.source == "agent"]
+    return Reply(turns[-1:] or [Turn("agent", "")], (response.get("id") or "", _conversation(response)))
+
+
+def assemble(events: list[Json]) -> Json | None:
+    if events[-1].get("type") not in ("response.completed", "response.incomplete"):
+        return None
+    response: Json = events[-1]["response"]
+    done = [event["item"] for event in events if event.get("type") == "response.output_item.done"]
+    return response | {"output": response.get("output") or done}
+
+
+def _items(body: Json) -> list[Json]:
+    items = body.get("input") or []
+    return [{"role": "user", "content": items}] if isinstance(items, str) else items
+
+
+def _conversation(body: Json) -> str:
+    conversation = body.get("conversation") or ""
+    return str(conversation["id"] if isinstance(conversation, dict) else conversation)
