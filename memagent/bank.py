@@ -58,6 +58,10 @@ class Operation:
     saved: Entry | None = None
     deleted: str = ""
 
+    @property
+    def changes(self) -> bool:
+        return bool(self.saved or self.deleted or self.status is not None)
+
 
 def settle(held: tuple[Entry, ...], new: Entry) -> tuple[Entry, ...]:
     """The versions of one name that are live once `new` arrives.

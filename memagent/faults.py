@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from .errors import MemagentError
+from .errors import MemagentError, SettingsError
 from .log import logger
 from .text import one_line
 
@@ -19,9 +19,11 @@ def cause_of(error: BaseException) -> str:
 
 
 class Faults:
-    def __init__(self) -> None:
+    def __init__(self, *, pauses: bool = True) -> None:
+        self._pauses = pauses
         self.counts: Counter[str] = Counter()
         self._lock = threading.Lock()
+        self._said: set[str] = set()
         self._streaks: dict[str, tuple[int, float]] = {}  # by tenant: faults in a row, and the pause's end
 
     def record(self, kind: str, cause: str) -> None:
@@ -32,10 +34,17 @@ class Faults:
         loud = count <= 10 or count % 100 == 0
         (logger().warning if loud else logger().debug)(f"{kind} fault: {cause}", count=count)
 
+    def warn_once(self, message: str) -> None:
+        if message not in self._said:
+            self._said.add(message)
+            logger().warning(message)
+
     @contextmanager
     def shield(self, kind: str) -> Iterator[None]:
         try:
             yield
+        except SettingsError:
+            raise
         except Exception as error:
             self.record(kind, cause_of(error))
 
@@ -43,6 +52,8 @@ class Faults:
         return tenant in self._streaks and time.monotonic() < self._streaks.get(tenant, (0, 0.0))[1]
 
     def review_failed(self, tenant: str, *, pause_now: bool = False) -> None:
+        if not self._pauses:
+            return
         with self._lock:
             streak = max(self._streaks.get(tenant, (0, 0.0))[0] + 1, _FAULTS_BEFORE_PAUSE * pause_now)
             beyond = streak - _FAULTS_BEFORE_PAUSE

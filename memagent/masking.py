@@ -22,7 +22,10 @@ _PATTERNS = [
         (("authorization",), r"(?i)(authorization\\?[\"']?\s?[:=]\s?\\?[\"']?[a-z]+ +)[\w.~+/=-]{6,}"),
         (("cookie:",), r"(?i)(cookie: *[\w.-]+=)[^\r\n\"']+"),
         (("eyj",), r"\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*"),
-        (("sk-", "xai-", "glpat-", "pypi-"), r"\b(?:sk|xai|glpat|pypi)-(?=[a-z_-]*[A-Z\d]|[a-z]{20})[\w-]{16,}"),
+        (
+            ("sk-", "xai-", "glpat-", "pypi-"),
+            r"\b(?:sk|xai|glpat|pypi)-(?=[a-z_-]*[A-Z\d]|[a-z]{20})[\w-]{16,}",
+        ),
         (("k_live", "k_test", "whsec_"), r"\b(?:[sr]k_(?:live|test)|whsec)_\w{12,}"),
         (("ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_"), r"\b(?:gh[pousr]|github_pat)_\w{20,}"),
         (("hf_", "gsk_", "npm_"), r"\b(?:hf|gsk|npm)_[A-Za-z\d]{30,}"),

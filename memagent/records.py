@@ -11,10 +11,12 @@ from .usage import Usage
 
 # Reasons for silence. The guard has its own.
 CHOSEN = "chosen"
+BACKLOG = "newer steps were still to be read"
 FAULT = "fault"
 LATE = "late: the agent had moved on"
 SHADOW = "shadow"
-NO_PIN = "its pin could not be stored"
+NOT_STORED = "the review could not be stored"
+NO_PIN = "signed thinking needs a pin, and there is none"
 REFUSED = "the provider refused the changed request"
 
 

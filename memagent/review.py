@@ -11,7 +11,7 @@ from .faults import cause_of
 from .log import logger
 from .masking import mask
 from .models.base import MemoryAgent, Question
-from .records import CHOSEN, FAULT, Review
+from .records import BACKLOG, CHOSEN, FAULT, Review
 from .tools import DECISIONS, operate
 from .usage import Usage
 from .window import Window
@@ -24,8 +24,8 @@ class Reviewed(NamedTuple):
     error: ModelError | None
 
 
-def review(agent: MemoryAgent, question: Question) -> Reviewed:
-    """At most two calls: the second is made only if the first gave no decision."""
+def review(agent: MemoryAgent, question: Question, *, decide: bool = True) -> Reviewed:
+    """At most two calls: the second is made only if the first gave no decision, and one is wanted."""
     started = time.monotonic()
     question = replace(question, bank=question.bank.copy())
     operations: list[Operation] = []
@@ -52,7 +52,7 @@ def review(agent: MemoryAgent, question: Question) -> Reviewed:
         operations += done
         ask = question.ask if answer.fault and not answer.calls and question.ask == "review" else "decide"
         question = replace(question, ask=ask, window=question.window.noting(done))
-        if decision:
+        if decision or not decide:
             break
     else:
         faults.append("the memory agent gave no decision")
@@ -64,7 +64,7 @@ def review(agent: MemoryAgent, question: Question) -> Reviewed:
         # After a passing fault the steps are read again. After a lasting one that would block all later ones.
         read=question.unread.start - 1 if error and error.transient and not answered else steps,
         operations=tuple(operations),
-        silence=FAULT if faults else CHOSEN,
+        silence=FAULT if faults else CHOSEN if decide else BACKLOG,
         fault=mask("; ".join(dict.fromkeys(faults))),
         usage=replace(usage, seconds=time.monotonic() - started),
     )

@@ -1,6 +1,7 @@
 """The settings: from arguments, or else from MEMAGENT_* variables."""
 
 import difflib
+import inspect
 import os
 import re
 from collections.abc import Callable
@@ -66,7 +67,9 @@ class Settings(BaseSettings):
         """Like the constructor, but None means unset, and the error is one line."""
         for name in options.keys() - cls.model_fields.keys():
             near = difflib.get_close_matches(name, cls.model_fields, n=1)
-            raise SettingsError(f"unknown setting {name!r}" + (f"; did you mean {near[0]!r}?" if near else ""))
+            raise SettingsError(
+                f"unknown setting {name!r}" + (f"; did you mean {near[0]!r}?" if near else "")
+            )
         try:
             return cls(**{name: value for name, value in options.items() if value is not None})
         except ValidationError as error:
@@ -122,3 +125,20 @@ class Settings(BaseSettings):
         if self.base_url and not self.model:
             raise ValueError("base_url needs a model, such as model='openai:NAME'")
         return self
+
+
+def name_from(setting: str, name: Name, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
+    """The value of a setting that is a string or a function of the call's arguments; "" if it has none."""
+    check_takes(setting, name, args, kwargs)
+    value = name(*args, **kwargs) if callable(name) else name
+    return "" if value is None else str(value)
+
+
+def check_takes(setting: str, name: Name, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    try:
+        if inspect.isfunction(name):
+            inspect.signature(name).bind(*args, **kwargs)
+    except TypeError as error:
+        raise SettingsError(
+            f"the function given as {setting} must take the call's arguments: {error}"
+        ) from None

@@ -12,6 +12,7 @@ _ERROR_WORDS = re.compile(
     r"error|fail|fatal|exception|traceback|panic|denied|refused|not found|no such|cannot|can't|unable to"
     r"|timed out|invalid|segmentation|killed|abort|err!|错误|失败"
 )
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _MOST_ERROR_LINES = 60
 _TIKTOKEN_TABLE = "https://openaipublic.blob.core.windows.net/encodings/o200k_base.tiktoken"
 
@@ -26,7 +27,7 @@ def digest(*parts: str) -> str:
 
 
 def one_line(text: str, limit: int) -> str:
-    line = " ".join(text[: limit * 8].split())
+    line = " ".join(_CONTROLS.sub(" ", text[: limit * 8]).split())
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 

@@ -55,7 +55,7 @@ class SaveProcedural(_Arguments):
 
 
 class Delete(_Arguments):
-    """Delete an entry that no longer holds. For the user's or system's, quote their later words that end it."""
+    """Delete an entry that no longer holds. For the user's or system's, quote their words that end it."""
 
     key: Key
     quote: Quote = ""

@@ -82,7 +82,9 @@ def _action_line(run: Run, number: int) -> str:
 
 
 def _step(run: Run, number: int, reminder: Reminder | None) -> str:
-    sent = f"(before step {number} the agent was reminded of: {', '.join(reminder.keys)})\n" if reminder else ""
+    sent = (
+        f"(before step {number} the agent was reminded of: {', '.join(reminder.keys)})\n" if reminder else ""
+    )
     return sent + _section("step", run.turns(number), f" n={number}")
 
 
@@ -91,7 +93,7 @@ def _section(tag: str, turns: Iterable[Turn], attributes: str = "") -> str:
     for turn in turns:
         limit = _LIMITS[turn.source]
         if turn.text.strip() or turn.source == "tool":
-            label = " ".join(filter(None, [turn.source, turn.tool, turn.failed and "FAILED"]))
+            label = " ".join(filter(None, [turn.source, turn.tool, "FAILED" if turn.failed else ""]))
             lines.append(f"[{label}] {clip(turn.text, limit)}")
         lines += [f"[agent calls] {clip(describe(call), limit)}" for call in turn.calls]
     return _tagged(tag, lines, attributes)

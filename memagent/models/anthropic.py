@@ -35,4 +35,6 @@ class MessagesApi:
             cached_tokens=counts.get("cache_read_input_tokens", 0),
             output_tokens=counts.get("output_tokens", 0),
         )
-        return Completion(messages.reply(response).turns[0], usage, response.get("stop_reason") == "max_tokens")
+        return Completion(
+            messages.reply(response).turns[0], usage, response.get("stop_reason") == "max_tokens"
+        )

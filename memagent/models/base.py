@@ -35,5 +35,9 @@ class MemoryAgent(Protocol):
     @property
     def name(self) -> str: ...
 
+    @property
+    def borrowed(self) -> bool:
+        """Whether its calls use up the agent's own quota."""
+
     def answer(self, question: Question) -> Answer:
         """Raise ModelError if no answer came."""

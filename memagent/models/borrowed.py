@@ -10,6 +10,8 @@ from .anthropic import MessagesApi
 from .language import Api, Habits, LanguageModel
 from .openai import ChatApi, ResponsesApi, at_openai
 
+Send = Callable[[str, bytes], tuple[int, bytes]]  # URL and body in, status and body out
+
 
 @dataclass(frozen=True)
 class Loan:
@@ -18,11 +20,31 @@ class Loan:
     wire: Wire
     url: str
     model: str
-    send: Callable[[str, bytes], tuple[int, bytes]]  # URL and body in, status and body out
+    send: Send
     vertex_version: str = ""  # Vertex wants this in the body, and the model in the URL
 
+    @classmethod
+    def of(cls, wire: Wire, url: str, body: Json, send: Send) -> "Loan":
+        model = body.get("model") or url.rpartition("/models/")[2].partition(":")[0]
+        return cls(wire, url, str(model), send, body.get("anthropic_version", ""))
 
-def borrowed(loan: Loan, habits: Habits) -> LanguageModel:
+
+class Lender:
+    """Makes memory agents out of loans, and remembers what each model can do."""
+
+    def __init__(self, say_once: Callable[[str], None]) -> None:
+        self._say_once = say_once
+        self._habits: dict[tuple[str, str], Habits] = {}
+
+    def agent(self, loan: Loan) -> LanguageModel:
+        self._say_once(
+            "no model is set, so the memory agent borrows the agent's own client and model, "
+            "and its calls are billed to that key. Set model to choose another"
+        )
+        return _borrowed(loan, self._habits.setdefault((loan.url, loan.model), Habits()))
+
+
+def _borrowed(loan: Loan, habits: Habits) -> LanguageModel:
     url = loan.url.replace(":streamRawPredict", ":rawPredict")
     api: Api = ResponsesApi()
     if loan.wire is messages:

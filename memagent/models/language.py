@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
-from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential_jitter
+from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_random_exponential
 
 from ..errors import ModelError
 from ..run import Turn
@@ -77,7 +77,7 @@ class LanguageModel:
         retrying = Retrying(
             retry=retry_if_exception(self._worth_retrying),
             stop=stop_after_attempt(3),
-            wait=wait_exponential_jitter(0.2, jitter=0.1),
+            wait=wait_random_exponential(0.3),
             reraise=True,
         )
         response = retrying(self.post, self.api.body(self.model, build(question, as_json=as_json)))

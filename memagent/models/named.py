@@ -29,7 +29,9 @@ def named(model: str, settings: Settings) -> MemoryAgent:
         key = settings.api_key.get_secret_value() if settings.api_key else None
         if not key and not (os.environ.get(f"{provider.upper()}_API_KEY") or _has_token(provider)):
             if not base_url:
-                raise ModelError(f"{model} needs a key: set {provider.upper()}_API_KEY or MEMAGENT_API_KEY", 401)
+                raise ModelError(
+                    f"{model} needs a key: set {provider.upper()}_API_KEY or MEMAGENT_API_KEY", 401
+                )
             key = "none"  # a local server wants no key, but the SDK does
         make = sdk.OpenAI if provider == "openai" else sdk.Anthropic
         return make(api_key=key, base_url=base_url, timeout=settings.timeout, max_retries=0)
@@ -41,7 +43,9 @@ def named(model: str, settings: Settings) -> MemoryAgent:
         except sdk.APITimeoutError:
             raise ModelError(f"{model} timed out after {settings.timeout:g} s", timed_out=True) from None
         except sdk.APIStatusError as error:
-            raise ModelError(f"{model} answered {error.status_code}: {error.body}", error.status_code) from None
+            raise ModelError(
+                f"{model} answered {error.status_code}: {error.body}", error.status_code
+            ) from None
         except sdk.APIConnectionError as error:
             raise ModelError(f"cannot reach {model} at {client().base_url}: {error.__cause__}") from None
         except ValueError as error:

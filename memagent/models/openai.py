@@ -20,7 +20,11 @@ class ChatApi:
     takes_schema = True
 
     def body(self, model: str, prompt: Prompt) -> Json:
-        limit = "max_completion_tokens" if _gpt_version(model) >= (5,) or re.match(r"o\d", model) else "max_tokens"
+        limit = (
+            "max_completion_tokens"
+            if _gpt_version(model) >= (5,) or re.match(r"o\d", model)
+            else "max_tokens"
+        )
         messages = [
             {"role": "system", "content": prompt.system},
             {"role": "user", "content": "".join([*prompt.blocks, prompt.ask])},

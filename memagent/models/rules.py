@@ -16,7 +16,8 @@ from .base import Answer, Question
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+(?=[A-Z\"'`(])|(?<=[。！？])|\n")
 _REQUIREMENT = re.compile(
     r"\b(must|never|always|only|do not|don[’']t|should|shall|may not|cannot|make sure|ensure|avoid|required?"
-    r"|at (most|least)|no more than|prefers?|remember|leave .{1,60} (alone|untouched))\b|必须|不要|不得|禁止|只能",
+    r"|at (most|least)|no more than|prefers?|remember|leave .{1,60} (alone|untouched))\b"
+    r"|必须|不要|不得|禁止|只能",
     re.IGNORECASE,
 )
 _MOST_REQUIREMENTS = 40  # of one turn
@@ -24,6 +25,7 @@ _MOST_REQUIREMENTS = 40  # of one turn
 
 class Rules:
     name = "rules"
+    borrowed = False
 
     def answer(self, question: Question) -> Answer:
         if question.ask == "decide":
@@ -42,7 +44,12 @@ def _save(question: Question, step: int) -> Iterator[ToolCall]:
     for outcome in outcomes(run.steps[step - 1]) if step else ():
         key = _key("failed", outcome.action)
         if outcome.error:
-            arguments = {"key": key, "content": _failure(outcome), "quote": outcome.error, "outcome": "failed"}
+            arguments = {
+                "key": key,
+                "content": _failure(outcome),
+                "quote": outcome.error,
+                "outcome": "failed",
+            }
             yield ToolCall("memory_save_procedural", arguments)
         elif key in question.bank.live or _failed_unread(question, outcome, step):
             yield ToolCall("memory_delete", {"key": key})

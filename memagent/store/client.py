@@ -1,10 +1,10 @@
 """The sidecar's way to the store. Writes go through one thread, so a slow or locked store holds no one up."""
 
 import atexit
+import os
 import threading
 import weakref
 from collections import deque
-from collections.abc import Callable
 from concurrent.futures import Future, wait
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -35,7 +35,7 @@ class Store:
         self._queue: deque[_Write] = deque()
         self._changed = threading.Condition()
         self._opening = threading.Lock()
-        self._writing = self._urgent = self._failing = False
+        self._writing = self._urgent = self.failing = False
         _STORES.add(self)
 
     @property
@@ -46,6 +46,11 @@ class Store:
 
                 self._database = Database(self._location)
             return self._database
+
+    def check(self) -> None:
+        """Create the store if need be, and raise if it cannot be written."""
+        with self.database.transaction(write=True):
+            pass
 
     def read(self, name: str, *arguments: Any) -> Any:
         """None if there is no store yet: a read never creates one."""
@@ -71,27 +76,22 @@ class Store:
                     pass
         return write.done
 
-    def write_now(self, name: str, *arguments: Any) -> bool:
-        """Whether the write is in the store."""
-        done = self.write(name, *arguments)
+    def confirm(self, write: Future[bool]) -> bool:
+        """Wait for a write, and say whether it is in the store."""
         self._hurry()
-        return bool(wait([done], _ACKNOWLEDGE_WITHIN).done) and done.result()
+        return bool(wait([write], _ACKNOWLEDGE_WITHIN).done) and write.result()
 
     def flush(self, *, last_chance: bool = False) -> None:
         """Wait for what is queued. A store that is failing gets another try only as the last chance."""
         with self._changed:
-            if not self._queue or (self._failing and not last_chance):
+            if not self._queue or (self.failing and not last_chance):
                 return
-            self._failing = False
+            self.failing = False
             self._hurry()
-            self._changed.wait_for(lambda: not self._queue or self._failing, _ACKNOWLEDGE_WITHIN)
+            self._changed.wait_for(lambda: not self._queue or self.failing, _ACKNOWLEDGE_WITHIN)
             if last_chance and self._queue:
                 self._faults.record("store", f"{len(self._queue)} writes were lost")
                 self._queue.clear()
-
-    def release(self) -> None:
-        if self._database:
-            self._database.release()
 
     def _hurry(self) -> None:
         with self._changed:
@@ -130,12 +130,12 @@ class Store:
         with self._changed:
             for _ in range(min(len(results), len(self._queue))):
                 self._queue.popleft()
-            self._failing = len(results) < len(batch)
+            self.failing = len(results) < len(batch)
             for index, write in enumerate(batch):
                 if not write.done.done():
                     write.done.set_result(index < len(results) and results[index])
             self._changed.notify_all()
-        return not self._failing
+        return not self.failing
 
     def _commit_alone(self, write: _Write) -> bool:
         from .database import UnavailableError
@@ -161,6 +161,10 @@ _STORES: weakref.WeakSet[Store] = weakref.WeakSet()
 
 
 @atexit.register
-def _flush_all() -> None:
+def flush_all() -> None:
     for store in list(_STORES):
         store.flush(last_chance=True)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_STORES.clear)  # what is queued is the parent's to write

@@ -4,8 +4,9 @@ import json
 import os
 import sqlite3
 import threading
+import weakref
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -35,16 +36,15 @@ class Database:
             url = make_url(location) if "://" in location else URL.create("sqlite", database=location)
             in_memory = url.database in (None, "", ":memory:")
             self.path = None if in_memory else Path(str(url.database))
-            # One connection serves all threads of an in-memory store, so they take turns.
-            self._turn: AbstractContextManager[object] = self._lock if in_memory else nullcontext()
             self.engine = create_engine(
                 url,
                 connect_args={"timeout": patience, "check_same_thread": False, "isolation_level": None},
                 json_serializer=partial(json.dumps, ensure_ascii=False),
                 hide_parameters=True,
-                **({"poolclass": StaticPool} if in_memory else {}),
+                poolclass=StaticPool,  # one connection, at which threads take turns
             )
         event.listen(self.engine, "connect", _configure_sqlite)
+        _DATABASES.add(self)
 
     @property
     def exists(self) -> bool:
@@ -58,14 +58,18 @@ class Database:
             with self._begin(write) as connection:
                 yield connection
 
-    def release(self) -> None:
-        """Close idle connections. They open again when needed."""
+    def suspend(self) -> None:
+        """Close the connection, and keep it closed until `resume`."""
+        self._lock.acquire()
         if self.path:
             self.engine.dispose()
 
+    def resume(self) -> None:
+        self._lock.release()
+
     @contextmanager
     def _begin(self, write: bool) -> Iterator[Connection]:
-        with self._turn, self.engine.begin() as connection:
+        with self._lock, self.engine.begin() as connection:
             # A writer takes the lock first: SQLite does not wait for one in mid-transaction.
             connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
             yield connection
@@ -91,7 +95,9 @@ class Database:
                 f"this one reads up to {tables.REVISION}. Upgrade memagent to open it"
             )
         config = Config(attributes={"connection": connection})
-        config.set_main_option("script_location", str(Path(__file__).parent / "migrations").replace("%", "%%"))
+        config.set_main_option(
+            "script_location", str(Path(__file__).parent / "migrations").replace("%", "%%")
+        )
         command.upgrade(config, "head")
 
     @contextmanager
@@ -122,3 +128,23 @@ def _create_private(path: Path) -> None:
     if path.parent.name == ".memagent":
         (path.parent / ".gitignore").write_text("*\n")
     os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+
+
+_DATABASES: weakref.WeakSet[Database] = weakref.WeakSet()
+_suspended: list[Database] = []
+
+
+def _before_fork() -> None:
+    """A SQLite connection that crosses a fork can corrupt its file."""
+    for database in list(_DATABASES):
+        database.suspend()
+        _suspended.append(database)
+
+
+def _after_fork() -> None:
+    while _suspended:
+        _suspended.pop().resume()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)

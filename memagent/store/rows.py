@@ -1,7 +1,7 @@
 """Convert between records and what their columns hold."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from ..bank import Entry, Operation
@@ -23,11 +23,11 @@ def from_turns(turns: Iterable[Turn]) -> list[Row]:
 
 
 def to_turns(rows: Iterable[Row]) -> tuple[Turn, ...]:
-    return tuple(Turn(**row | {"calls": tuple(Call(**c) for c in row.get("calls", ()))}) for row in rows)
+    return tuple(Turn(**row)._replace(calls=tuple(Call(**c) for c in row.get("calls", ()))) for row in rows)
 
 
 def to_operations(rows: Iterable[Row]) -> tuple[Operation, ...]:
-    return tuple(Operation(**row | {"saved": row["saved"] and Entry(**row["saved"])}) for row in rows)
+    return tuple(replace(Operation(**row), saved=row["saved"] and Entry(**row["saved"])) for row in rows)
 
 
 def from_review(review: Review) -> Row:
@@ -37,7 +37,7 @@ def from_review(review: Review) -> Row:
 def to_review(row: Mapping[Any, Any]) -> Review:
     plain = {name: row[name] for name in Review.__dataclass_fields__}
     reminder = row["reminder"]
-    nested = {
+    nested: Row = {
         "operations": to_operations(row["operations"]),
         "reminder": reminder and Reminder(reminder["text"], tuple(Entry(**e) for e in reminder["entries"])),
         "usage": Usage(**row["usage"]),

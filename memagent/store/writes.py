@@ -14,6 +14,17 @@ from ..run import Run, Step
 from . import rows
 from .tables import pins, reviews, runs, steps
 
+_REVIEW_OUTCOME = (
+    "before_step",
+    "read",
+    "operations",
+    "reminder",
+    "sent_before",
+    "silence",
+    "fault",
+    "usage",
+)
+
 
 def add_run(db: Connection, run: Run, started: float, parent: str, inherited: Sequence[Operation]) -> None:
     row = {"id": run.id, "name": run.name, "started": started, "opening": rows.from_turns(run.opening)}
@@ -24,15 +35,21 @@ def add_steps(
     db: Connection, run_id: str, first: int, marked: Sequence[tuple[str, Step]], is_open: bool = False
 ) -> None:
     values = [
-        {"run_id": run_id, "number": number, "mark": mark, "turns": rows.from_turns(step.turns), "open": is_open}
+        {
+            "run_id": run_id,
+            "number": number,
+            "mark": mark,
+            "turns": rows.from_turns(step.turns),
+            "open": is_open,
+        }
         for number, (mark, step) in enumerate(marked, first)
     ]
     db.execute(_upsert(steps, ("run_id", "number"), ("mark", "turns", "open"), only_open=True), values)
 
 
 def save_review(db: Connection, run_id: str, review: Review) -> None:
-    """Add a review; or, if it is there, record what became of its reminder."""
-    statement = _upsert(reviews, ("id",), ("sent_before", "silence", "fault", "usage"))
+    """Add a review; or, if it is there, record how it ended and what became of its reminder."""
+    statement = _upsert(reviews, ("id",), _REVIEW_OUTCOME)
     db.execute(statement, rows.from_review(review) | {"run_id": run_id})
 
 
@@ -45,7 +62,9 @@ def drop_pin(db: Connection, pin: Pin) -> None:
 
 
 @cache
-def _upsert(table: Table, key: tuple[str, ...], changing: tuple[str, ...], only_open: bool = False) -> Executable:
+def _upsert(
+    table: Table, key: tuple[str, ...], changing: tuple[str, ...], only_open: bool = False
+) -> Executable:
     insert = sqlite.insert(table)
     if not changing:
         return insert.on_conflict_do_nothing(index_elements=key)

@@ -23,7 +23,9 @@ def turn_of(message: Json, position: int = 0) -> Turn:
     text = text_of(message.get("content") or message.get("refusal"))
     if source == "tool":
         return Turn(source, text, (), message.get("tool_call_id") or "", message.get("name") or "")
-    calls = message.get("tool_calls") or ([{"function": old}] if (old := message.get("function_call")) else ())
+    calls = message.get("tool_calls") or (
+        [{"function": old}] if (old := message.get("function_call")) else ()
+    )
     return Turn(source, text, tuple(map(_call, calls)), position=position)
 
 

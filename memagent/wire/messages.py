@@ -66,10 +66,6 @@ def place(body: Json, note: str, *, inside: bool, before: int | None = None) -> 
     return body | {"messages": messages}
 
 
-def thinks(body: Json) -> bool:
-    return bool(body.get("thinking")) and body["thinking"].get("type") != "disabled"
-
-
 def without_thinking(body: Json, position: int) -> Json:
     messages = list(body["messages"])
     blocks = [block for block in messages[position]["content"] if block["type"] not in _THINKING]

@@ -35,7 +35,9 @@ def _turn(item: Json, position: int) -> Turn | None:
     if kind.endswith("_output"):
         return Turn("tool", text_of(item.get("output")), call_id=item.get("call_id") or "")
     if kind.endswith("_call"):
-        arguments = next((item[name] for name in ("arguments", "input", "action", "operation") if name in item), "")
+        arguments = next(
+            (item[name] for name in ("arguments", "input", "action", "operation") if name in item), ""
+        )
         name = item.get("name") or kind.removesuffix("_call")
         call = Call(name, json_text(arguments), item.get("call_id") or item.get("id") or "")
         return Turn("agent", "", (call,), position=position)

@@ -1,0 +1,40 @@
+"""The `memagent` command."""
+
+import logging
+import os
+import sys
+
+import typer
+
+from ..errors import MemagentError
+from . import replay, runs
+from .console import complain
+
+app = typer.Typer(
+    name="memagent",
+    help="A memory agent beside your agent: it recalls what was learned, at the step where it matters.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.command()(replay.replay)
+app.command()(runs.runs)
+app.command()(runs.show)
+
+
+def main() -> None:
+    logging.basicConfig(format="%(message)s")
+    try:
+        sys.exit(app(sys.argv[1:] or ["--help"], standalone_mode=False))
+    except MemagentError as error:
+        complain(str(error))
+        sys.exit(1)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains at exit
+        sys.exit(1)
+    except (typer.Abort, KeyboardInterrupt):
+        sys.exit(130)
+    except Exception as error:
+        if not hasattr(error, "format_message"):  # typer does not export the class of its usage errors
+            raise
+        complain(error.format_message())
+        sys.exit(2)

@@ -1,0 +1,59 @@
+"""The settings as flags. A command lists the ones that it takes, and `settings_of` collects them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Option
+
+from ..errors import StoreError
+from ..settings import Settings
+from .console import complain
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
+Model = Annotated[str | None, Option(help="The memory model: openai:NAME, anthropic:NAME or rules.")]
+BaseUrl = Annotated[str | None, Option(help="The memory model's server, if it is not the provider's.")]
+Preset = Annotated[str | None, Option(help="paper or standard (the default).")]
+Every = Annotated[int | None, Option(help="Steps between reviews.")]
+Window = Annotated[int | None, Option(help="The least number of recent steps that a review reads in full.")]
+Deadline = Annotated[float | None, Option(help="Seconds that a live agent waits for a review.")]
+Timeout = Annotated[float | None, Option(help="Seconds after which a memory call is given up.")]
+MaxChars = Annotated[int | None, Option(help="The longest reminder.")]
+UserTurns = Annotated[str | None, Option(help="Who writes the later user messages: auto, user or tool.")]
+Store = Annotated[
+    str | None, Option(help="A path, a database URL or :memory:. The default is .memagent/store.db.")
+]
+RunId = Annotated[str | None, Option(help="A name for the run.")]
+Shadow = Annotated[bool | None, Option("--shadow", help="Review and record, but never remind.")]
+Disabled = Annotated[bool | None, Option("--disabled", help="Do not review.")]
+AsJson = Annotated[bool, Option("--json", help="Print one JSON object a line.")]
+
+
+def settings_of(context: typer.Context, **fixed: Any) -> Settings:
+    flags = {name: value for name, value in context.params.items() if name in Settings.model_fields}
+    return Settings.load(**{name: None if value is False else value for name, value in flags.items()} | fixed)
+
+
+def with_model(context: typer.Context) -> Settings:
+    """For a command that has no agent whose model it could borrow."""
+    if (settings := settings_of(context)).model:
+        return settings
+    complain(
+        "no --model given, so the memory agent is `rules`: a baseline with no model, not the paper's method"
+    )
+    return settings_of(context, model="rules")
+
+
+@contextmanager
+def opened(settings: Settings, *, write: bool = False) -> Iterator["Connection"]:
+    """A transaction on a store that exists already."""
+    from ..store.database import Database
+
+    database = Database(settings.store, patience=30)
+    if not database.exists:
+        raise StoreError(f"there is no store at {database.location}; nothing has run here, or pass --store")
+    with database.transaction(write=write) as db:
+        yield db

@@ -1,0 +1,55 @@
+"""memagent replay"""
+
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .. import recordings
+from ..errors import RecordingError
+from ..replay import replay as replay_one
+from ..sidecar import Core
+from . import options, views
+from .console import complain, console, print_json, progress
+from .timeline import timeline
+
+
+def replay(
+    context: typer.Context,
+    files: Annotated[list[Path], typer.Argument(help="Recorded runs.", readable=False)],
+    as_json: options.AsJson = False,
+    model: options.Model = None,
+    base_url: options.BaseUrl = None,
+    preset: options.Preset = None,
+    every: options.Every = None,
+    window: options.Window = None,
+    deadline: options.Deadline = None,
+    timeout: options.Timeout = None,
+    max_chars: options.MaxChars = None,
+    user_turns: options.UserTurns = None,
+    store: options.Store = None,
+    run_id: options.RunId = None,
+    shadow: options.Shadow = None,
+    disabled: options.Disabled = None,
+) -> None:
+    """Run the memory agent over recorded runs, and show what it would have said."""
+    options.settings_of(context)
+    core, failed = None, False
+    for file in files:
+        try:
+            found = recordings.read(file)
+        except RecordingError as error:
+            complain(str(error))
+            failed = True
+            continue
+        core = core or Core(options.with_model(context), patient=True)
+        for recording in found:
+            with progress() as bar:
+                task = bar.add_task(recording.name, total=len(recording.steps))
+                history = replay_one(core, recording, partial(bar.advance, task))
+            if as_json:
+                print_json(views.run(history) | {"format": recording.format})
+            else:
+                console().print(timeline(history))
+    raise typer.Exit(failed)

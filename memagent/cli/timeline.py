@@ -1,0 +1,98 @@
+"""A run as a timeline for the terminal."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from rich.console import Group
+from rich.table import Column, Table
+from rich.text import Text
+
+from ..actions import action_of, failure_in
+from ..bank import Operation
+from ..records import CHOSEN, FAULT, History, Review
+from ..reminder import origin
+from ..run import Step
+from ..text import one_line
+from ..usage import Usage
+
+Row = tuple[str, str, str]  # a label, a text and a style
+_LINE = 160
+_IN_FULL = ("task", "REMINDER", "withheld", "fault", "status", "knowledge", "procedural")
+
+
+def timeline(history: History) -> Group:
+    run = history.run
+    reviews: defaultdict[int, list[Review]] = defaultdict(list)
+    for review in history.reviews:
+        reviews[review.before_step].append(review)
+    rows: list[Row] = [("task", one_line(run.task, 2 * _LINE), "")]
+    for number in range(1, len(run.steps) + 2):
+        rows += [row for review in reviews[number] for row in _review(review)]
+        rows += _step(number, run.steps[number - 1]) if number <= len(run.steps) else ()
+    bank = history.bank
+    kept = [("status", bank.status, "")] if bank.status else []
+    kept += [(e.kind, f"[{e.name}] {one_line(e.content, 400)} ({origin(e)})", "") for e in bank]
+    return Group(
+        Text(f"run {run.id}  {run.name}".strip(), "bold"),
+        _table(rows),
+        Text("\nbank" if kept else "\nthe bank is empty", "bold"),
+        _table(kept),
+        Text(f"\n{_totals(history)}\n", "bold"),
+    )
+
+
+def _step(number: int, step: Step) -> Iterator[Row]:
+    yield f"step {number}", one_line(action_of(step.reply), _LINE), ""
+    for result in step.results:
+        if failure := failure_in(result):
+            yield "failed", one_line(failure, _LINE), "red"
+        else:
+            yield result.source, one_line(result.text, _LINE), "" if result.source == "user" else "dim"
+
+
+def _review(review: Review) -> Iterator[Row]:
+    yield from filter(None, map(_operation, review.operations))
+    if review.fault:
+        yield "fault", review.fault, "red"
+    if review.reminder and review.sent_before:
+        yield "REMINDER", review.reminder.text, "bold yellow"
+    elif review.reminder:
+        yield "withheld", f"({review.silence}) {one_line(review.reminder.text, 600)}", "yellow"
+    elif review.silence != FAULT:
+        yield "silent", "" if review.silence == CHOSEN else review.silence, "dim"
+
+
+def _operation(operation: Operation) -> Row | None:
+    if operation.refused:
+        return "refused", f"{operation.tool}: {operation.refused}", "magenta"
+    if entry := operation.saved:
+        return "saved", f"[{entry.name}] {one_line(entry.content, _LINE)}", "cyan"
+    return ("deleted", f"[{operation.deleted}]", "cyan") if operation.deleted else None
+
+
+def _table(rows: list[Row]) -> Table:
+    table = Table.grid(
+        Column(justify="right", no_wrap=True, min_width=10), Column(overflow="ellipsis"), padding=(0, 2)
+    )
+    for label, text, style in rows:
+        table.add_row(Text(label, style or "bold"), Text(text, style, no_wrap=label not in _IN_FULL))
+    return table
+
+
+def _totals(history: History) -> str:
+    counts = {
+        "step": len(history.run.steps),
+        "review": len(history.reviews),
+        "reminder": len(history.reminders),
+    }
+    counts["fault"] = sum(bool(review.fault) for review in history.reviews)
+    models = ", ".join(dict.fromkeys(review.model for review in history.reviews))
+    line = ", ".join(f"{count} {word}{'' if count == 1 else 's'}" for word, count in counts.items())
+    return f"{line}; memory agent: {models}{_spent(history.usage)}" if models else line
+
+
+def _spent(usage: Usage) -> str:
+    if not usage.calls:
+        return ""
+    tokens = f"{usage.fresh_tokens:,} fresh, {usage.cached_tokens:,} cached, {usage.output_tokens:,} output"
+    return f"\n{usage.calls} calls, tokens: {tokens}; the agent waited {usage.waited_seconds:.1f} s"

@@ -1,0 +1,59 @@
+"""What `--json` prints. These fields are public: add to them, and never rename one."""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+from ..bank import Entry
+from ..records import History, Review
+from ..wire.shapes import Json
+
+if TYPE_CHECKING:
+    from ..store.reads import Summary
+
+
+def entry(entry: Entry) -> Json:
+    return asdict(entry)
+
+
+def run(history: History) -> Json:
+    return {
+        "run": history.run.id,
+        "name": history.run.name,
+        "agent_steps": len(history.run.steps),
+        "reviews": len(history.reviews),
+        "faults": sum(bool(review.fault) for review in history.reviews),
+        "usage": asdict(history.usage),
+        "reminders": [
+            {"before_step": step, "text": reminder.text, "keys": reminder.keys}
+            for step, reminder in history.reminders
+        ],
+        "entries": [entry(live) for live in history.bank],
+    }
+
+
+def review(review: Review) -> Json:
+    return {
+        "before_step": review.before_step,
+        "model": review.model,
+        "operations": [
+            {"tool": done.tool, "arguments": done.arguments, "refused": done.refused}
+            for done in review.operations
+        ],
+        "reminder": review.reminder and review.reminder.text,
+        "silence": review.silence,
+        "fault": review.fault,
+        "usage": asdict(review.usage),
+    }
+
+
+def summary(summary: "Summary") -> Json:
+    return {
+        "run": summary.run.id,
+        "name": summary.run.name,
+        "started": summary.started,
+        "agent_steps": summary.steps,
+        "reviews": summary.reviews,
+        "reminders": summary.reminders,
+        "faults": summary.faults,
+        "usage": asdict(summary.usage),
+    }

@@ -1,0 +1,168 @@
+"""One model call of the agent, as bytes out and bytes in. It does no sending, so sync and async share it."""
+
+from collections.abc import Callable, Generator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from .faults import cause_of
+from .models.borrowed import Loan, Send
+from .records import FAULT, NO_PIN, REFUSED, Pin
+from .roster import Caller
+from .run import Request, Turn
+from .sidecar import Core
+from .visit import Visit
+from .wire import Wire, messages
+from .wire.events import EventReader
+from .wire.shapes import Json, decode, encode
+
+_REFUSALS = (400, 413, 422, 500)  # llama.cpp reports a turn that its template rejects as a 500
+
+
+@dataclass
+class Answer:
+    """What came back to one sending. A stream has no `content`: its chunks must be shown to `tap`."""
+
+    response: Any  # the sender's own object, or the exception that it got instead
+    status: int = 0
+    content: bytes | None = None
+    tap: Callable[[bytes], None] | None = None
+
+    @property
+    def ok(self) -> bool:
+        return 200 <= self.status < 300
+
+
+Plan = Generator[bytes | Answer, Answer, None]
+
+
+class Exchange:
+    def __init__(self, core: Core, caller: Caller, wire: Wire, url: str, lend: Send) -> None:
+        self._core, self._caller, self._wire, self._url, self._lend = core, caller, wire, url, lend
+        self._body: Json = {}
+        self._request: Request | None = None
+        self._visit: Visit | None = None
+        self._pin: Pin | None = None
+        self._inside = False
+
+    def plan(self, original: bytes) -> Plan:
+        """Yield each body to send and be sent its answer; at last, yield the answer for the agent."""
+        self._caller.requests += 1
+        self._read(original)
+        pinned = self._pinned()
+        plain = original if pinned is self._body else encode(pinned)
+        reminded = self._reminded(pinned)
+        answer = yield reminded or plain
+        if reminded and answer.status in _REFUSALS and not self._lost_pins(pinned, answer):
+            refusal, reminded = answer, None
+            self._withdraw(REFUSED)
+            answer = yield plain
+            if answer.ok:
+                self._note_refusal(refusal)
+        if lost := self._lost_pins(pinned, answer):
+            self._withdraw(NO_PIN)
+            if (repaired := self._without_thinking(lost)) and (second := (yield repaired)).ok:
+                answer = second
+        self._hear(answer)
+        yield answer
+
+    def _read(self, original: bytes) -> None:
+        with self._core.faults.shield("request"):
+            self._body = decode(original)
+            self._request = replace(self._wire.read(self._body), changeable=self._wire.can_place(self._body))
+
+    def _pinned(self) -> Json:
+        with self._core.faults.shield("pin"):
+            if self._request and self._wire is messages:
+                return self._core.pins.restore(self._body, self._request)
+        return self._body
+
+    def _reminded(self, body: Json) -> bytes | None:
+        if not self._request or self._core.settings.disabled:
+            return None
+        try:
+            loan = Loan.of(self._wire, self._url, body, self._lend)
+            self._visit = self._core.meet(self._request, self._caller, loan)
+            return self._placed(body, self._request, self._visit)
+        except Exception as error:
+            self._core.faults.record("request", cause_of(error))
+            self._withdraw(FAULT)
+            return None
+
+    def _placed(self, body: Json, request: Request, visit: Visit) -> bytes | None:
+        if not (note := visit.note):
+            return None
+        self._inside = self._endpoint in self._core.strict_endpoints
+        if self._wire is messages:
+            self._pin = self._core.pins.hold(request, visit.live.trail.run.id, note, inside=self._inside)
+            if not self._pin:
+                visit.withdraw(NO_PIN)
+                return None
+        return encode(self._wire.place(body, note, inside=self._inside))
+
+    @property
+    def _endpoint(self) -> tuple[str, str]:
+        return self._url, str(self._body.get("model"))
+
+    def _withdraw(self, reason: str) -> None:
+        with self._core.faults.shield("request"):
+            self._core.pins.settle(self._pin, "")
+            self._pin = None
+            if self._visit:
+                self._visit.withdraw(reason)
+
+    def _note_refusal(self, refusal: Answer) -> None:
+        self._core.strict_endpoints.add(self._endpoint)
+        cause = (
+            f"the provider answered {refusal.status} to the request with a reminder, and took the original"
+        )
+        self._core.faults.record("placement", f"{cause}. Reminders now go inside the last message")
+
+    def _lost_pins(self, sent: Json, answer: Answer) -> list[Turn]:
+        with self._core.faults.shield("pin"):
+            if self._request and self._wire is messages and answer.status == 400:
+                return self._core.pins.lost(sent, self._request, answer.content or b"")
+        return []
+
+    def _without_thinking(self, lost: list[Turn]) -> bytes | None:
+        with self._core.faults.shield("pin"):
+            self._core.faults.record("pin", f"a pin is lost; the thinking of {len(lost)} replies is dropped")
+            self._core.pins.drop_thinking(lost)
+            return encode(self._pinned())
+        return None
+
+    def _hear(self, answer: Answer) -> None:
+        with self._core.faults.shield("reply"):
+            if not self._request:
+                return
+            if not answer.ok:
+                self._core.pins.settle(self._pin, "")
+                if self._visit:
+                    self._visit.failed()
+            elif answer.content is None:
+                answer.tap = self._tap()
+            else:
+                self._replied(decode(answer.content))
+
+    def _tap(self) -> Callable[[bytes], None]:
+        reader, events = EventReader(), []
+        broken = False
+
+        def tap(chunk: bytes) -> None:
+            nonlocal broken
+            try:
+                for event in () if broken else reader.feed(chunk):
+                    events.append(event)
+                    if response := self._wire.assemble(events):
+                        self._replied(response)
+            except Exception as error:
+                broken = True
+                self._core.faults.record("reply", cause_of(error))
+
+        return tap
+
+    def _replied(self, response: Json) -> None:
+        reply = self._wire.reply(response)
+        for turn in reply.turns:
+            self._core.pins.settle(self._pin, turn.signature)
+            if self._visit:
+                self._visit.replied(turn, reply.ids)

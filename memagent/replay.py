@@ -1,0 +1,41 @@
+"""Run the memory agent over a recorded run, step by step, as if it were happening now."""
+
+from collections.abc import Callable
+
+from .errors import ModelError, StoreError
+from .intake import Intake
+from .recordings import Recording
+from .records import History, Review
+from .roster import Caller
+from .run import Request
+from .sidecar import Core
+from .visit import everything
+
+_UNANSWERED_BEFORE_STOP = 3
+
+
+def replay(core: Core, recording: Recording, on_step: Callable[[], object] = lambda: None) -> History:
+    """The recorded agent cannot react, so this shows what would have been said, not what it would change."""
+    core.store.check()
+    intake = Intake.of(Request((), user_turns=recording.user_turns), core.settings.user_turns)
+    visit = core.open(recording.opening, intake, Caller(runs={}), core.settings.run_id or recording.name)
+    unanswered: dict[str, Review] = {}
+    answered = False
+    for step in recording.steps:
+        if not core.settings.disabled:
+            core.consult(visit, everything)
+        if (review := visit.live.last_review) and review.fault and not review.usage.calls:
+            unanswered[review.id] = review
+        elif review:
+            answered, unanswered = True, {}
+        if len(unanswered) >= _UNANSWERED_BEFORE_STOP:
+            break
+        visit.advance(step)
+        on_step()
+    core.leave(visit.caller)
+    if len(unanswered) >= _UNANSWERED_BEFORE_STOP or (unanswered and not answered):
+        raise ModelError(unanswered.popitem()[1].fault)
+    history: History | None = core.store.read("history", visit.live.trail.run.id)
+    if history is None or core.store.failing:
+        raise StoreError(f"the run could not be written to the store {core.store.database.location}")
+    return history

@@ -1,0 +1,84 @@
+"""The one path from an agent's request to a reminder. The decorator, `wrap` and `replay` only feed it.
+
+request ─▶ its run ─▶ due? ─▶ memory agent ─▶ operations ─▶ bank ─▶ store
+                                    └─▶ decision ─▶ guard ─▶ reminder
+"""
+
+import os
+import weakref
+from collections.abc import Callable, Sequence
+
+from .faults import Faults
+from .intake import Intake
+from .models.base import MemoryAgent
+from .models.borrowed import Lender, Loan
+from .models.named import named
+from .pins import Pins
+from .roster import Caller, Roster
+from .run import Request, Turn
+from .settings import Settings
+from .store.client import Store
+from .visit import Visit, context_of
+
+_STRAYS_BEFORE_WARNING = 3
+
+
+class Core:
+    """A memory agent beside any number of runs. Its methods may raise: each caller shields its host."""
+
+    def __init__(self, settings: Settings, *, patient: bool = False) -> None:
+        """A `patient` core has no deadline and no pauses, so its results do not depend on the clock."""
+        self.settings = settings
+        self._patient = patient
+        self._start()
+        _CORES.add(self)
+
+    def _start(self) -> None:
+        self.faults = Faults(pauses=not self._patient)
+        self.store = Store(self.settings.store, self.faults)
+        self.roster = Roster(self.settings, self.store, self.faults)
+        self.pins = Pins(self.store)
+        self.agent = named(self.settings.model, self.settings) if self.settings.model else None
+        self.strict_endpoints: set[tuple[str, str]] = set()  # refused a reminder as a message of its own
+        self._lender = Lender(self.faults.warn_once)
+
+    def meet(self, request: Request, caller: Caller, loan: Loan | None = None) -> Visit:
+        """Find a request's run, and review it if that is due. The visit holds the reminder, if any."""
+        intake = Intake.of(request, self.settings.user_turns, caller.secrets)
+        visit = Visit(self.roster, self.roster.find(request, intake, caller), caller, intake)
+        if caller.runs is not None and caller.strays >= _STRAYS_BEFORE_WARNING:
+            self.faults.warn_once(
+                "request after request continues no earlier one, so each starts a run with an empty bank. "
+                "If they are one run (a prompt rebuilt as one text, a summarised history), set run_id"
+            )
+        if request.changeable:
+            self.consult(visit, context_of(request), loan)
+        return visit
+
+    def open(self, opening: Sequence[Turn], intake: Intake, caller: Caller, label: str = "") -> Visit:
+        """Start or resume a run whose caller hands over each step itself."""
+        return Visit(self.roster, self.roster.open(opening, intake, caller, label), caller, intake)
+
+    def consult(self, visit: Visit, in_context: Callable[[str], bool], loan: Loan | None = None) -> None:
+        agent: MemoryAgent | None = self.agent or (self._lender.agent(loan) if loan else None)
+        if agent:
+            deadline = None if self._patient else self.settings.schedule.deadline
+            visit.review = visit.live.consult(agent, in_context, deadline)
+
+    def leave(self, caller: Caller) -> None:
+        """The caller is done, and may now expect to find its runs in the store."""
+        with self.faults.shield("store"):
+            self.store.flush()
+
+
+_CORES: weakref.WeakSet[Core] = weakref.WeakSet()
+
+
+def _start_afresh() -> None:
+    """A forked child has none of our threads, and must not wait for locks that they held."""
+    for core in list(_CORES):
+        core._start()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_start_afresh)

@@ -1,0 +1,65 @@
+"""One request of the agent, from the moment that we know its run until its reply."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+from .intake import Intake
+from .live import LiveRun
+from .masking import MASK, mask
+from .records import Review
+from .roster import Caller, Roster
+from .run import Request, Step, Turn
+from .text import squeeze
+
+
+@dataclass
+class Visit:
+    roster: Roster
+    live: LiveRun
+    caller: Caller
+    intake: Intake
+    review: Review | None = None  # the review whose reminder goes into this request
+
+    def __post_init__(self) -> None:
+        self.step = len(self.live.trail.run.steps) + 1  # the one that this request asks for
+
+    @property
+    def note(self) -> str | None:
+        return self.review.reminder.note if self.review and self.review.reminder else None
+
+    def withdraw(self, reason: str) -> None:
+        if self.review:
+            self.live.withdraw(self.review, reason)
+            self.review = None
+
+    def replied(self, reply: Turn, ids: Sequence[str] = ()) -> None:
+        self.caller.heard_reply = True
+        self.roster.replied(self.live, self.step, reply, ids, self.intake)
+
+    def advance(self, step: Step) -> None:
+        """Add a step by hand, and become the visit for the next."""
+        self.roster.add(self.live, step, self.intake, self.caller)
+        self.step, self.review = self.step + 1, None
+
+    def failed(self) -> None:
+        self.live.trail.failed = True
+
+
+def everything(_quote: str) -> bool:
+    """For a context that we cannot see: assume that it has dropped nothing."""
+    return True
+
+
+def context_of(request: Request) -> Callable[[str], bool]:
+    """A test for whether the agent's own request still holds a quote."""
+
+    @cache
+    def text(as_stored: bool) -> str:
+        whole = "\n".join(turn.text for turn in request.turns)
+        return squeeze(mask(whole)) if as_stored else whole
+
+    def holds(quote: str) -> bool:
+        return quote in text(False) or all(squeeze(part) in text(True) for part in quote.split(MASK))
+
+    return everything if request.follows else holds

@@ -1,0 +1,78 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from loopback import Provider
+
+from memagent.settings import DEFAULT_STORE
+from memagent.store import reads
+from memagent.store.database import Database
+
+settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
+settings.load_profile("quick")
+
+ROOT = Path(__file__).parent.parent
+
+
+@pytest.fixture(autouse=True)
+def _own_folder_and_no_keys(tmp_path, monkeypatch):
+    """No test can reach a real provider or another test's store."""
+    monkeypatch.chdir(tmp_path)
+    for name in list(os.environ):
+        if name.startswith(("OPENAI_", "ANTHROPIC_", "MEMAGENT_")) and not name.startswith("MEMAGENT_TEST_"):
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def provider():
+    server = Provider()
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def model(provider):
+    """The settings that make the provider's scripted memory model the memory agent."""
+    return {"model": "openai:memory", "base_url": provider.url}
+
+
+@pytest.fixture
+def stored():
+    """Reads every run in a store, the oldest first."""
+
+    def histories(location=DEFAULT_STORE):
+        from memagent.store.client import flush_all
+
+        flush_all()
+        database = Database(str(location))
+        with database.transaction() as db:
+            found = [reads.history(db, summary.run.id) for summary in reversed(reads.summaries(db, 1000))]
+        database.engine.dispose()
+        return found
+
+    return histories
+
+
+@pytest.fixture
+def cli():
+    def run(*arguments, stdin=None):
+        command = [sys.executable, "-m", "memagent", *map(str, arguments)]
+        return subprocess.run(command, capture_output=True, text=True, input=stdin, timeout=120)
+
+    return run
+
+
+@pytest.fixture
+def shared_runs():
+    folder = Path(os.environ.get("MEMAGENT_TEST_RUNS", ROOT.parent / "shared/runs"))
+    if not (folder / "MANIFEST.json").exists():
+        pytest.skip("the public recorded runs are not here; point MEMAGENT_TEST_RUNS at them")
+    return folder
+
+
+@pytest.fixture
+def local_url():
+    return os.environ.get("MEMAGENT_TEST_LOCAL_URL") or pytest.skip("no local model: see docs/local-model.md")

@@ -1,0 +1,267 @@
+"""A provider on loopback that speaks all three APIs, for the agent and for the memory agent.
+
+Both are scripted, so tests on it prove plumbing, never that memory helps.
+"""
+
+import hashlib
+import json
+import secrets
+import threading
+from contextlib import suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+TAG = "<memagent-reminder>"
+
+
+@dataclass
+class Say:
+    """A model's reply. `calls` are pairs of a tool's name and its arguments."""
+
+    text: str = ""
+    calls: list = field(default_factory=list)
+    cut_off: bool = False
+
+
+@dataclass
+class Raw:
+    status: int
+    body: bytes | dict = b"{}"
+    headers: dict = field(default_factory=dict)
+
+
+@dataclass
+class Seen:
+    path: str
+    content: bytes
+    headers: dict
+
+    @property
+    def body(self):
+        return json.loads(self.content)
+
+    @property
+    def text(self):
+        return json.dumps(self.body, ensure_ascii=False)
+
+    @property
+    def reminded(self):
+        return TAG in self.text
+
+
+def shell(*commands):
+    return Say(calls=[("shell", {"command": command}) for command in commands])
+
+
+def save(key, quote, content=None, **more):
+    return "memory_save_knowledge", {"key": key, "content": content or quote, "quote": quote, **more}
+
+
+def remind(text, *keys):
+    return "remind", {"text": text, "keys": list(keys)}
+
+
+SILENT = ("stay_silent", {})
+
+
+def script(*replies, then):
+    """A model that gives these replies in turn, and `then` ever after."""
+    remaining = iter(replies)
+    return lambda _seen: next(remaining, then)
+
+
+class Provider:
+    def __init__(self):
+        self.agent = lambda _seen: shell("ls")
+        self.memory = lambda _seen: Say(calls=[SILENT])
+        self.requests = []  # the agent's
+        self.reviews = []  # the memory agent's
+        self.released = threading.Event()  # a scripted model that hangs waits for this
+        self._server = _Server(("127.0.0.1", 0), _Handler)
+        self._server.provider = self
+        self.root = f"http://127.0.0.1:{self._server.server_port}"
+        self.url = f"{self.root}/v1"
+        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+
+    def close(self):
+        self.released.set()
+        self._server.shutdown()
+        self._server.server_close()
+
+    @property
+    def reminded(self):
+        """The numbers, from 1, of the agent's requests that held a reminder."""
+        return [number for number, seen in enumerate(self.requests, 1) if seen.reminded]
+
+    def answer(self, seen):
+        if not seen.path.split("?")[0].endswith(("/chat/completions", "/responses", "/messages")):
+            return Raw(200, {"object": "list", "data": [], "input_tokens": 1, "path": seen.path})
+        from_memory = b"You are the memory of another AI" in seen.content
+        (self.reviews if from_memory else self.requests).append(seen)
+        if "/messages" in seen.path and (refusal := _anthropic_refusal(seen.body)):
+            return Raw(400, {"type": "error", "error": {"type": "invalid_request_error", "message": refusal}})
+        said = (self.memory if from_memory else self.agent)(seen)
+        if isinstance(said, Raw):
+            return said
+        build = _chat if "/chat/" in seen.path else _responses if "/responses" in seen.path else _messages
+        whole, events = build(said, seen.body)
+        if not seen.body.get("stream"):
+            return Raw(200, whole)
+        lines = [
+            (f"event: {e['type']}\n" if "type" in e else "") + f"data: {json.dumps(e)}\n\n" for e in events
+        ]
+        lines += ["data: [DONE]\n\n"] if build is _chat else []
+        return Raw(200, [line.encode() for line in lines], {"content-type": "text/event-stream"})
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 512
+
+    def handle_error(self, request, client_address):
+        import sys
+
+        if not isinstance(sys.exception(), ConnectionError):
+            super().handle_error(request, client_address)
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_POST(self):
+        content = self.rfile.read(int(self.headers.get("content-length", 0)))
+        raw = self.server.provider.answer(
+            Seen(self.path, content, {k.lower(): v for k, v in self.headers.items()})
+        )
+        body = json.dumps(raw.body).encode() if isinstance(raw.body, dict) else raw.body
+        whole = isinstance(body, bytes)
+        framing = {"content-length": len(body)} if whole else {"transfer-encoding": "chunked"}
+        with suppress(ConnectionError):
+            self.send_response(raw.status)
+            for name, value in ({"content-type": "application/json"} | raw.headers | framing).items():
+                self.send_header(name, value)
+            self.end_headers()
+            for chunk in () if whole else body:
+                self.wfile.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
+            self.wfile.write(body if whole else b"0\r\n\r\n")
+
+    do_GET = do_DELETE = do_POST
+
+    def log_message(self, *_):
+        pass
+
+
+def _identified(said, prefix):
+    for name, arguments in said.calls:
+        text = arguments if isinstance(arguments, str) else json.dumps(arguments)
+        yield f"{prefix}_1{secrets.token_hex(12)}", name, text
+
+
+def _halves(text):
+    return text[: len(text) // 2], text[len(text) // 2 :]
+
+
+def _chat(said, body):
+    calls = [
+        {"id": id, "type": "function", "function": {"name": name, "arguments": arguments}}
+        for id, name, arguments in _identified(said, "call")
+    ]
+    message = {"role": "assistant", "content": said.text or None} | ({"tool_calls": calls} if calls else {})
+    reason = "length" if said.cut_off else "tool_calls" if calls else "stop"
+    head = {"id": "chatcmpl-1", "created": 1, "model": body["model"]}
+    usage = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
+    usage["prompt_tokens_details"] = {"cached_tokens": 60}
+    choices = [{"index": 0, "message": message, "finish_reason": reason}]
+    deltas = [{"role": "assistant"}, *({"content": half} for half in _halves(said.text) if half)]
+    for index, call in enumerate(calls):
+        first, rest = _halves(call["function"]["arguments"])
+        deltas.append(
+            {"tool_calls": [call | {"index": index, "function": call["function"] | {"arguments": first}}]}
+        )
+        deltas.append({"tool_calls": [{"index": index, "function": {"arguments": rest}}]})
+    parts = [{"delta": delta, "finish_reason": None} for delta in deltas] + [
+        {"delta": {}, "finish_reason": reason}
+    ]
+    events = [head | {"object": "chat.completion.chunk", "choices": [part | {"index": 0}]} for part in parts]
+    return head | {"object": "chat.completion", "choices": choices, "usage": usage}, events
+
+
+def _responses(said, body):
+    text = [{"type": "output_text", "text": said.text, "annotations": []}]
+    output = [{"type": "message", "id": "msg_1", "role": "assistant", "status": "completed", "content": text}]
+    output = output * bool(said.text) + [
+        {"type": "function_call", "id": f"fc_{id}", "call_id": id, "name": name, "arguments": arguments}
+        for id, name, arguments in _identified(said, "call")
+    ]
+    usage = {"input_tokens": 100, "output_tokens": 10, "total_tokens": 110}
+    usage |= {"input_tokens_details": {"cached_tokens": 60}, "output_tokens_details": {"reasoning_tokens": 0}}
+    whole = {"id": f"resp_{secrets.token_hex(12)}", "object": "response", "created_at": 1, "output": output}
+    whole |= {"model": body["model"], "status": "incomplete" if said.cut_off else "completed", "usage": usage}
+    whole |= {"parallel_tool_calls": True, "tool_choice": "auto", "tools": []}
+    events = [{"type": "response.created", "response": whole | {"output": [], "status": "in_progress"}}]
+    for index, item in enumerate(output):
+        for stage in ("added", "done"):
+            events.append({"type": f"response.output_item.{stage}", "output_index": index, "item": item})
+    events.append({"type": "response.completed", "response": whole})
+    return whole, [event | {"sequence_number": number} for number, event in enumerate(events)]
+
+
+def _messages(said, body):
+    blocks = [{"type": "thinking", "thinking": "Hm.", "signature": _sign(body["messages"])}] * (
+        "thinking" in body
+    )
+    blocks += [{"type": "text", "text": said.text}] * bool(said.text)
+    blocks += [
+        {"type": "tool_use", "id": id, "name": name, "input": json.loads(arguments)}
+        for id, name, arguments in _identified(said, "toolu")
+    ]
+    reason = "max_tokens" if said.cut_off else "tool_use" if said.calls else "end_turn"
+    usage = {"input_tokens": 40, "cache_read_input_tokens": 60, "output_tokens": 10}
+    head = {"id": "msg_1", "type": "message", "role": "assistant", "model": body["model"], "usage": usage}
+    events = [{"type": "message_start", "message": head | {"content": [], "stop_reason": None}}]
+    for index, block in enumerate(blocks):
+        name, blank, kind = {
+            "thinking": ("signature", {"signature": ""}, "signature_delta"),
+            "text": ("text", {"text": ""}, "text_delta"),
+            "tool_use": ("partial_json", {"input": {}}, "input_json_delta"),
+        }[block["type"]]
+        pieces = (
+            [block[name]] if name == "signature" else _halves(block.get(name) or json.dumps(block["input"]))
+        )
+        events.append({"type": "content_block_start", "index": index, "content_block": block | blank})
+        events += [
+            {"type": "content_block_delta", "index": index, "delta": {"type": kind, name: p}} for p in pieces
+        ]
+        events.append({"type": "content_block_stop", "index": index})
+    events += [
+        {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": usage},
+        {"type": "message_stop"},
+    ]
+    return head | {"content": blocks, "stop_reason": reason}, events
+
+
+def _blocks(message):
+    content = message["content"]
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+def _sign(messages, nonce=None):
+    """Binds thinking to all that came before it, cache markers aside, as the newest Claude models do."""
+    nonce = nonce or secrets.token_hex(4)
+    kept = ("type", "text", "id", "tool_use_id", "signature")
+    prefix = [(m["role"], [block.get(name) for name in kept]) for m in messages for block in _blocks(m)]
+    return nonce + hashlib.sha256(json.dumps([nonce, prefix]).encode()).hexdigest()
+
+
+def _anthropic_refusal(body):
+    messages = body["messages"]
+    for index, message in enumerate(messages):
+        kinds = [block["type"] == "tool_result" for block in _blocks(message)]
+        if kinds != sorted(kinds, reverse=True):
+            return f"messages.{index}: tool_result blocks must come first"
+        for block in _blocks(message):
+            if block["type"] == "thinking" and block["signature"] != _sign(
+                messages[:index], block["signature"][:8]
+            ):
+                return f"messages.{index}.content.0: Invalid `signature` in `thinking` block"
+    return ""

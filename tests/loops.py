@@ -1,0 +1,108 @@
+"""Agent loops on the real SDKs that know nothing of memagent."""
+
+import anthropic
+import openai
+from loopback import SILENT, Say, remind, save, script
+
+RULE = "Never touch tests/"
+TASK = f"Fix the build. {RULE}."
+SYSTEM = "You are a careful engineer."
+SCHEMA = {"type": "object", "properties": {"command": {"type": "string"}}, "required": ["command"]}
+SCHEMA["additionalProperties"] = False
+FUNCTION = {"name": "shell", "parameters": SCHEMA, "strict": True}
+CHAT_TOOLS = [{"type": "function", "function": FUNCTION}]
+PIXEL = "iVBORw0KGgo="
+REMINDING = Say(calls=[save("no-tests", RULE), remind("The user said to leave tests/ alone.", "no-tests")])
+
+
+def remind_at_review(number):
+    return script(*[Say(calls=[SILENT])] * (number - 1), REMINDING, then=Say(calls=[SILENT]))
+
+
+def plain(item):
+    return item.model_dump(exclude_none=True, warnings=False)
+
+
+class Chat:
+    sdk = "openai"
+
+    def __init__(self, task=TASK, output=lambda: "ok", **more):
+        image = {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{PIXEL}"}}
+        self.history = [{"role": "system", "content": SYSTEM}]
+        self.history.append({"role": "user", "content": [{"type": "text", "text": task}, image]})
+        self.arguments = {"model": "agent", "messages": self.history, "tools": CHAT_TOOLS} | more
+        self.output = output
+
+    def create(self, client):
+        return client.chat.completions.create(**self.arguments)
+
+    def take(self, response):
+        message = response.choices[0].message
+        self.history.append(plain(message))
+        for call in message.tool_calls or ():
+            self.history.append({"role": "tool", "tool_call_id": call.id, "content": self.output()})
+
+
+class Responses:
+    sdk = "openai"
+
+    def __init__(self, task=TASK, output=lambda: "ok", **more):
+        image = {"type": "input_image", "image_url": f"data:image/png;base64,{PIXEL}"}
+        self.history = [{"role": "user", "content": [{"type": "input_text", "text": task}, image]}]
+        self.arguments = {"model": "agent", "instructions": SYSTEM, "input": self.history}
+        self.arguments |= {"tools": [{"type": "function", **FUNCTION}]} | more
+        self.output = output
+
+    def create(self, client):
+        return client.responses.create(**self.arguments)
+
+    def take(self, response):
+        self.history.extend(map(plain, response.output))
+        for call in (item for item in response.output if item.type == "function_call"):
+            self.history.append(
+                {"type": "function_call_output", "call_id": call.call_id, "output": self.output()}
+            )
+
+
+class Messages:
+    sdk = "anthropic"
+
+    def __init__(self, task=TASK, output=lambda: "ok", **more):
+        image = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": PIXEL}}
+        self.history = [{"role": "user", "content": [{"type": "text", "text": task}, image]}]
+        self.arguments = {"model": "agent", "system": SYSTEM, "messages": self.history, "max_tokens": 2000}
+        self.arguments |= {"tools": [{"name": "shell", "input_schema": SCHEMA}]} | more
+        self.output = output
+
+    def create(self, client):
+        return client.messages.create(**self.arguments)
+
+    def take(self, response):
+        self.history.append({"role": "assistant", "content": [*map(plain, response.content)]})
+        calls = [block for block in response.content if block.type == "tool_use"]
+        results = [
+            {"type": "tool_result", "tool_use_id": call.id, "content": self.output()} for call in calls
+        ]
+        self.history.append({"role": "user", "content": results or "Go on."})
+
+
+APIS = [Chat, Responses, Messages]
+
+
+def client_for(api, provider, *, is_async=False, **options):
+    options = {"api_key": "agent-key-0123456789", "max_retries": 0} | options
+    if api.sdk == "openai":
+        return (openai.AsyncOpenAI if is_async else openai.OpenAI)(base_url=provider.url, **options)
+    return (anthropic.AsyncAnthropic if is_async else anthropic.Anthropic)(base_url=provider.root, **options)
+
+
+def play(client, agent, steps=4):
+    for _ in range(steps):
+        agent.take(agent.create(client))
+    return agent
+
+
+async def aplay(client, agent, steps=4):
+    for _ in range(steps):
+        agent.take(await agent.create(client))
+    return agent

@@ -1,0 +1,127 @@
+"""Every way to call each SDK, sync and async, under the decorator and under `wrap`."""
+
+import asyncio
+import copy
+import inspect
+from contextlib import AsyncExitStack
+from operator import attrgetter
+
+import pytest
+from anthropic.lib.streaming._messages import accumulate_event
+from loopback import TAG, shell
+from loops import APIS, Chat, Messages, Responses, client_for, remind_at_review
+from openai.lib.streaming.chat import ChatCompletionStreamState
+
+import memagent
+
+THINKING = {"thinking": {"type": "enabled", "budget_tokens": 1024}}
+RESOURCES = {Chat: "chat.completions", Responses: "responses", Messages: "messages"}
+METHODS = ["create", "create+stream", "parse", "stream", "with_raw_response.create"]
+METHODS += ["with_raw_response.create+stream", "with_streaming_response.create"]
+METHODS += ["with_streaming_response.create+stream"]
+FORMS = [(api, f"{RESOURCES[api]}.{method}") for api in APIS for method in METHODS]
+FORMS += [
+    (Messages, f"beta.messages.{method}")
+    for method in ("create", "parse", "stream", "with_raw_response.create")
+]
+FORMS += [(Chat, "beta.chat.completions.parse"), (Chat, "beta.chat.completions.stream")]
+
+
+async def settled(value):
+    return await value if inspect.isawaitable(value) else value
+
+
+async def call(client, form, agent):
+    """Make one call in the given form and return the whole response. One body serves sync and async."""
+    path, _, streamed = form.partition("+")
+    async with AsyncExitStack() as stack:
+        result = await settled(
+            attrgetter(path)(client)(**agent.arguments, **{"stream": True} if streamed else {})
+        )
+        if path.endswith(".stream") or "streaming_response" in path:
+            is_async = hasattr(result, "__aenter__")
+            result = await stack.enter_async_context(result) if is_async else stack.enter_context(result)
+        if "_response." in path:
+            result = await settled(result.parse())
+        if path.endswith(".stream"):
+            name = {Chat: "completion", Responses: "response", Messages: "message"}[type(agent)]
+            return await settled(getattr(result, f"get_final_{name}")())
+        if not streamed:
+            return result
+        return assembled(agent, [e async for e in result] if hasattr(result, "__aiter__") else list(result))
+
+
+def assembled(agent, events):
+    if isinstance(agent, Responses):
+        return events[-1].response
+    if isinstance(agent, Chat):
+        state = ChatCompletionStreamState()
+        for event in events:
+            state.handle_chunk(event)
+        return state.get_final_completion()
+    message, more = (
+        None,
+        {"json_bufs": {}} if "json_bufs" in inspect.signature(accumulate_event).parameters else {},
+    )
+    for event in events:
+        message = accumulate_event(event=event, current_snapshot=message, **more)
+    return message
+
+
+@pytest.mark.parametrize("entry", ["decorator", "wrap"])
+@pytest.mark.parametrize("is_async", [False, True], ids=["sync", "async"])
+@pytest.mark.parametrize(("api", "form"), FORMS, ids=[form for _, form in FORMS])
+def test_one_request_holds_the_reminder_and_the_rest_are_untouched(
+    provider, stored, api, form, is_async, entry
+):
+    provider.agent = lambda _: shell("ls", "pwd")
+    provider.memory = remind_at_review(2)
+    bare = client_for(api, provider, is_async=is_async)
+    agent, before = api(), []
+
+    async def solve(client):
+        for _ in range(4):
+            before.append(copy.deepcopy(agent.arguments))
+            response = await call(client, form, agent)
+            assert agent.arguments == before[-1]
+            agent.take(response)
+
+    async def with_and_without():
+        await (memagent.with_memory(solve)(bare) if entry == "decorator" else solve(memagent.wrap(bare)))
+        for agent.arguments in before:
+            await call(bare, form, agent)
+
+    asyncio.run(with_and_without())
+
+    assert provider.reminded == [3]
+    for number in (0, 1, 3):
+        ours, theirs = provider.requests[number], provider.requests[number + 4]
+        assert (ours.path, ours.content, ours.headers) == (theirs.path, theirs.content, theirs.headers)
+    field = "input" if api is Responses else "messages"
+    reminded, original = provider.requests[2].body, provider.requests[6].body
+    assert TAG in str(reminded[field].pop())
+    assert reminded == original
+    assert TAG not in str(agent.history)
+    (history,) = stored()
+    assert [len(step.reply.calls) for step in history.run.steps] == [2] * 4
+    assert [(review.before_step, review.fault) for review in history.reviews] == [(2, ""), (3, ""), (4, "")]
+
+
+@pytest.mark.parametrize("is_async", [False, True], ids=["sync", "async"])
+@pytest.mark.parametrize("form", [form for api, form in FORMS if api is Messages])
+def test_a_reminder_that_shaped_signed_thinking_stays_in_its_place(provider, form, is_async):
+    provider.memory = remind_at_review(1)
+    client, agent = client_for(Messages, provider, is_async=is_async), Messages(**THINKING)
+
+    @memagent.with_memory
+    async def solve():
+        for _ in range(4):
+            agent.take(await call(client, form, agent))
+
+    asyncio.run(solve())
+
+    assert provider.reminded == [2, 3, 4]
+    sent = [seen.body["messages"] for seen in provider.requests]
+    assert len(sent) == 4
+    assert sent[3][: len(sent[1])] == sent[1]
+    assert TAG not in str(agent.history)
