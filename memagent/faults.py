@@ -19,8 +19,9 @@ def cause_of(error: BaseException) -> str:
 
 
 class Faults:
-    def __init__(self, *, pauses: bool = True) -> None:
-        self._pauses = pauses
+    def __init__(self, *, live: bool = True) -> None:
+        """With no `live` agent to protect there are no pauses, and the command reports faults itself."""
+        self._live = live
         self.counts: Counter[str] = Counter()
         self._lock = threading.Lock()
         self._said: set[str] = set()
@@ -31,7 +32,7 @@ class Faults:
             self.counts[kind] += 1
             count = self.counts[kind]
         # A lasting fault must not flood the host's log.
-        loud = count <= 10 or count % 100 == 0
+        loud = self._live and (count <= 10 or count % 100 == 0)
         (logger().warning if loud else logger().debug)(f"{kind} fault: {cause}", count=count)
 
     def warn_once(self, message: str) -> None:
@@ -52,7 +53,7 @@ class Faults:
         return tenant in self._streaks and time.monotonic() < self._streaks.get(tenant, (0, 0.0))[1]
 
     def review_failed(self, tenant: str, *, pause_now: bool = False) -> None:
-        if not self._pauses:
+        if not self._live:
             return
         with self._lock:
             streak = max(self._streaks.get(tenant, (0, 0.0))[0] + 1, _FAULTS_BEFORE_PAUSE * pause_now)

@@ -48,6 +48,10 @@ def routed(route: Route | None) -> AbstractContextManager[None]:
     return _Setting(_ROUTE, route)
 
 
+def current() -> Route | None:
+    return _ROUTE.get()
+
+
 def tapped(client: Any, route: Callable[[], Route | None]) -> Any:
     """A stand-in for an HTTP client that shares all of its state. The SDKs insist on the real class."""
     base = next(kind for kind in type(client).__mro__ if kind.__module__.split(".")[0] in ("httpx", "httpx2"))

@@ -35,8 +35,13 @@ def wrap(client: C, /, **settings: Unpack[Options]) -> C:
         raise SettingsError(f"wrap takes an openai or anthropic client, not {type(client).__name__}")
     core = Core(Settings.load(**settings))
     check_takes("run_id", core.settings.run_id, (), {})  # now, not inside the agent's call
-    tapped = hooks.tapped(sdk._client, partial(_route, core, (), {}, own_runs=False))
-    return cast(C, sdk.with_options(http_client=tapped))
+
+    def route() -> Route | None:
+        if outer := hooks.current():
+            outer.caller.requests += 1  # or the decorated call around this one would warn that it saw none
+        return _route(core, (), {}, own_runs=False)
+
+    return cast(C, sdk.with_options(http_client=hooks.tapped(sdk._client, route)))
 
 
 def _route(core: Core, args: tuple[Any, ...], kwargs: dict[str, Any], *, own_runs: bool) -> Route | None:

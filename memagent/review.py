@@ -50,7 +50,7 @@ def review(agent: MemoryAgent, question: Question, *, decide: bool = True) -> Re
             elif call.name in DECISIONS:
                 decision = operation
         operations += done
-        ask = question.ask if answer.fault and not answer.calls and question.ask == "review" else "decide"
+        ask = question.ask if answer.fault and question.ask == "review" else "decide"
         question = replace(question, ask=ask, window=question.window.noting(done))
         if decision or not decide:
             break

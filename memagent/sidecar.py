@@ -34,7 +34,7 @@ class Core:
         _CORES.add(self)
 
     def _start(self) -> None:
-        self.faults = Faults(pauses=not self._patient)
+        self.faults = Faults(live=not self._patient)
         self.store = Store(self.settings.store, self.faults)
         self.roster = Roster(self.settings, self.store, self.faults)
         self.pins = Pins(self.store)

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ from loopback import Provider
 
 from memagent.settings import DEFAULT_STORE
 from memagent.store import reads
+from memagent.store.client import flush_all
 from memagent.store.database import Database
 
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
@@ -44,8 +46,6 @@ def stored():
     """Reads every run in a store, the oldest first."""
 
     def histories(location=DEFAULT_STORE):
-        from memagent.store.client import flush_all
-
         flush_all()
         database = Database(str(location))
         with database.transaction() as db:
@@ -76,3 +76,15 @@ def shared_runs():
 @pytest.fixture
 def local_url():
     return os.environ.get("MEMAGENT_TEST_LOCAL_URL") or pytest.skip("no local model: see docs/local-model.md")
+
+
+@pytest.fixture
+def settle():
+    """Waits for the reviews that are under way."""
+
+    def wait():
+        for thread in threading.enumerate():
+            if thread.name == "memagent-review":
+                thread.join(30)
+
+    return wait

@@ -6,6 +6,7 @@ Both are scripted, so tests on it prove plumbing, never that memory helps.
 import hashlib
 import json
 import secrets
+import sys
 import threading
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -118,8 +119,6 @@ class _Server(ThreadingHTTPServer):
     request_queue_size = 512
 
     def handle_error(self, request, client_address):
-        import sys
-
         if not isinstance(sys.exception(), ConnectionError):
             super().handle_error(request, client_address)
 

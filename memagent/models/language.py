@@ -1,7 +1,7 @@
 """A language model as the memory agent, over any API."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol
 
 from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_random_exponential
@@ -11,7 +11,7 @@ from ..run import Turn
 from ..usage import Usage
 from ..wire.shapes import Json
 from .base import Answer, Question
-from .parsing import read_calls
+from .parsing import read_calls, without_thinking
 from .prompt import Prompt, build
 
 Post = Callable[[Json], object]
@@ -37,6 +37,7 @@ class Habits:
 
     needs_json: bool = False
     calls_tools: bool = False
+    tried: bool = False
 
 
 @dataclass(frozen=True)
@@ -67,9 +68,13 @@ class LanguageModel:
             fault = "the reply was cut off by its token limit"
         elif not calls and not fault and question.ask != "update":
             fault = "the reply held no tool call"
+        self.habits.tried = True
+        still_thinking = completion.cut_off and not without_thinking(completion.reply.text).strip()
         if completion.reply.calls:
             self.habits.calls_tools = True
-        elif self.api.takes_schema and not self.habits.calls_tools and (calls or fault):
+        elif (
+            self.api.takes_schema and not self.habits.calls_tools and (calls or fault) and not still_thinking
+        ):
             self.habits.needs_json = True
         return Answer(calls, completion.usage, fault)
 
@@ -80,7 +85,10 @@ class LanguageModel:
             wait=wait_random_exponential(0.3),
             reraise=True,
         )
-        response = retrying(self.post, self.api.body(self.model, build(question, as_json=as_json)))
+        # A small model that cannot call tools may ramble for minutes, so its first try is kept short.
+        brief = not (self.habits.tried or as_json)
+        prompt = replace(build(question, as_json=as_json), brief=brief)
+        response = retrying(self.post, self.api.body(self.model, prompt))
         try:
             if isinstance(response, dict):
                 return self.api.completion(response)

@@ -29,7 +29,7 @@ class ChatApi:
             {"role": "system", "content": prompt.system},
             {"role": "user", "content": "".join([*prompt.blocks, prompt.ask])},
         ]
-        body: Json = {"model": model, "messages": messages, limit: 2048}
+        body: Json = {"model": model, "messages": messages, limit: 400 if prompt.brief else 4096}
         if prompt.schema:
             schema = {"name": "review", "schema": prompt.schema}
             return body | {"response_format": {"type": "json_schema", "json_schema": schema}}

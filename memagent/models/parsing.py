@@ -19,12 +19,16 @@ def read_calls(reply: Turn) -> tuple[list[ToolCall], str]:
         found = [_call(call.name, call.arguments) for call in reply.calls]
         expected = len(found)
     else:
-        text = _THINKING.sub("", reply.text)
+        text = without_thinking(reply.text)
         found = list(_written_calls(text))
         expected = max(len(found), len(_NAMED_CALL.findall(text)))
     calls = [call for call in found if call]
     broken = expected - len(calls)
     return calls, f"{broken} of {expected} tool calls were broken JSON" if broken else ""
+
+
+def without_thinking(text: str) -> str:
+    return _THINKING.sub("", text)
 
 
 def _written_calls(text: str) -> Iterator[ToolCall | None]:

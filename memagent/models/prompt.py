@@ -9,7 +9,7 @@ from .base import Ask, Question
 
 _OFFERED = {"review": tools.TOOLS, "update": tools.UPDATES, "decide": tools.DECISIONS}
 # Under a grammar, these bounds stop a small model that would go on for ever.
-_MOST_OPERATIONS, _LONGEST_STRING = 6, 400
+_MOST_OPERATIONS, _LONGEST_STRING = 6, 240
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,7 @@ class Prompt:
     tools: list[Json]
     schema: Json | None = None  # set instead of `tools` for a model that cannot call any
     cache_key: str = ""
+    brief: bool = False  # the reply is to be cut off early
 
 
 def build(question: Question, *, as_json: bool = False) -> Prompt:
@@ -31,7 +32,7 @@ def build(question: Question, *, as_json: bool = False) -> Prompt:
     schema = _schema(question.ask)
     shapes = {"operations": '"operations": [calls that change the bank]', "decision": '"decision": one call'}
     shape = "{" + ", ".join(shapes[part] for part in schema["required"]) + "}"
-    system += "\n\n" + templates.render("json", shape=shape, tools=offered)
+    system += "\n\n" + templates.render("json", shape=shape, tools=offered, ask=question.ask)
     return Prompt(system, question.window.blocks, ask, [], schema)
 
 
@@ -48,15 +49,17 @@ def _one_of(names: dict[str, Any]) -> Json:
     calls = []
     for name in names:
         parameters = tools.schema(name)["parameters"]
-        bounded = {argument: _bounded(kind) for argument, kind in parameters["properties"].items()}
+        bounded = {argument: _bounded(argument, kind) for argument, kind in parameters["properties"].items()}
         call = {"name": {"enum": [name]}, "arguments": _object(bounded, parameters["required"])}
         calls.append(_object(call, ["name", "arguments"]))
     return {"anyOf": calls}
 
 
-def _bounded(kind: Json) -> Json:
+def _bounded(argument: str, kind: Json) -> Json:
     if kind["type"] == "array":
-        return kind | {"items": _bounded(kind["items"]), "maxItems": _MOST_OPERATIONS}
+        return kind | {"items": _bounded("key", kind["items"]), "maxItems": _MOST_OPERATIONS}
+    if argument == "key":
+        return kind | {"pattern": "^[a-z0-9@-]{1,48}$"}
     return kind | {"maxLength": _LONGEST_STRING} if kind == {"type": "string"} else kind
 
 
