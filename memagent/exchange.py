@@ -15,7 +15,7 @@ from .wire import Wire, messages
 from .wire.events import EventReader
 from .wire.shapes import Json, decode, encode
 
-_REFUSALS = (400, 413, 422, 500)  # llama.cpp reports a turn that its template rejects as a 500
+REFUSALS = (400, 413, 422, 500)  # llama.cpp reports a turn that its template rejects as a 500
 
 
 @dataclass
@@ -52,7 +52,7 @@ class Exchange:
         plain = original if pinned is self._body else encode(pinned)
         reminded = self._reminded(pinned)
         answer = yield reminded or plain
-        if reminded and answer.status in _REFUSALS and not self._lost_pins(pinned, answer):
+        if reminded and answer.status in REFUSALS and not self._lost_pins(pinned, answer):
             refusal, reminded = answer, None
             self._withdraw(REFUSED)
             answer = yield plain

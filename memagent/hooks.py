@@ -48,6 +48,10 @@ def routed(route: Route | None) -> AbstractContextManager[None]:
     return _Setting(_ROUTE, route)
 
 
+def skipping() -> bool:
+    return _SKIPPING.get()
+
+
 def current() -> Route | None:
     return _ROUTE.get()
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from .actions import spell
 from .masking import mask
 from .reminder import without_reminders
-from .run import Call, Request, Source, Step, Turn, UserTurns
+from .run import Call, Source, Step, Turn, UserTurns
 
 
 @dataclass(frozen=True)
@@ -14,12 +14,13 @@ class Intake:
     secrets: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, request: Request, setting: UserTurns, secrets: tuple[str, ...] = ()) -> "Intake":
-        stated = request.user_turns if setting == "auto" else setting
-        if stated != "auto":
-            return cls(stated, secrets)
+    def of(cls, *stated: UserTurns, has_tools: bool = False, secrets: tuple[str, ...] = ()) -> "Intake":
+        """The first that is `stated` about who writes the later user messages holds."""
+        for author in stated:
+            if author != "auto":
+                return cls(author, secrets)
         # A harness with no tools may well return command output in user messages.
-        return cls("user" if request.has_tools else "unknown", secrets)
+        return cls("user" if has_tools else "unknown", secrets)
 
     def opening(self, turns: tuple[Turn, ...]) -> tuple[Turn, ...]:
         task = next((turn for turn in turns if turn.source == "user"), None)

@@ -3,14 +3,14 @@
 import inspect
 from collections.abc import AsyncGenerator, Callable, Generator
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from functools import partial, wraps
 from typing import Any, TypeVar, Unpack, cast, overload
 
 from . import hooks
 from .errors import SettingsError
 from .hooks import Route
-from .roster import Caller
-from .settings import Options, Settings, check_takes, name_from
+from .settings import Options, Settings
 from .sidecar import Core
 from .threads import off_loop
 
@@ -34,7 +34,7 @@ def wrap(client: C, /, **settings: Unpack[Options]) -> C:
     if not (hasattr(sdk, "with_options") and hasattr(getattr(sdk, "_client", None), "send")):
         raise SettingsError(f"wrap takes an openai or anthropic client, not {type(client).__name__}")
     core = Core(Settings.load(**settings))
-    check_takes("run_id", core.settings.run_id, (), {})  # now, not inside the agent's call
+    core.check_names()
 
     def route() -> Route | None:
         if outer := hooks.current():
@@ -46,8 +46,7 @@ def wrap(client: C, /, **settings: Unpack[Options]) -> C:
 
 def _route(core: Core, args: tuple[Any, ...], kwargs: dict[str, Any], *, own_runs: bool) -> Route | None:
     with core.faults.shield("run_id"):
-        run_id = name_from("run_id", core.settings.run_id, args, kwargs)
-        return Route(core, Caller(run_id, runs={} if own_runs else None))
+        return Route(core, replace(core.caller(*args, **kwargs), runs={} if own_runs else None))
     return None
 
 

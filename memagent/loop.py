@@ -1,13 +1,13 @@
 """The explicit interface, for a loop that uses no SDK."""
 
+from dataclasses import replace
 from types import TracebackType
 from typing import Literal, Self, Unpack
 
 from .errors import SettingsError
 from .intake import Intake
-from .roster import Caller
 from .run import Call, Step, Turn
-from .settings import Options, Settings, name_from
+from .settings import Options, Settings
 from .sidecar import Core
 from .threads import off_loop
 from .visit import Visit, everything
@@ -38,7 +38,7 @@ class RunHandle:
             return
         opening = [*([Turn("system", system)] if system else []), Turn("user", task)]
         with core.faults.shield("run"):
-            caller = Caller(name_from("run_id", core.settings.run_id, (task,), {}), runs={})
+            caller = replace(core.caller(task), runs={})
             self._visit = core.open(opening, Intake(), caller)
 
     def reminder(self) -> str | None:

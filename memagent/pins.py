@@ -23,17 +23,21 @@ class Pins:
         self._lock = threading.Lock()
         self._known: OrderedDict[str, Pin | None] = OrderedDict()  # by the digest of a signature
 
-    def restore(self, body: Json, request: Request) -> Json:
-        """`body` with each pinned reminder back in its place: the same object if there is none."""
+    def of(self, request: Request) -> list[tuple[Turn, Pin]]:
+        """The replies in a request that have a pin, the last one first."""
         signed = _signed(request)
         if unknown := {key: turn for key, turn in signed.items() if key not in self._known}:
             self._look_up(unknown, request)
-        for key, turn in reversed(signed.items()):
-            if (pin := self._known.get(key)) and pin is not _OURS_UNPINNED:
-                if pin.note:
-                    body = messages.place(body, pin.note, inside=pin.inside, before=turn.position)
-                else:
-                    body = messages.without_thinking(body, turn.position)
+        pins = ((turn, self._known.get(key)) for key, turn in reversed(signed.items()))
+        return [(turn, pin) for turn, pin in pins if pin and pin is not _OURS_UNPINNED]
+
+    def restore(self, body: Json, request: Request) -> Json:
+        """`body` with each pinned reminder back in its place: the same object if there is none."""
+        for turn, pin in self.of(request):
+            if pin.note:
+                body = messages.place(body, pin.note, inside=pin.inside, before=turn.position)
+            else:
+                body = messages.without_thinking(body, turn.position)
         return body
 
     def hold(self, request: Request, run_id: str, note: str, *, inside: bool) -> Pin | None:

@@ -7,7 +7,6 @@ from .intake import Intake
 from .recordings import Recording
 from .records import History, Review
 from .roster import Caller
-from .run import Request
 from .sidecar import Core
 from .visit import everything
 
@@ -17,7 +16,7 @@ _UNANSWERED_BEFORE_STOP = 3
 def replay(core: Core, recording: Recording, on_step: Callable[[], object] = lambda: None) -> History:
     """The recorded agent cannot react, so this shows what would have been said, not what it would change."""
     core.store.check()
-    intake = Intake.of(Request((), user_turns=recording.user_turns), core.settings.user_turns)
+    intake = Intake.of(core.settings.user_turns, recording.user_turns)
     visit = core.open(recording.opening, intake, Caller(runs={}), core.settings.run_id or recording.name)
     unanswered: dict[str, Review] = {}
     answered = False

@@ -12,7 +12,7 @@ from .live import LiveRun
 from .matching import Matcher, new_id
 from .memory import Memory
 from .records import History
-from .run import Request, Run, Step, Turn
+from .run import Request, Run, Step, Turn, UserTurns
 from .settings import Settings
 from .store.client import Store
 from .text import digest
@@ -30,6 +30,7 @@ class Caller:
     tenant: str = ""  # callers of different tenants share nothing
     runs: dict[Trail, LiveRun] | None = None  # those it has touched; None if it serves many conversations
     secrets: tuple[str, ...] = ()
+    user_turns: UserTurns = "auto"  # what an adapter knows of who writes the user messages
     requests: int = 0
     strays: int = 0  # requests in a row that followed a reply and yet continued no run
     heard_reply: bool = field(default=False, repr=False)

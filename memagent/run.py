@@ -64,7 +64,6 @@ class Request:
     turns: Sequence[Turn]
     has_tools: bool = False
     follows: str = ""  # the id under which a server holds the history before `turns`
-    user_turns: UserTurns = "auto"  # what an adapter knows of who writes the user messages
     changeable: bool = True  # whether a reminder could be put into it
 
 

@@ -16,7 +16,7 @@ from .models.named import named
 from .pins import Pins
 from .roster import Caller, Roster
 from .run import Request, Turn
-from .settings import Settings
+from .settings import Settings, check_takes, name_from
 from .store.client import Store
 from .visit import Visit, context_of
 
@@ -42,9 +42,19 @@ class Core:
         self.strict_endpoints: set[tuple[str, str]] = set()  # refused a reminder as a message of its own
         self._lender = Lender(self.faults.warn_once)
 
+    def caller(self, /, *args: object, **kwargs: object) -> Caller:
+        """A caller with the names that the settings give to a call with these arguments."""
+        return Caller(name_from("run_id", self.settings.run_id, args, kwargs))
+
+    def check_names(self) -> None:
+        """Where `caller` will get no arguments, raise now and not inside the agent's call."""
+        check_takes("run_id", self.settings.run_id, (), {})
+
     def meet(self, request: Request, caller: Caller, loan: Loan | None = None) -> Visit:
         """Find a request's run, and review it if that is due. The visit holds the reminder, if any."""
-        intake = Intake.of(request, self.settings.user_turns, caller.secrets)
+        intake = Intake.of(
+            self.settings.user_turns, caller.user_turns, has_tools=request.has_tools, secrets=caller.secrets
+        )
         visit = Visit(self.roster, self.roster.find(request, intake, caller), caller, intake)
         if caller.runs is not None and caller.strays >= _STRAYS_BEFORE_WARNING:
             self.faults.warn_once(

@@ -1,0 +1,1 @@
+"""One short module for each harness, and the proxy. Each needs its extra; see docs/adapters.md."""

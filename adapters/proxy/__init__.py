@@ -1,0 +1,1 @@
+"""The proxy: an agent in any language needs only a new base URL."""
