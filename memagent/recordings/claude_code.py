@@ -1,0 +1,89 @@
+"""Claude Code's transcripts, and what `claude -p --output-format stream-json` prints."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from ..run import Turn
+from ..wire import messages
+from ..wire.shapes import Json, text_of
+from .recording import Recording
+from .replies import Conversation
+
+# What Claude Code adds to a user message for the model's eyes only.
+_INJECTED = re.compile(
+    r"<(system-reminder|[a-z-]+-hook|ide_[a-z_]+|local-command-caveat)>.*?(?:</\1>|\Z)", re.DOTALL
+)
+_OUTPUT = re.compile(
+    r"<(?:(?:local-command|bash)-std(?:out|err)|(?:task|bash)-notification|teammate-message)\b"
+)
+_NOTICE = re.compile(r"\[Request interrupted by user|\w+ hook (?:feedback|additional context|blocking error)")
+_COMMAND = re.compile(
+    r"<command-name>(.*?)</command-name>(?:.*?<command-args>(.*)</command-args>)?", re.DOTALL
+)
+
+
+def matches(document: Any) -> bool:
+    return isinstance(document, list) and any(
+        isinstance(record, dict)
+        and record.get("type") in ("user", "assistant")
+        and isinstance(record.get("message"), dict)
+        for record in document
+    )
+
+
+def read(document: list[Json], name: str) -> Recording:
+    return Recording.of(name, "claude-code", turns(document), "user")
+
+
+def turns(records: Iterable[Json]) -> list[Turn]:
+    """The main conversation, in the order it was written: one agent turn for each model response."""
+    conversation = Conversation()
+    seen: set[str] = set()
+    for record in records:
+        if record.get("isSidechain") or record.get("parent_tool_use_id") or record.get("uuid") in seen:
+            continue
+        if record.get("uuid"):
+            seen.add(record["uuid"])  # a resumed session may write its history again
+        if record.get("type") == "assistant":
+            message = record["message"]
+            if message.get("model") != "<synthetic>" and not record.get("isApiErrorMessage"):
+                (reply,) = messages.turns_of({"role": "assistant", "content": message["content"]})
+                part = Turn("agent", reply.text.strip(), reply.calls)
+                conversation.add(part, message.get("id") or record.get("requestId"))
+        elif record.get("isCompactSummary"):
+            # A model wrote it, and it is news only where the history that it replaces is missing.
+            if not conversation.turns:
+                conversation.add(Turn("unknown", text_of(record["message"]["content"])))
+        else:
+            for turn in _heard(record):
+                conversation.add(turn)
+    return conversation.turns
+
+
+def _heard(record: Json) -> Iterator[Turn]:
+    attachment = record.get("attachment") or {}
+    if record.get("type") == "user":
+        content = record["message"]["content"]
+    elif attachment.get("type") == "queued_command":  # typed while the agent was at work
+        content = attachment.get("prompt") or ""
+    else:
+        return
+    meta = any(part.get("isMeta") or part.get("isSynthetic") for part in (record, attachment))
+    for turn in messages.turns_of({"role": "user", "content": content}):
+        if turn.source == "tool":
+            yield turn
+        elif (spoken := user_message(turn.text, meta=meta)).text:
+            yield spoken
+
+
+def user_message(text: str, *, meta: bool = False) -> Turn:
+    """A message with the role `user`, under the source that really wrote it. Its text may be empty."""
+    text = _INJECTED.sub("", text).strip()
+    if _OUTPUT.match(text):
+        return Turn("tool", text)
+    if meta or _NOTICE.match(text):
+        return Turn("system", text)
+    if text.startswith("<command-") and (command := _COMMAND.search(text)):
+        return Turn("user", " ".join(filter(None, command.groups())).strip())
+    return Turn("user", text)
