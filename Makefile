@@ -1,7 +1,8 @@
 PYTHON ?= python3
+HARNESS_PYTHON ?= 3.12
 BIN := .venv/bin
 
-.PHONY: demo test lint local-model
+.PHONY: demo test test-adapters lint local-model
 
 demo: .venv/.core  ## run an example loop under the decorator and print its timeline
 	@$(BIN)/python examples/demo.py
@@ -9,11 +10,17 @@ demo: .venv/.core  ## run an example loop under the decorator and print its time
 test: .venv/.dev  ## the test suite: no key, no network, no model
 	$(BIN)/python -m pytest -q -n auto
 
+test-adapters: .venv-harnesses/.ready tests/node/node_modules  ## every harness for real; needs tmux and Node
+	.venv-harnesses/bin/mypy adapters examples/harnesses
+	MEMAGENT_TEST_HARNESSES=1 .venv-harnesses/bin/pytest -q -n auto tests/adapters tests/test_proxy.py::test_the_node_sdks
+
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	@# import-linter knows nothing of package-dir, so it gets the layout as it is installed.
+	rm -rf build/layout && mkdir -p build/layout && cp -r memagent build/layout && cp -r adapters build/layout/memagent
+	cd build/layout && ../../$(BIN)/lint-imports --no-cache --config ../../pyproject.toml
 
 local-model:  ## serve SmolLM3-3B on loopback; see docs/local-model.md
 	$(PYTHON) scripts/local_model.py $(ARGS)
@@ -21,6 +28,16 @@ local-model:  ## serve SmolLM3-3B on loopback; see docs/local-model.md
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "memagent needs Python 3.11 or newer; pass PYTHON=...")'
 	$(PYTHON) -m venv .venv
+
+# Harbor needs Python 3.12. uv finds one, and installs these large packages in seconds.
+.venv-harnesses/.ready: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q uv
+	$(BIN)/uv venv -q --allow-existing --python '$(HARNESS_PYTHON)' .venv-harnesses
+	$(BIN)/uv pip install -q --python .venv-harnesses -e '.[dev-harnesses]'
+	@touch $@
+
+tests/node/node_modules: tests/node/package.json
+	cd tests/node && npm install --silent --no-package-lock && touch node_modules
 
 .venv/.core: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e .

@@ -1,15 +1,17 @@
 """One model call of the agent, as bytes out and bytes in. It does no sending, so sync and async share it."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Awaitable, Callable, Generator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from .faults import cause_of
 from .models.borrowed import Loan, Send
-from .records import FAULT, NO_PIN, REFUSED, Pin
+from .records import FAULT, LATE, NO_PIN, REFUSED, Pin
 from .roster import Caller
 from .run import Request, Turn
 from .sidecar import Core
+from .threads import off_loop
 from .visit import Visit
 from .wire import Wire, messages
 from .wire.events import EventReader
@@ -32,9 +34,6 @@ class Answer:
         return 200 <= self.status < 300
 
 
-Plan = Generator[bytes | Answer, Answer, None]
-
-
 class Exchange:
     def __init__(self, core: Core, caller: Caller, wire: Wire, url: str, lend: Send) -> None:
         self._core, self._caller, self._wire, self._url, self._lend = core, caller, wire, url, lend
@@ -42,15 +41,39 @@ class Exchange:
         self._request: Request | None = None
         self._visit: Visit | None = None
         self._pin: Pin | None = None
-        self._inside = False
+        self._inside = self._abandoned = False
 
-    def plan(self, original: bytes) -> Plan:
+    def run(self, original: bytes, send: Callable[[bytes], Answer]) -> Answer:
+        plan = self._plan(original)
+        try:
+            step = next(plan)
+            while isinstance(step, bytes):
+                step = plan.send(send(step))
+        except BaseException:
+            self._abandon()
+            raise
+        return step
+
+    async def arun(self, original: bytes, send: Callable[[bytes], Awaitable[Answer]]) -> Answer:
+        plan = self._plan(original)
+        try:
+            step = await off_loop(plan.__next__)
+            while isinstance(step, bytes):
+                step = await off_loop(partial(plan.send, await send(step)))
+        except BaseException:
+            self._abandon()
+            raise
+        return step
+
+    def _plan(self, original: bytes) -> Generator[bytes | Answer, Answer, None]:
         """Yield each body to send and be sent its answer; at last, yield the answer for the agent."""
         self._caller.requests += 1
         self._read(original)
         pinned = self._pinned()
         plain = original if pinned is self._body else encode(pinned)
         reminded = self._reminded(pinned)
+        if self._abandoned:  # while this thread waited for the review
+            self._withdraw(LATE)
         answer = yield reminded or plain
         if reminded and answer.status in REFUSALS and not self._lost_pins(pinned, answer):
             refusal, reminded = answer, None
@@ -68,7 +91,11 @@ class Exchange:
     def _read(self, original: bytes) -> None:
         with self._core.faults.shield("request"):
             self._body = decode(original)
-            self._request = replace(self._wire.read(self._body), changeable=self._wire.can_place(self._body))
+            self._request = replace(
+                self._wire.read(self._body),
+                tenant=self._caller.tenant,
+                changeable=self._wire.can_place(self._body),
+            )
 
     def _pinned(self) -> Json:
         with self._core.faults.shield("pin"):
@@ -80,7 +107,7 @@ class Exchange:
         if not self._request or self._core.settings.disabled:
             return None
         try:
-            loan = Loan.of(self._wire, self._url, body, self._lend)
+            loan = Loan.of(self._wire, self._url, body, self._lend, self._caller.secrets)
             self._visit = self._core.meet(self._request, self._caller, loan)
             return self._placed(body, self._request, self._visit)
         except Exception as error:
@@ -109,6 +136,11 @@ class Exchange:
             self._pin = None
             if self._visit:
                 self._visit.withdraw(reason)
+
+    def _abandon(self) -> None:
+        """The agent was cancelled, so it will never hold a reply to this request."""
+        self._abandoned = True
+        self._hear(Answer(None))
 
     def _note_refusal(self, refusal: Answer) -> None:
         self._core.strict_endpoints.add(self._endpoint)

@@ -44,11 +44,15 @@ class Intake:
         return Turn(
             source=user if turn.source == "user" else turn.source,
             text=self._text(turn.text),
-            calls=tuple(Call(self._text(c.name), self._text(spell(c.arguments)), c.id) for c in turn.calls),
+            calls=tuple(Call(self._text(c.name), self._arguments(c.arguments), c.id) for c in turn.calls),
             call_id=turn.call_id,
             tool=turn.tool and self._text(turn.tool),
             failed=turn.failed,
         )
+
+    def _arguments(self, arguments: str) -> str:
+        """Masked in both forms: JSON shows which value a name labels, and plain text has no escapes."""
+        return self._text(spell(mask(arguments)))
 
     def _text(self, text: str) -> str:
         return mask(without_reminders(text), *self.secrets)

@@ -36,18 +36,12 @@ def wrap(client: C, /, **settings: Unpack[Options]) -> C:
     core = Core(Settings.load(**settings))
     core.check_names()
 
-    def route() -> Route | None:
+    def route() -> Route:
         if outer := hooks.current():
             outer.caller.requests += 1  # or the decorated call around this one would warn that it saw none
-        return _route(core, (), {}, own_runs=False)
+        return Route(core, core.caller())
 
     return cast(C, sdk.with_options(http_client=hooks.tapped(sdk._client, route)))
-
-
-def _route(core: Core, args: tuple[Any, ...], kwargs: dict[str, Any], *, own_runs: bool) -> Route | None:
-    with core.faults.shield("run_id"):
-        return Route(core, replace(core.caller(*args, **kwargs), runs={} if own_runs else None))
-    return None
 
 
 class _Call:
@@ -55,14 +49,12 @@ class _Call:
 
     def __init__(self, core: Core, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self._name = name
-        self._route = _route(core, args, kwargs, own_runs=True)
+        self._route = Route(core, replace(core.caller(*args, **kwargs), runs={}))
 
     def inside(self) -> AbstractContextManager[None]:
         return hooks.routed(self._route)
 
     def end(self) -> None:
-        if not self._route:
-            return
         core, caller = self._route
         core.leave(caller)
         if not caller.requests and not core.settings.disabled:

@@ -181,7 +181,7 @@ _STARTED: weakref.WeakSet[LiveRun] = weakref.WeakSet()
 
 
 @atexit.register
-def _finish_all() -> None:
+def finish_reviews() -> None:
     now = time.monotonic()
     for live in list(_STARTED):
         live.finish(now)

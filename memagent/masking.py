@@ -6,18 +6,22 @@ from functools import cache
 
 MASK = "[secret]"
 
-_NAME = r"(?:api[_-]?key|(?:access|secret|private|account)[_-]?key|secret|token|passw(?:or)?d|passphrase)"
+_NAME = (
+    r"(?:api[_-]?key|(?:access|secret|private|account)[_-]?key|secret|token|passw(?:or)?d|passphrase"
+    r"|(?-i:_(?:KEY|PASS|PWD)))"
+)
+_START = r"(?:\b|(?<=\\[nrt]))"  # of a word, also after a line break that is escaped as in JSON
 
 # Each pattern comes with words of which it needs one: a substring test is far cheaper than a scan.
 # Group 1, where there is one, is the label in front of the secret, and stays.
 _PATTERNS = [
-    (hints, re.compile(pattern))
+    (hints, re.compile(_START + pattern[2:] if pattern.startswith(r"\b") else pattern))
     for hints, pattern in [
         (
             ("private key",),
             r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?s:.*?)(?:-----END [A-Z ]*-----|\Z)",
         ),
-        (("://",), r"(://[^\s/:@]{0,200}:)[^\s/]{1,200}(?=@)"),
+        (("://",), r"(://[^\s/:@\[]{0,200}:)(?!\d+[/?])[^\s\"']{1,200}(?=@)"),
         (("bearer ",), r"(?i)(\bbearer +)(?=[a-z]*[\d._~+/=-]\w|[a-z]{20})[\w.~+/=-]{8,}"),
         (("authorization",), r"(?i)(authorization\\?[\"']?\s?[:=]\s?\\?[\"']?[a-z]+ +)[\w.~+/=-]{6,}"),
         (("cookie:",), r"(?i)(cookie: *[\w.-]+=)[^\r\n\"']+"),
@@ -36,7 +40,7 @@ _PATTERNS = [
         (("curl",), r"(\s(?:-u|--user)[ =][\"']?[\w.@-]{1,80}:)[^\s\"']+"),
         (("--",), rf"(?i)(--[\w-]{{0,30}}?{_NAME} +)(?![-$<A-Z_]+(?:\s|$))[^\s\"']{{6,}}"),
         (
-            ("key", "secret", "token", "pass"),
+            ("key", "secret", "token", "pass", "_pwd"),
             # A value that is quoted, or bare and no code: `token = parse(text)` is not a secret.
             rf"(?i)({_NAME}\\?[\"']?[ \t]{{0,3}}[:=][ \t]{{0,3}}(?:\\?[\"'])?)"
             r"(?:(?<=[\"'])(?![$<{\[])[^\"'\\\n]{6,200}(?=\\?[\"'])"
@@ -70,4 +74,8 @@ def mask(text: str, *known: str) -> str:
 @cache
 def _environment_secrets(_size: int) -> tuple[str, ...]:
     """The host's own keys, whatever their shape. Read again when the environment grows."""
-    return tuple(value for name, value in os.environ.items() if re.search(rf"(?i){_NAME}$", name))
+    return tuple(
+        value
+        for name, value in os.environ.items()
+        if re.search(rf"(?i){_NAME}$", name) and "/" not in value[:2]
+    )

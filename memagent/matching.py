@@ -6,7 +6,7 @@ from collections.abc import Container, Iterable, Sequence
 from typing import NamedTuple
 
 from .intake import Intake
-from .run import Request, Run, Step, Turn, split
+from .run import Request, Run, Step, Turn, absorb_greeting, split
 from .text import digest
 from .trail import Trail, continued, has_provider_id, mark_of
 
@@ -35,8 +35,9 @@ class Matcher:
     def match(self, request: Request, intake: Intake, own: Container[Trail]) -> Match:
         """Find or start the request's run, and add its new steps. `own` are the runs of the same caller."""
         opening, steps = split(request.turns)
-        for trail in self._by_mark.get(digest(request.follows), ()) if request.follows else ():
-            number = trail.marks[mark := digest(request.follows)]
+        if request.follows and (mark := digest(request.follows)) in self._by_mark:
+            trail = next(reversed(self._by_mark[mark]))  # a conversation goes on where it last got a reply
+            number = trail.marks[mark]
             reply = trail.pending.get(mark) or trail.run.steps[number - 1].reply
             return self._continue(trail, number, continued(reply, request), intake)
         for index in reversed(range(len(steps))):
@@ -44,6 +45,7 @@ class Matcher:
                 if found := self._choose(mark, opening, steps, index, intake, own):
                     return self._continue(*found, steps[index:], intake)
                 break
+        opening, steps = absorb_greeting(opening, steps)
         # A run whose first reply we never saw: its request failed, or nobody read its stream.
         for trail in self._by_mark.get(_opening_mark(opening), ()):
             if not trail.run.steps and not trail.pending and (steps or trail.failed):
@@ -57,6 +59,7 @@ class Matcher:
 
     def index(self, trail: Trail, marks: Iterable[str]) -> None:
         for mark in marks:
+            self._by_mark[mark].pop(trail, None)
             self._by_mark[mark][trail] = None
 
     def forget(self, trail: Trail) -> None:
@@ -77,20 +80,27 @@ class Matcher:
         """Among the runs that had the reply of `steps[index]`, the right one, and that reply's number."""
         reply = steps[index].reply
         numbers = {trail: trail.marks[mark] for trail in self._by_mark[mark]}
-        if len(numbers) == 1 and has_provider_id(reply):
+        # A reply that only ever came in a request may be one that the harness writes into every run.
+        unique = len(numbers) == 1 and mark in next(iter(numbers)).arrived
+        if unique and has_provider_id(reply):
             return next(iter(numbers.items()))
         for trail, number in numbers.items():
             # An agent may say the same thing twice. If nothing was dropped, position says which time it is.
             if index + 1 < number and trail.is_exactly(opening, steps[: index + 1]):
                 numbers[trail] = index + 1
         before = [*opening, *(turn for step in steps[:index] for turn in step.results)]
+        spoken = [turn for turn in before if turn.source != "system"]
+        telling = len(reply.text) >= _TELLING_LENGTH
         fits = [trail for trail, number in numbers.items() if trail.knows(before, number)]
-        if not fits and len(numbers) == 1:
+        if not (spoken or reply.calls or telling):
+            # A shared system prompt and "How can I help?" prove nothing, unless the run had no more.
+            fits = [trail for trail in fits if trail in own or (numbers[trail] == 1 and not trail.run.task)]
+        if not fits and unique:
             # Harnesses shorten old output and put the time into the system prompt.
             ((trail, number),) = numbers.items()
-            task = [turn for turn in opening if turn.source == "user"][:1]
-            telling = len(reply.text) >= _TELLING_LENGTH and trail.knows(opening, 1)
-            return (trail, number) if telling or (trail in own and task and trail.knows(task, 1)) else None
+            same_task = bool(spoken) and trail.knows(spoken[:1], 1)
+            same_talk = len(spoken) > 1 and trail.knows(spoken, number)
+            return (trail, number) if same_talk or (same_task and (telling or trail in own)) else None
         fits = [trail for trail in fits if numbers[trail] == index + 1] or fits
         if len({trail.history[numbers[trail] - 1] for trail in fits}) != 1:
             return None  # the request does not show the part in which these runs differ

@@ -3,9 +3,10 @@
 import re
 import threading
 from collections import OrderedDict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 
+from .faults import Faults
 from .records import Pin
 from .run import Request, Turn
 from .store.client import Store
@@ -18,7 +19,8 @@ _OURS_UNPINNED = Pin(id="unpinned")  # we saw this reply arrive, and no reminder
 
 
 class Pins:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, faults: Faults) -> None:
+        self._faults = faults
         self._store = store
         self._lock = threading.Lock()
         self._known: OrderedDict[str, Pin | None] = OrderedDict()  # by the digest of a signature
@@ -27,7 +29,8 @@ class Pins:
         """The replies in a request that have a pin, the last one first."""
         signed = _signed(request)
         if unknown := {key: turn for key, turn in signed.items() if key not in self._known}:
-            self._look_up(unknown, request)
+            with self._faults.shield("pin"):  # those that we know must go out all the same
+                self._look_up(unknown, request)
         pins = ((turn, self._known.get(key)) for key, turn in reversed(signed.items()))
         return [(turn, pin) for turn, pin in pins if pin and pin is not _OURS_UNPINNED]
 
@@ -42,7 +45,7 @@ class Pins:
 
     def hold(self, request: Request, run_id: str, note: str, *, inside: bool) -> Pin | None:
         """Store a pin before its reminder goes out, since the reply may think. None if that failed."""
-        pin = Pin(run_id=run_id, anchor=_anchors(request.turns)[-1], note=note, inside=inside)
+        pin = Pin(run_id=run_id, anchor=_anchors(request)[-1], note=note, inside=inside)
         if self._store.confirm(self._store.write("save_pin", pin)):
             return pin
         self._store.write("drop_pin", pin)
@@ -78,7 +81,7 @@ class Pins:
         self._store.write("save_pin", pin)
 
     def _look_up(self, unknown: dict[str, Turn], request: Request) -> None:
-        before = dict(zip(request.turns, _anchors(request.turns), strict=False))
+        before = dict(zip(request.turns, _anchors(request), strict=False))
         anchors = {key: before[turn] for key, turn in unknown.items()}
         stored: list[Pin] = self._store.read("find_pins", list(unknown), list(anchors.values())) or []
         # A pin with no note says that the thinking was dropped, which outranks an older pin.
@@ -96,9 +99,9 @@ def _signed(request: Request) -> dict[str, Turn]:
     return {digest(turn.signature): turn for turn in request.turns if turn.signature}
 
 
-def _anchors(turns: Sequence[Turn]) -> list[str]:
+def _anchors(request: Request) -> list[str]:
     """A digest of the history before each turn, and one of all of it."""
-    anchors = [""]
-    for turn in turns:
+    anchors = [request.tenant]
+    for turn in request.turns:
         anchors.append(digest(anchors[-1], turn.text, turn.call_id, turn.signature))
     return anchors

@@ -64,6 +64,7 @@ class Request:
     turns: Sequence[Turn]
     has_tools: bool = False
     follows: str = ""  # the id under which a server holds the history before `turns`
+    tenant: str = ""  # whose it is: requests of different tenants share nothing
     changeable: bool = True  # whether a reminder could be put into it
 
 

@@ -87,6 +87,10 @@ class Settings(BaseSettings):
         preset = PRESETS[self.preset]
         return replace(preset, every=self.every or preset.every, deadline=self.deadline or preset.deadline)
 
+    @property
+    def secrets(self) -> tuple[str, ...]:
+        return (self.api_key.get_secret_value(),) if self.api_key else ()
+
     @field_validator("model")
     @classmethod
     def _known_back_end(cls, model: str | None) -> str | None:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 
 from .faults import Faults
 from .intake import Intake
+from .live import finish_reviews
 from .models.base import MemoryAgent
 from .models.borrowed import Lender, Loan
 from .models.named import named
@@ -37,14 +38,17 @@ class Core:
         self.faults = Faults(live=not self._patient)
         self.store = Store(self.settings.store, self.faults)
         self.roster = Roster(self.settings, self.store, self.faults)
-        self.pins = Pins(self.store)
+        self.pins = Pins(self.store, self.faults)
         self.agent = named(self.settings.model, self.settings) if self.settings.model else None
         self.strict_endpoints: set[tuple[str, str]] = set()  # refused a reminder as a message of its own
         self._lender = Lender(self.faults.warn_once)
 
     def caller(self, /, *args: object, **kwargs: object) -> Caller:
         """A caller with the names that the settings give to a call with these arguments."""
-        return Caller(name_from("run_id", self.settings.run_id, args, kwargs))
+        caller = Caller()
+        with self.faults.shield("run_id"):
+            caller.run_id = name_from("run_id", self.settings.run_id, args, kwargs)
+        return caller
 
     def check_names(self) -> None:
         """Where `caller` will get no arguments, raise now and not inside the agent's call."""
@@ -53,7 +57,10 @@ class Core:
     def meet(self, request: Request, caller: Caller, loan: Loan | None = None) -> Visit:
         """Find a request's run, and review it if that is due. The visit holds the reminder, if any."""
         intake = Intake.of(
-            self.settings.user_turns, caller.user_turns, has_tools=request.has_tools, secrets=caller.secrets
+            self.settings.user_turns,
+            caller.user_turns,
+            has_tools=request.has_tools,
+            secrets=caller.secrets + self.settings.secrets,
         )
         visit = Visit(self.roster, self.roster.find(request, intake, caller), caller, intake)
         if caller.runs is not None and caller.strays >= _STRAYS_BEFORE_WARNING:
@@ -79,6 +86,11 @@ class Core:
         """The caller is done, and may now expect to find its runs in the store."""
         with self.faults.shield("store"):
             self.store.flush()
+
+    def close(self) -> None:
+        """What happens at exit, for a host that has to do it earlier."""
+        finish_reviews()
+        self.store.flush(last_chance=True)
 
 
 _CORES: weakref.WeakSet[Core] = weakref.WeakSet()

@@ -38,6 +38,7 @@ class Trail:
     marks: dict[str, int] = field(default_factory=dict)  # of replies, each with its step's number
     step_marks: list[str] = field(default_factory=list)
     pending: dict[str, Turn] = field(default_factory=dict)  # replies that no request has continued yet
+    arrived: set[str] = field(default_factory=set)  # marks of replies that we saw the model give
     heard: dict[int, int] = field(default_factory=dict)  # hashes of all but the agent's turns, and their step
     history: list[int] = field(default_factory=list)  # after each step, a hash of everything so far
     failed: bool = False  # its first request got no reply, so an equal one is a retry, not a parallel task
@@ -68,6 +69,7 @@ class Trail:
         for mark in marks:
             self.marks[mark] = number
             self.pending[mark] = reply
+            self.arrived.add(mark)
         return marks
 
     def knows(self, turns: Iterable[Turn], before: int) -> bool:

@@ -9,10 +9,9 @@ from functools import partial
 from typing import Any
 
 from .errors import ModelError
-from .exchange import Answer, Exchange, Plan
+from .exchange import Answer, Exchange
 from .roster import Caller
 from .sidecar import Core
-from .threads import off_loop
 from .wire import Wire, wire_for
 
 # The two libraries have the same shape and no common base, so their objects are `Any` here.
@@ -33,38 +32,40 @@ def send(
     core: Core, caller: Caller, wire: Wire, sender: Sender, request: Any, options: dict[str, Any]
 ) -> Any:
     lend = partial(_lend, partial(sender, **options | {"stream": False}), request, core.settings.timeout)
-    plan = _plan(core, caller, wire, request, lend)
-    step = next(plan)
-    while isinstance(step, bytes):
+
+    def once(body: bytes) -> Answer:
         try:
-            response = sender(_with_body(request, step), **options)
-            answer = Answer(response, response.status_code, None if _streams(response) else response.read())
+            response = sender(_with_body(request, body), **options)
+            return Answer(response, response.status_code, None if _streams(response) else response.read())
         except Exception as error:
-            answer = Answer(error)
-        step = plan.send(answer)
-    return _outcome(step, "iter_bytes", _tapped)
+            return Answer(error)
+
+    answer = _exchange(core, caller, wire, request, lend).run(request.content, once)
+    return _outcome(answer, "iter_bytes", _tapped)
 
 
 async def asend(
     core: Core, caller: Caller, wire: Wire, sender: Sender, request: Any, options: dict[str, Any]
 ) -> Any:
     blocking = _from_thread(partial(sender, **options | {"stream": False}), core.settings.timeout)
-    plan = _plan(core, caller, wire, request, partial(_lend, blocking, request, core.settings.timeout))
-    step = await off_loop(plan.__next__)
-    while isinstance(step, bytes):
+    lend = partial(_lend, blocking, request, core.settings.timeout)
+
+    async def once(body: bytes) -> Answer:
         try:
-            response = await sender(_with_body(request, step), **options)
-            content = None if _streams(response) else await response.aread()
-            answer = Answer(response, response.status_code, content)
+            response = await sender(_with_body(request, body), **options)
+            return Answer(
+                response, response.status_code, None if _streams(response) else await response.aread()
+            )
         except Exception as error:
-            answer = Answer(error)
-        step = await off_loop(partial(plan.send, answer))
-    return _outcome(step, "aiter_bytes", _atapped)
+            return Answer(error)
+
+    answer = await _exchange(core, caller, wire, request, lend).arun(request.content, once)
+    return _outcome(answer, "aiter_bytes", _atapped)
 
 
-def _plan(core: Core, caller: Caller, wire: Wire, request: Any, lend: Any) -> Plan:
+def _exchange(core: Core, caller: Caller, wire: Wire, request: Any, lend: Any) -> Exchange:
     caller.secrets = tuple(request.headers[h].split(" ")[-1] for h in _KEY_HEADERS if h in request.headers)
-    return Exchange(core, caller, wire, str(request.url), lend).plan(request.content)
+    return Exchange(core, caller, wire, str(request.url), lend)
 
 
 def _with_body(request: Any, body: bytes) -> Any:

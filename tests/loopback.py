@@ -73,16 +73,19 @@ def script(*replies, then):
 
 class Provider:
     def __init__(self):
-        self.agent = lambda _seen: shell("ls")
-        self.memory = lambda _seen: Say(calls=[SILENT])
-        self.requests = []  # the agent's
-        self.reviews = []  # the memory agent's
+        self.reset()
         self.released = threading.Event()  # a scripted model that hangs waits for this
         self._server = _Server(("127.0.0.1", 0), _Handler)
         self._server.provider = self
         self.root = f"http://127.0.0.1:{self._server.server_port}"
         self.url = f"{self.root}/v1"
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+
+    def reset(self):
+        self.agent = lambda _seen: shell("ls")
+        self.memory = lambda _seen: Say(calls=[SILENT])
+        self.requests = []  # the agent's
+        self.reviews = []  # the memory agent's
 
     def close(self):
         self.released.set()

@@ -9,6 +9,7 @@ import sys
 import textwrap
 from pathlib import Path
 
+import httpx2
 import openai
 import pytest
 from loopback import SILENT, Raw, Say, save, script, shell
@@ -230,3 +231,43 @@ def test_forked_workers_each_store_their_runs(stored):
     """
     subprocess.run([sys.executable, "-c", textwrap.dedent(program)], check=True, timeout=60)
     assert sorted((h.run.task, len(h.reviews)) for h in stored()) == [(f"Task {n}", 1) for n in range(7)]
+
+
+def test_threads_that_fork_at_once_do_not_hang():
+    program = """
+        import os, subprocess, memagent
+        from concurrent.futures import ThreadPoolExecutor
+        with memagent.Sidecar(model="rules").run("Task") as run, ThreadPoolExecutor(8) as pool:
+            run.record("ls", "ok")
+            run.reminder()
+            print(sum(pool.map(lambda _: subprocess.call(["true"], preexec_fn=os.setsid), range(64))))
+    """
+    assert subprocess.check_output([sys.executable, "-c", textwrap.dedent(program)], timeout=60) == b"0\n"
+
+
+def test_a_request_cancelled_during_its_review_is_not_recorded_as_reminded(provider, model, stored, settle):
+    provider.memory = lambda _: provider.released.wait() and REMINDING
+
+    async def main():
+        task = asyncio.create_task(
+            aplay(memagent.wrap(client_for(Chat, provider, is_async=True), **model), Chat())
+        )
+        while not provider.reviews:
+            await asyncio.sleep(0.01)
+        task.cancel()
+        await asyncio.wait([task])
+        provider.released.set()
+        settle()
+        while not stored()[0].reviews[0].usage.waited_seconds or stored()[0].reminders:
+            await asyncio.sleep(0.01)
+
+    asyncio.run(asyncio.wait_for(main(), 30))
+    assert stored()[0].reviews[0].silence.startswith("late")
+
+
+def test_some_other_apis_responses_route_is_no_step(provider):
+    provider.agent = lambda _: Raw(201)
+    memagent.with_memory(preset="paper")(httpx2.post)(
+        f"{provider.root}/surveys/responses", json={"input": "Good"}
+    )
+    assert (len(provider.requests), provider.reviews) == (1, [])

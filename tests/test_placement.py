@@ -148,6 +148,14 @@ class TestPins:
             True,
         ]
 
+    def test_a_pin_outlives_a_run_id_function_that_raises(self, provider, agent):
+        play(memagent.wrap(client_for(Messages, provider), run_id=lambda: {}["id"]), agent, 1)
+        assert (provider.reminded, len(provider.requests)) == ([2, 3, 4], 4)
+
+    def test_a_store_that_cannot_be_read_counts_as_a_lost_pin(self, provider, agent):
+        play(memagent.wrap(client_for(Messages, provider), store="."), agent, 2)
+        assert len(provider.requests) == 3 + 1 + 2
+
     def test_a_pin_is_found_although_we_never_saw_its_reply(self, provider, monkeypatch):
         provider.memory = remind_at_review(1)
         with monkeypatch.context() as patch:

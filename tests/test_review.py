@@ -138,6 +138,10 @@ SECRETS = [
     f"aws_secret_access_key = {BODY}",
     f"remote: ghp_{BODY}abcd",
     f"password: {BODY}",
+    json.dumps({"stdout": f"keys:\nsk-proj-{BODY}\nghp_{BODY}"}),
+    f"postgres://app:Xy7/{BODY}@db/x",
+    f"AZURE_OPENAI_KEY={BODY}",
+    f"DB_PASS={BODY}",
 ]
 
 
@@ -177,3 +181,9 @@ def test_counting_tokens_needs_no_network(monkeypatch, tmp_path):
     monkeypatch.setattr(socket, "getaddrinfo", lambda *_: pytest.fail("it went to the network"))
     text._tokenizer.cache_clear()
     assert 200 < text.count_tokens("word " * 200) < 300
+
+
+def test_a_password_argument_and_our_own_key_are_masked(provider, model):
+    provider.agent = lambda _: Say(calls=[("login", {"password": "correcthorse", "user": "bob"})])
+    play(memagent.wrap(client_for(Chat, provider), api_key=BODY, **model), Chat(output=lambda: BODY), 2)
+    assert "login(password=[secret], user=bob)\\n[tool login] [secret]" in provider.reviews[0].text

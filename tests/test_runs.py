@@ -151,3 +151,40 @@ def test_idle_runs_leave_memory_and_stay_in_the_store(provider, stored, monkeypa
         with sidecar.run(f"Task {number}") as run:
             run.record("ls", "ok")
     assert (len(sidecar._core.roster._runs), len(stored())) == (2, 5)
+
+
+def test_a_canned_greeting_does_not_join_the_run_whose_model_said_the_same(provider, stored):
+    provider.agent = lambda _: Say("How can I help?")
+    client = memagent.wrap(client_for(Chat, provider), model="rules")
+    system, greeting = (
+        {"role": "system", "content": "Be kind."},
+        {"role": "assistant", "content": "How can I help?"},
+    )
+    chat(client, [system], "Always ship to Elm Street.")
+    for name in ("Bob", "Cyd"):
+        chat(client, [system, greeting], f"I am {name}.", "Thanks.")
+    assert ([history.run.task[:6] for history in stored()], provider.reminded) == (
+        ["Always", "I am B", "I am C"],
+        [],
+    )
+
+
+def test_a_call_that_the_harness_writes_into_every_run_joins_none(provider, stored):
+    seeded = play(client_for(Chat, provider), Chat(), 1).history[2:]
+    client = memagent.wrap(client_for(Chat, provider), model="rules")
+    for agent in (Chat("Task A"), Chat("Task B")):
+        agent.history.extend(seeded)
+        play(client, agent, 2)
+    assert [(history.run.task[:6], len(history.run.steps)) for history in stored()] == [
+        ("Task A", 3),
+        ("Task B", 3),
+    ]
+
+
+def test_a_clock_in_the_system_prompt_does_not_split_a_chat_at_every_turn(provider, stored):
+    provider.agent = lambda _: Say(f"Answer {len(provider.requests)}.")
+    client, messages = memagent.wrap(client_for(Chat, provider), model="rules"), [{}]
+    for minute in range(6):
+        messages[0] = {"role": "system", "content": f"It is 10:0{minute}."}
+        chat(client, messages, f"Question {minute}")
+    assert [len(history.run.steps) for history in stored()] == [1, 6]

@@ -7,7 +7,7 @@ import sys
 import typer
 
 from ..errors import MemagentError
-from . import replay, runs
+from . import hook, replay, runs, serve
 from .console import complain
 
 app = typer.Typer(
@@ -19,6 +19,8 @@ app = typer.Typer(
 app.command()(replay.replay)
 app.command()(runs.runs)
 app.command()(runs.show)
+app.command(cls=hook.Command)(hook.hook)
+app.command()(serve.serve)
 
 
 def main() -> None:

@@ -2,9 +2,13 @@
 
 import json
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+from ..errors import MemagentError
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -16,6 +20,15 @@ def console(*, stderr: bool = False) -> Console:
 
 def complain(message: str) -> None:
     print(f"memagent: {' '.join(message.split())}", file=sys.stderr)
+
+
+@contextmanager
+def extra(name: str) -> Iterator[None]:
+    """Around the imports that only an extra installs."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise MemagentError(f"this needs {error.name}: install memagent with its extra [{name}]") from None
 
 
 def print_json(value: object) -> None:

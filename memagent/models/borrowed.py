@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ..errors import ModelError
+from ..masking import mask
 from ..wire import Wire, chat, messages
 from ..wire.shapes import Json, decode, encode
 from .anthropic import MessagesApi
@@ -21,12 +22,13 @@ class Loan:
     url: str
     model: str
     send: Send
+    secrets: tuple[str, ...]  # the agent's keys, which an error may echo
     vertex_version: str = ""  # Vertex wants this in the body, and the model in the URL
 
     @classmethod
-    def of(cls, wire: Wire, url: str, body: Json, send: Send) -> "Loan":
+    def of(cls, wire: Wire, url: str, body: Json, send: Send, secrets: tuple[str, ...]) -> "Loan":
         model = body.get("model") or url.rpartition("/models/")[2].partition(":")[0]
-        return cls(wire, url, str(model), send, body.get("anthropic_version", ""))
+        return cls(wire, url, str(model), send, secrets, body.get("anthropic_version", ""))
 
 
 class Lender:
@@ -60,7 +62,8 @@ def _borrowed(loan: Loan, habits: Habits) -> LanguageModel:
             body["anthropic_version"] = loan.vertex_version
         status, content = loan.send(url, encode(body))
         if status != 200:
-            raise ModelError(f"{loan.model} answered {status}: {content.decode(errors='replace')}", status)
+            said = mask(content.decode(errors="replace"), *loan.secrets)
+            raise ModelError(f"{loan.model} answered {status}: {said}", status)
         try:
             return decode(content)
         except ValueError:

@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any
 
 from ..errors import ModelError
+from ..masking import mask
 from ..settings import Settings
 from ..wire.shapes import Json
 from .anthropic import MessagesApi
@@ -43,9 +44,8 @@ def named(model: str, settings: Settings) -> MemoryAgent:
         except sdk.APITimeoutError:
             raise ModelError(f"{model} timed out after {settings.timeout:g} s", timed_out=True) from None
         except sdk.APIStatusError as error:
-            raise ModelError(
-                f"{model} answered {error.status_code}: {error.body}", error.status_code
-            ) from None
+            said = mask(str(error.body), client().api_key or "")
+            raise ModelError(f"{model} answered {error.status_code}: {said}", error.status_code) from None
         except sdk.APIConnectionError as error:
             raise ModelError(f"cannot reach {model} at {client().base_url}: {error.__cause__}") from None
         except ValueError as error:

@@ -131,11 +131,13 @@ def _create_private(path: Path) -> None:
 
 
 _DATABASES: weakref.WeakSet[Database] = weakref.WeakSet()
+_FORKING = threading.Lock()
 _suspended: list[Database] = []
 
 
 def _before_fork() -> None:
     """A SQLite connection that crosses a fork can corrupt its file."""
+    _FORKING.acquire()
     for database in list(_DATABASES):
         database.suspend()
         _suspended.append(database)
@@ -144,6 +146,7 @@ def _before_fork() -> None:
 def _after_fork() -> None:
     while _suspended:
         _suspended.pop().resume()
+    _FORKING.release()
 
 
 if hasattr(os, "register_at_fork"):

@@ -7,6 +7,8 @@ from .shapes import Json, Reply, json_text, text_of, with_text
 
 
 def read(body: Json) -> Request:
+    if "model" not in body and "prompt" not in body:
+        raise ValueError("a POST to /responses names no model, so it is some other API's")
     system = [Turn("system", text_of(body["instructions"]))] if body.get("instructions") else []
     follows = body.get("previous_response_id") or _conversation(body)
     return Request([*system, *turns_of(_items(body))], has_tools=bool(body.get("tools")), follows=follows)

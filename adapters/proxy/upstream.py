@@ -1,0 +1,135 @@
+"""The proxy's side of the upstream. Bytes pass as they came; only the sidecar's copy is decompressed."""
+
+import asyncio
+import zlib
+from collections.abc import Callable, Iterable
+from concurrent.futures import CancelledError
+from contextlib import suppress
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+import aiohttp
+import brotli
+import zstandard
+from starlette.requests import Request
+from starlette.types import Send
+from yarl import URL
+
+from memagent.errors import ModelError
+from memagent.faults import cause_of
+from memagent.log import logger
+
+UPSTREAM_ERRORS = (aiohttp.ClientError, OSError)
+
+_HOP_BY_HOP = {b"connection", b"keep-alive", b"te", b"trailer", b"transfer-encoding", b"upgrade"}
+_HOP_BY_HOP |= {b"proxy-authenticate", b"proxy-authorization", b"proxy-connection"}
+_SET_ANEW = {b"host", b"content-length", b"expect"}
+_OF_ONE_REQUEST = {"idempotency-key", "x-client-request-id"}
+_DECODERS: dict[str, Callable[[], Callable[[bytes], bytes]]] = {
+    "gzip": lambda: zlib.decompressobj(zlib.MAX_WBITS | 32).decompress,
+    "deflate": lambda: zlib.decompressobj(zlib.MAX_WBITS | 32).decompress,
+    "br": lambda: brotli.Decompressor().process,
+    "zstd": lambda: zstandard.ZstdDecompressor().decompressobj().decompress,
+}
+_UNDECODABLE = (zlib.error, brotli.error, zstandard.ZstdError)
+
+
+class Reply:
+    def __init__(self, response: aiohttp.ClientResponse) -> None:
+        self._response = response
+        self._raw: bytes | None = None
+        self._decode = _DECODERS.get(response.headers.get("content-encoding", "").lower(), lambda: bytes)()
+        self.status = response.status
+        self.streams = response.ok and response.content_type == "text/event-stream"
+
+    async def read(self) -> bytes:
+        self._raw = await self._response.read()
+        return self._decoded(self._raw)
+
+    async def relay(self, send: Send, tap: Callable[[bytes], None] | None) -> None:
+        headers = _end_to_end(self._response.raw_headers)
+        async with self._response:  # leaving early closes the connection, which cancels the upstream's work
+            await send({"type": "http.response.start", "status": self.status, "headers": headers})
+            while self._raw is None:
+                try:
+                    chunk = await self._response.content.readany()
+                except UPSTREAM_ERRORS as error:
+                    logger().warning(f"the upstream broke off its answer: {cause_of(error)}")
+                    return  # unfinished, so that the client sees it broken off too
+                if not chunk:
+                    break
+                if tap:
+                    tap(self._decoded(chunk))
+                await send({"type": "http.response.body", "body": chunk, "more_body": True})
+        await send({"type": "http.response.body", "body": self._raw or b""})
+
+    def _decoded(self, raw: bytes) -> bytes:
+        with suppress(*_UNDECODABLE):
+            return self._decode(raw)
+        return b""
+
+
+class Upstream:
+    def __init__(self, root: str) -> None:
+        self._root = root.rstrip("/")
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),  # servers drop idle ones after 5 s
+            timeout=aiohttp.ClientTimeout(total=None, sock_connect=30),  # the caller decides how long to wait
+            cookie_jar=aiohttp.DummyCookieJar(),
+            auto_decompress=False,
+            skip_auto_headers=("accept", "accept-encoding", "content-type", "user-agent"),
+            proxy=_outbound_proxy(root),
+        )
+
+    def url(self, request: Request) -> str:
+        path, query = (request.scope[part].decode("latin-1") for part in ("raw_path", "query_string"))
+        # People copy a base URL that ends in /v1 into both places.
+        root = self._root.removesuffix("/v1") if path.startswith("/v1/") else self._root
+        return f"{root}{path}?{query}" if query else f"{root}{path}"
+
+    async def send(self, request: Request, body: bytes) -> Reply:
+        return await self._request(request.method, self.url(request), _headers(request), body)
+
+    def lend(
+        self, request: Request, loop: asyncio.AbstractEventLoop, timeout: float, url: str, body: bytes
+    ) -> tuple[int, bytes]:
+        """Send the memory agent's call with the caller's own key, from a review's thread."""
+        headers = [(name, value) for name, value in _headers(request) if name not in _OF_ONE_REQUEST]
+
+        async def call() -> tuple[int, bytes]:
+            async with asyncio.timeout(timeout):
+                reply = await self._request("POST", url, headers, body)
+                return reply.status, await reply.read()
+
+        try:
+            return asyncio.run_coroutine_threadsafe(call(), loop).result()
+        except TimeoutError:
+            raise ModelError(f"the caller's model timed out after {timeout:g} s", timed_out=True) from None
+        except (*UPSTREAM_ERRORS, RuntimeError, CancelledError) as error:
+            raise ModelError(f"cannot reach the upstream: {cause_of(error)}") from None
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def _request(self, method: str, url: str, headers: list[tuple[str, str]], body: bytes) -> Reply:
+        target = URL(url, encoded=True)
+        return Reply(
+            await self._session.request(
+                method, target, headers=headers, data=body or None, allow_redirects=False
+            )
+        )
+
+
+def _outbound_proxy(root: str) -> str | None:
+    """HTTPS_PROXY and its kin. aiohttp's own `trust_env` would also add a login from .netrc to each call."""
+    parts = urlsplit(root)
+    return None if proxy_bypass(parts.hostname or "") else getproxies().get(parts.scheme)
+
+
+def _headers(request: Request) -> list[tuple[str, str]]:
+    kept = ((n, v) for n, v in _end_to_end(request.scope["headers"]) if n not in _SET_ANEW)
+    return [(n.decode(), v.decode(errors="replace")) for n, v in kept if not n.startswith(b"x-memagent-")]
+
+
+def _end_to_end(headers: Iterable[tuple[bytes, bytes]]) -> list[tuple[bytes, bytes]]:
+    return [(name.lower(), value) for name, value in headers if name.lower() not in _HOP_BY_HOP]
