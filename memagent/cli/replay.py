@@ -17,7 +17,10 @@ from .timeline import timeline
 
 def replay(
     context: typer.Context,
-    files: Annotated[list[Path], typer.Argument(help="Recorded runs.", readable=False)],
+    files: Annotated[
+        list[Path],
+        typer.Argument(help="Recorded runs: files, folders, or - for standard input.", readable=False),
+    ],
     as_json: options.AsJson = False,
     model: options.Model = None,
     base_url: options.BaseUrl = None,
@@ -36,22 +39,22 @@ def replay(
     """Run the memory agent over recorded runs, and show what it would have said."""
     options.settings_of(context)
     core, failed = None, False
-    for file in files:
-        try:
-            found = recordings.read(file)
-        except RecordingError as error:
-            complain(str(error))
+    for recording in (found for file in files for found in recordings.scan(file)):
+        if isinstance(recording, RecordingError):
+            complain(str(recording))
             failed = True
             continue
+        if isinstance(recording, recordings.Skipped):
+            complain(f"warning: {recording.message}")
+            continue
         core = core or Core(options.with_model(context), patient=True)
-        for recording in found:
-            with progress() as bar:
-                task = bar.add_task(recording.name, total=len(recording.steps))
-                history = replay_one(core, recording, partial(bar.advance, task))
-            if faults := [review.fault for review in history.reviews if review.fault]:
-                complain(f"{recording.name}: {len(faults)} reviews had a fault; the last: {faults[-1]}")
-            if as_json:
-                print_json(views.run(history) | {"format": recording.format})
-            else:
-                console().print(timeline(history))
+        with progress() as bar:
+            task = bar.add_task(recording.name, total=len(recording.steps))
+            history = replay_one(core, recording, partial(bar.advance, task))
+        if faults := [review.fault for review in history.reviews if review.fault]:
+            complain(f"{recording.name}: {len(faults)} reviews had a fault; the last: {faults[-1]}")
+        if as_json:
+            print_json(views.run(history) | {"format": recording.format})
+        else:
+            console().print(timeline(history))
     raise typer.Exit(failed)

@@ -5,27 +5,115 @@ from typing import Any
 
 from ..run import Call, Turn
 from ..wire.shapes import Json, json_text, text_of
+from . import claude_code, codex
 from .recording import Recording
+from .records import dig, failed_by
+from .replies import Conversation
+
+# Harbor's converters keep what these harnesses inject under the user's name.
+_USER_MESSAGE = {"claude-code": claude_code.user_message, "codex": codex.user_message}
 
 
-def matches(document: Any) -> bool:
-    return isinstance(document, dict) and str(document.get("schema_version")).startswith("ATIF")
+def runs(document: Any) -> list[Json] | None:
+    if not str(dig(document, "schema_version")).startswith("ATIF"):
+        return None
+    return [] if "-summarization-" in str(dig(document, "agent", "name")) else [document]
 
 
-def read(document: Json, name: str) -> Recording:
-    steps = (step for step in document["steps"] if not (step.get("extra") or {}).get("is_sidechain"))
-    return Recording.of(name, "atif", (turn for step in steps for turn in _turns(step)), "user")
+def read(run: Json, name: str) -> Recording:
+    harness = dig(run, "agent", "name") or ""
+    steps = [step for step in run["steps"] if not dig(step, "extra", "is_sidechain")]
+    given: list[Turn] = []
+    conversation = Conversation()
+    parts: list[Json] = []  # of the latest response
+    previous: Json = {}
+    for step in steps:
+        if step["source"] not in ("system", "user", "agent"):
+            raise ValueError(f"unknown source {step['source']!r}")
+        if step.get("is_copied_context"):
+            if not parts:  # later on it could only repeat this file
+                given += [*_said(step, harness), *_results(step)]
+        elif step["source"] == "agent" and _by_model(step):
+            if not (parts and _continues(step, parts, previous, harness)):
+                parts = []
+            parts.append(step)
+            conversation.add(_reply(step), id(parts[0]))
+            conversation.turns += _results(step)
+        elif not (parts and _is_handoff(step, previous)):
+            conversation.turns += [*_said(step, harness), *_results(step)]
+        previous = step
+    if given and harness.startswith("terminus"):
+        # A continuation copies the raw chat, where terminal output and the handoff are user messages.
+        task = next((turn for turn in given if turn.source == "user"), None)
+        given, conversation.turns = (
+            [t._replace(source="unknown") if t.source == "user" and t is not task else t for t in turns]
+            for turns in (given, conversation.turns)
+        )
+    return Recording.of(name, "atif", conversation.turns, "user", given)
 
 
-def _turns(step: Json) -> Iterator[Turn]:
-    if step["source"] not in ("system", "user", "agent"):
-        raise ValueError(f"unknown source {step['source']!r}")
-    calls = tuple(
+def _by_model(step: Json) -> bool:
+    return step.get("llm_call_count") != 0 and step.get("model_name") != "<synthetic>"
+
+
+def _continues(step: Json, parts: list[Json], previous: Json, harness: str) -> bool:
+    """Whether a step is one more piece of the response in `parts`, as older converters wrote them."""
+    if response := dig(step, "extra", "api_call_id"):
+        return bool(response == dig(parts[0], "extra", "api_call_id"))
+    if step.get("llm_call_count"):
+        return False
+    if harness == "claude-code":
+        # The usage is on the first piece alone or, in the oldest logs, repeated on each.
+        if not step.get("metrics"):
+            return bool(parts[0].get("metrics"))
+        tokens = dig(step, "metrics", "prompt_tokens")
+        return bool(tokens) and tokens == dig(parts[0], "metrics", "prompt_tokens")
+    if previous is not parts[-1] or previous.get("observation"):
+        return False
+    if harness == "codex":
+        return bool(step.get("tool_calls")) and not previous.get("tool_calls")
+    # An action and then its observation, each as a step with the same call.
+    return harness == "openhands" and bool(step.get("tool_calls")) and _calls(step) == _calls(previous)
+
+
+def _is_handoff(step: Json, previous: Json) -> bool:
+    """The prompt that follows Terminus's summary: a model wrote it, about steps that we already have."""
+    results = dig(previous, "observation", "results") or ()
+    summarised = previous.get("source") == "system" and any(r.get("subagent_trajectory_ref") for r in results)
+    return step["source"] == "user" and summarised
+
+
+def _calls(step: Json) -> tuple[Call, ...]:
+    return tuple(
         Call(call["function_name"], json_text(call.get("arguments")), call.get("tool_call_id") or "")
         for call in step.get("tool_calls") or ()
     )
-    yield Turn(step["source"], text_of(step.get("message")), calls)
-    failed = (step.get("extra") or {}).get("tool_result_is_error") or None
-    for result in (step.get("observation") or {}).get("results") or ():
+
+
+def _reply(step: Json) -> Turn:
+    text, calls = text_of(step.get("message")), _calls(step)
+    filler = any(text == f"Executed {call.name} {call.id}" for call in calls)  # the converter's words
+    return Turn("agent", "" if filler else text, calls)
+
+
+def _said(step: Json, harness: str) -> Iterator[Turn]:
+    text = text_of(step.get("message"))
+    if step["source"] == "agent":
+        if step.get("is_copied_context"):
+            yield _reply(step)
+        return
+    spoken = _USER_MESSAGE.get(harness) if step["source"] == "user" else None
+    turn = spoken(text) if spoken else Turn(step["source"], text)
+    if turn.text:
+        yield turn
+
+
+def _results(step: Json) -> Iterator[Turn]:
+    names = {call.id: call.name for call in _calls(step)}
+    for result in dig(step, "observation", "results") or ():
+        if result.get("content") is None and result.get("subagent_trajectory_ref"):
+            continue
         call_id = result.get("source_call_id") or ""
-        yield Turn("tool", text_of(result.get("content")), call_id=call_id, failed=failed)
+        flagged = any(dig(part, "extra", "tool_result_is_error") for part in (result, step))
+        failed = flagged or failed_by(dig(step, "extra", "tool_metadata", "exit_code"))
+        yield Turn("tool", text_of(result.get("content")), (), call_id, names.get(call_id, ""), failed)

@@ -8,6 +8,7 @@ from ..run import Turn
 from ..wire import messages
 from ..wire.shapes import Json, text_of
 from .recording import Recording
+from .records import dig, objects
 from .replies import Conversation
 
 # What Claude Code adds to a user message for the model's eyes only.
@@ -23,17 +24,33 @@ _COMMAND = re.compile(
 )
 
 
-def matches(document: Any) -> bool:
-    return isinstance(document, list) and any(
-        isinstance(record, dict)
-        and record.get("type") in ("user", "assistant")
-        and isinstance(record.get("message"), dict)
-        for record in document
-    )
+def runs(document: Any) -> list[list[Json]] | None:
+    if not any(_is_message(record) or "leafUuid" in record for record in objects(document)):
+        return None
+    spoken = [record for record in objects(document) if _is_message(record)]
+    if all(record.get("isSidechain") for record in spoken):
+        return []
+    # `cat` joins sessions. A resumed one changes its id too, but goes on from a parent.
+    sessions: list[list[Json]] = [[]]
+    current = None
+    for record in document:
+        session = dig(record, "sessionId") or dig(record, "session_id")
+        if session and record.get("uuid") and not record.get("isSidechain"):
+            if current not in (None, session) and not (
+                record.get("parentUuid") or record.get("logicalParentUuid")
+            ):
+                sessions.append([])
+            current = session
+        sessions[-1].append(record)
+    return sessions
 
 
-def read(document: list[Json], name: str) -> Recording:
-    return Recording.of(name, "claude-code", turns(document), "user")
+def _is_message(record: Json) -> bool:
+    return record.get("type") in ("user", "assistant") and isinstance(record.get("message"), dict)
+
+
+def read(run: list[Json], name: str) -> Recording:
+    return Recording.of(name, "claude-code", turns(run), "user")
 
 
 def turns(records: Iterable[Json]) -> list[Turn]:

@@ -1,0 +1,84 @@
+"""mini-swe-agent's trajectories: the bare list of early versions, 1.x and 2.x."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from ..run import Call, Turn
+from ..wire import chat, responses
+from ..wire.shapes import Json, text_of
+from .recording import Recording
+from .records import dig, failed_by, objects
+
+_RETURN_CODE = re.compile(r"(?:<exception>.*?</exception>\s*)?<returncode>(-?\d+)</returncode>", re.DOTALL)
+# The only ways in which a person speaks after the task.
+_PERSON = re.compile(
+    r"(?:Interrupted by user|The user added a new task|"
+    r"Commands? not executed\. The user rejected your commands? with the following message): "
+)
+_NOTICES = ("UserInterruption", "UserRejection", "UserNewTask")
+
+
+def runs(document: Any) -> list[Any] | None:
+    stamped = str(dig(document, "trajectory_format")).startswith("mini-swe-agent")
+    if stamped or dig(document, "info", "mini_version"):
+        return [document]
+    return [document] if any(map(_is_ours, objects(dig(document, "messages") or document))) else None
+
+
+def _is_ours(message: Json) -> bool:
+    if message.get("role") == "user":
+        return bool(_RETURN_CODE.match(text_of(message.get("content"))))
+    return message.get("role") == "exit" or dig(message, "extra", "actions") is not None
+
+
+def read(run: Any, name: str) -> Recording:
+    turns: list[Turn] = []
+    started = False
+    for message in run["messages"] if isinstance(run, dict) else run:
+        if dig(message, "extra", "interrupt_type") == "FormatError":
+            # 2.x keeps a response that it could not parse only inside its complaint.
+            if not turns or turns[-1].source != "agent":
+                turns.append(_refused(message["extra"]))
+            turns.append(Turn("tool", text_of(message["content"]), failed=True))
+            started = True
+        elif message.get("role") != "exit":
+            for turn in _turns(message):
+                started = started or turn.source == "agent"
+                turns.append(_heard(turn, message) if started and turn.source in ("user", "tool") else turn)
+    return Recording.of(name, "mini-swe-agent", turns, "user")
+
+
+def _turns(message: Json) -> Iterator[Turn]:
+    if message.get("object") == "response":
+        turns = responses.reply(message).turns
+    elif "type" in message and "role" not in message:
+        turns = responses.turns_of([message])
+    else:
+        turns = [chat.turn_of(message)]
+    for turn in turns:
+        actions = dig(message, "extra", "actions") if turn.source == "agent" and not turn.calls else None
+        yield turn._replace(calls=tuple(Call("", a["command"]) for a in actions)) if actions else turn
+
+
+def _refused(extra: Json) -> Turn:
+    response: Any = extra.get("response")
+    if dig(response, "choices"):
+        return chat.reply(response).turns[0]
+    if dig(response, "output"):
+        return responses.reply(response).turns[0]
+    return Turn("agent", text_of(extra.get("model_response")))
+
+
+def _heard(turn: Turn, message: Json) -> Turn:
+    code = dig(message, "extra", "returncode")
+    if turn.source == "user" and code is None:
+        if person := _PERSON.match(turn.text):
+            return Turn("user", turn.text[person.end() :])
+        if dig(message, "extra", "actions"):  # a command that the person typed
+            return turn
+        if dig(message, "extra", "interrupt_type") in _NOTICES:
+            return Turn("system", turn.text)
+    if code is None and (written := _RETURN_CODE.match(turn.text)):
+        code = int(written[1])
+    return turn._replace(source="tool", failed=failed_by(code))

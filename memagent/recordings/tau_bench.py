@@ -1,0 +1,44 @@
+"""tau-bench's results. Only `traj` is read: `info` and `reward` hold the answer."""
+
+import json
+import re
+from typing import Any
+
+from ..run import Call, Turn
+from ..wire import chat
+from ..wire.shapes import Json, json_text
+from .recording import Recording
+
+_API_OUTPUT = "API output: "
+_SIGNAL = re.compile(r"###(?:STOP|TRANSFER|OUT-OF-SCOPE)###")
+
+
+def runs(document: Any) -> list[Json] | None:
+    return [document] if isinstance(document, dict) and "traj" in document else None
+
+
+def read(run: Json, name: str) -> Recording:
+    turns: list[Turn] = []
+    for turn in map(chat.turn_of, run["traj"] or ()):
+        answers_agent = bool(turns) and turns[-1].source == "agent"
+        if turn.source == "user" and answers_agent and turn.text.startswith(_API_OUTPUT):
+            # The ReAct and Act agents write a call as text, and get its result as a user message.
+            turns[-1] = turns[-1]._replace(calls=_written_call(turns[-1].text))
+            turn = Turn("tool", turn.text.removeprefix(_API_OUTPUT))
+        if turn.source == "tool":
+            turn = turn._replace(failed=turn.text.startswith(("Error:", "Unknown action")) or None)
+        turns.append(without_signals(turn) if turn.source == "user" else turn)
+    return Recording.of(name, "tau-bench", turns, "user")
+
+
+def without_signals(turn: Turn) -> Turn:
+    """The simulated user ends a conversation with a token that is meant for the harness."""
+    return turn._replace(text=_SIGNAL.sub("", turn.text).strip())
+
+
+def _written_call(text: str) -> tuple[Call, ...]:
+    try:
+        action = json.loads(text.rpartition("Action:")[2])
+        return (Call(action["name"], json_text(action["arguments"])),)
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return ()
