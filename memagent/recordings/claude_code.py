@@ -50,6 +50,9 @@ def _is_message(record: Json) -> bool:
 
 
 def read(run: list[Json], name: str) -> Recording:
+    for record in run:
+        if dig(record, "message", "role") in ("user", "assistant") and not _is_message(record):
+            raise ValueError(f"unknown type {record.get('type')!r}")
     return Recording.of(name, "claude-code", turns(run), "user")
 
 

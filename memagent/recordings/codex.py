@@ -13,6 +13,7 @@ from .records import dig, failed_by, objects
 from .replies import Conversation
 
 _WRAPPERS = ("session_meta", "response_item", "event_msg", "turn_context", "compacted")
+_TALK = ("message", "function_call", "function_call_output")
 _OUTPUT = re.compile(r"<(?:user_shell_command|subagent_notification|user_action)>")
 _INJECTED = re.compile(
     r"# AGENTS\.md instructions|Warning: (?:apply_patch was requested|The maximum number of unified exec)"
@@ -70,6 +71,8 @@ def read(run: list[Json], name: str) -> Recording:
         elif kind == "event_msg":
             if record["payload"]["type"] in ("token_count", "task_complete", "turn_complete", "turn_aborted"):
                 response += 1
+        elif kind != "response_item" and dig(record, "payload", "type") in _TALK:
+            raise ValueError(f"unknown type {kind!r}")
         elif kind == "response_item" or ("payload" not in record and (kind or "role" in record)):
             for turn in _turns(record.get("payload", record)):
                 if turn.source != "agent":
@@ -87,6 +90,8 @@ def read(run: list[Json], name: str) -> Recording:
 
 
 def _turns(item: Json) -> Iterator[Turn]:
+    if item.get("role") not in (None, "system", "developer", "user", "assistant"):
+        raise ValueError(f"unknown role {item['role']!r}")
     if item.get("role") == "user":
         parts = item["content"] if isinstance(item["content"], list) else [item["content"]]
         spoken = [user_message(text_of(part)) for part in parts]
@@ -95,7 +100,11 @@ def _turns(item: Json) -> Iterator[Turn]:
     elif item.get("type") == "agent_message":  # from another agent
         yield Turn("tool", text_of(item.get("content")))
     else:
-        for turn in responses.turns_of([item]):
+        turns = responses.turns_of([item])
+        # New kinds of item appear often and are passed over, but never one that holds a part of the talk.
+        if not turns and ("call_id" in item or {"role", "content"} <= item.keys()):
+            raise ValueError(f"unknown type {item.get('type')!r}")
+        for turn in turns:
             yield _result(turn, item.get("output")) if turn.source == "tool" else turn
 
 

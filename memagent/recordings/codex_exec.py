@@ -5,7 +5,7 @@ from typing import Any
 from ..run import Call, Turn
 from ..wire.shapes import Json, json_text, text_of
 from .recording import Recording
-from .records import dig, objects
+from .records import dig, failed_by, objects
 from .replies import Conversation
 
 _ARGUMENTS = {
@@ -65,6 +65,5 @@ def _call(item: Json, kind: str) -> Call:
 
 def _result(item: Json) -> Turn:
     output = item.get("aggregated_output") or dig(item, "result", "content") or dig(item, "error", "message")
-    code = item.get("exit_code")
-    failed = item.get("status") in ("failed", "declined") or (None if code is None else code != 0)
+    failed = item.get("status") in ("failed", "declined") or failed_by(item.get("exit_code"))
     return Turn("tool", text_of(output), call_id=item["id"], failed=failed)

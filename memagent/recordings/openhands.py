@@ -7,7 +7,7 @@ from ..run import Call, Source, Turn
 from ..wire.shapes import Json, json_text, text_of
 from . import openhands_sdk
 from .recording import Recording
-from .records import dig, failed_by, objects
+from .records import dig, objects
 from .replies import Conversation
 
 _NOT_BY_MODEL = {"system", "null", "recall", "change_agent_state", "condensation", "loop_recovery"}
@@ -46,6 +46,8 @@ def _turns(events: list[Json]) -> list[Turn]:
     response, last_id, calls_left = 0, None, 0
     for event in _without_delegates(events):
         action = event.get("action")
+        if event.get("source") not in ("agent", "user", "environment", None):
+            raise ValueError(f"unknown source {event['source']!r}")
         if not action:
             if event["observation"] == "recall":
                 conversation.turns += _recalled(event)
@@ -54,7 +56,7 @@ def _turns(events: list[Json]) -> list[Turn]:
                 conversation.add(_result(event, awaited))
         elif action == "system":
             conversation.add(Turn("system", text_of(event["args"]["content"])))
-        elif event.get("source", "agent") != "agent":
+        elif event.get("source") in ("user", "environment"):
             if action == "message":
                 speaker: Source = "user" if event["source"] == "user" else "system"
                 conversation.add(Turn(speaker, text_of(event["args"]["content"])))
@@ -65,7 +67,7 @@ def _turns(events: list[Json]) -> list[Turn]:
             response_id = dig(event, "tool_call_metadata", "model_response", "id")
             if not (response_id and response_id == last_id and calls_left > 0):
                 response, last_id = response + 1, response_id
-                calls_left = dig(event, "tool_call_metadata", "total_calls_in_response") or len(events)
+                calls_left = int(dig(event, "tool_call_metadata", "total_calls_in_response") or len(events))
             calls_left -= 1
             conversation.add(_reply(event), response)
     return conversation.turns
@@ -111,9 +113,7 @@ def _result(event: Json, awaited: bool) -> Turn:
         )
     code = extras.get("exit_code", dig(extras, "metadata", "exit_code"))
     text = (text or text_of(extras.get("outputs") or None)) + (dig(extras, "metadata", "suffix") or "")
-    return Turn(
-        "tool", text, (), call_id, failed=None if code == -1 else failed_by(code)
-    )  # -1: still running
+    return Turn("tool", text, (), call_id, failed=openhands_sdk.command_failed(code))
 
 
 def _recalled(event: Json) -> Iterator[Turn]:

@@ -31,6 +31,11 @@ def turns(events: list[Json]) -> list[Turn]:
     return conversation.turns
 
 
+def command_failed(exit_code: Any) -> bool | None:
+    """In every version, -1 means that the command is still running."""
+    return None if exit_code in (-1, "-1") else failed_by(exit_code)
+
+
 def _errs(event: Json) -> bool:
     """A call that fails validation gets its error at once, between the actions of its response."""
     return bool(event["kind"] == "AgentErrorEvent")
@@ -57,7 +62,7 @@ def _others(event: Json) -> Iterator[Turn]:
     elif kind == "ObservationEvent":
         seen = event["observation"]
         code = seen.get("exit_code")
-        failed = bool(seen.get("is_error") or seen.get("error")) or (None if code == -1 else failed_by(code))
+        failed = bool(seen.get("is_error") or seen.get("error")) or command_failed(code)
         text = text_of(seen.get("content") or seen.get("output") or seen.get("message"))
         yield Turn("tool", text, (), event["tool_call_id"], event["tool_name"], failed)
     elif kind in ("AgentErrorEvent", "UserRejectObservation"):

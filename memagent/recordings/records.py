@@ -18,4 +18,8 @@ def dig(value: Any, *keys: str) -> Any:
 
 
 def failed_by(exit_code: Any) -> bool | None:
-    return exit_code != 0 if isinstance(exit_code, int) else None
+    """None where the log has no code. An export may have turned it into text or a float."""
+    try:
+        return int(exit_code) != 0
+    except (TypeError, ValueError, OverflowError):
+        return None

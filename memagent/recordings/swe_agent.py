@@ -45,10 +45,10 @@ def read(run: Json, name: str) -> Recording:
 
 def _history(history: list[Json]) -> Iterator[Turn]:
     entries = [e for e in history if not e.get("is_demo") and e.get("message_type") != "demonstration"]
-    main = entries[0].get("agent") if entries else None
+    main = next((entry.get("agent") for entry in entries if entry["role"] == "assistant"), None)
     started = False
     for entry in entries:
-        if entry.get("agent", main) != main:
+        if started and entry.get("agent", main) != main:
             continue  # a subroutine's
         turn = chat.turn_of(entry)
         if turn.source == "agent":
