@@ -28,6 +28,8 @@ class Dialect(Generic[M]):
     write: Callable[[str], M]  # a user message
     extend: Callable[[M, str], M]  # a copy of a message, with a text added at its end
     user_turns: UserTurns = "auto"
+    inside: bool = False  # whether reminders go inside the last message from the start
+    user_turns_on_wire: UserTurns | None = None  # if the harness's HTTP requests blur what `read` tells apart
 
 
 @dataclass
@@ -65,7 +67,7 @@ class Bridge(Generic[M]):
         """An adapter `can_borrow` the agent's model if it makes its calls through `call` or `acall`."""
         self.core = Core(Settings.load(**options))
         self._dialect = dialect
-        self._inside = False
+        self._inside = dialect.inside
         if not (self.core.agent or can_borrow or self.core.settings.disabled):
             raise SettingsError(
                 "this adapter cannot borrow the agent's model: name one, such as model='rules'"
@@ -103,9 +105,24 @@ class Bridge(Generic[M]):
         run_id: str = "",
     ) -> R:
         """Make the harness's model call through `send`. `reply` reads its response."""
+        response, meeting = self.start(messages, send, system=system, tools=tools, run_id=run_id)
+        if meeting:
+            meeting.replied(lambda: reply(response))
+        return response
+
+    def start(
+        self,
+        messages: Sequence[M],
+        send: Callable[[list[M]], R],
+        *,
+        system: str = "",
+        tools: bool = False,
+        run_id: str = "",
+    ) -> tuple[R, Meeting[M] | None]:
+        """`call` for a stream: `send` opens it, and the meeting, if any, is told the reply at its end."""
         if not self.core.agent:
             with self._borrowing(run_id):
-                return send(list(messages))
+                return send(list(messages)), None
         meeting = self.meet(messages, system=system, tools=tools, run_id=run_id)
         with hooks.skip():  # a decorator around the harness must not meet this call again
             try:
@@ -115,8 +132,7 @@ class Bridge(Generic[M]):
                     raise
                 response = send(meeting.messages)
                 self._inside = True
-        meeting.replied(lambda: reply(response))
-        return response
+        return response, meeting
 
     async def acall(
         self,
@@ -128,9 +144,23 @@ class Bridge(Generic[M]):
         tools: bool = False,
         run_id: str = "",
     ) -> R:
+        response, meeting = await self.astart(messages, send, system=system, tools=tools, run_id=run_id)
+        if meeting:
+            meeting.replied(lambda: reply(response))
+        return response
+
+    async def astart(
+        self,
+        messages: Sequence[M],
+        send: Callable[[list[M]], Awaitable[R]],
+        *,
+        system: str = "",
+        tools: bool = False,
+        run_id: str = "",
+    ) -> tuple[R, Meeting[M] | None]:
         if not self.core.agent:
             with self._borrowing(run_id):
-                return await send(list(messages))
+                return await send(list(messages)), None
         meeting = await off_loop(lambda: self.meet(messages, system=system, tools=tools, run_id=run_id))
         with hooks.skip():
             try:
@@ -140,8 +170,7 @@ class Bridge(Generic[M]):
                     raise
                 response = await send(meeting.messages)
                 self._inside = True
-        meeting.replied(lambda: reply(response))
-        return response
+        return response, meeting
 
     def _caller(self, run_id: str) -> Caller:
         caller = self.core.caller()
@@ -152,7 +181,9 @@ class Bridge(Generic[M]):
     def _borrowing(self, run_id: str) -> AbstractContextManager[None]:
         """Only an HTTP request shows the agent's client and key, so meet the call as the decorator does."""
         with self.core.faults.shield("request"):
-            return hooks.routed(hooks.Route(self.core, self._caller(run_id)))
+            caller = self._caller(run_id)
+            caller.user_turns = self._dialect.user_turns_on_wire or caller.user_turns
+            return hooks.routed(hooks.Route(self.core, caller))
         return hooks.routed(None)
 
     def _remind(self, meeting: Meeting[M], request: Request, visit: Visit) -> None:
@@ -181,6 +212,8 @@ class Bridge(Generic[M]):
         if meeting.reminded and any(status in REFUSALS for status in statuses):
             meeting.withdraw(REFUSED)
             return True
+        with self.core.faults.shield("pin"):
+            self.core.pins.settle(meeting.pin, "")  # no reply came that could depend on it
         if meeting.visit:
             meeting.visit.failed()
         return False

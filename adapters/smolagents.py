@@ -1,0 +1,123 @@
+"""smolagents: `CodeAgent(tools, model=MemoryModel(model))`."""
+
+import ast
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import chain, islice
+from typing import Any, Unpack
+
+from smolagents import models  # type: ignore[import-untyped]
+
+from memagent.run import Call, Turn
+from memagent.settings import Options
+from memagent.text import digest
+from memagent.wire.shapes import json_text, text_of, with_text
+
+from ._bridge import Bridge, Dialect
+
+__all__ = ["MemoryModel"]
+
+_PLANNING = ["<end_plan>"]  # the stop sequences of a planning call, whose prompt is not the run's history
+_INTERPRETER = "python_interpreter"
+
+
+class MemoryModel:
+    """Stands in for any smolagents model. All but the two ways to generate is the wrapped model's."""
+
+    def __init__(self, wrapped: models.Model, /, **settings: Unpack[Options]) -> None:
+        self.wrapped = wrapped
+        # On the wire, observations and tasks are both user messages.
+        dialect = Dialect(_read, _write, _extend, user_turns="user", user_turns_on_wire="tool")
+        self._bridge = Bridge(dialect, settings)
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(object.__getattribute__(self, "wrapped"), name)
+        # Not a method, because agents ask whether a model can stream by looking for this name.
+        return partial(self._stream, found) if name == "generate_stream" else found
+
+    def generate(self, messages: list[Any], stop_sequences: Any = None, *args: Any, **options: Any) -> Any:
+        def send(sent: list[Any]) -> Any:
+            return self.wrapped.generate(sent, stop_sequences, *args, **options)
+
+        if stop_sequences == _PLANNING:
+            return send(messages)
+        return self._bridge.call(messages, send, lambda reply: _reply(reply, stop_sequences, options))
+
+    __call__ = generate
+
+    def _stream(
+        self,
+        generate: Callable[..., Iterator[Any]],
+        messages: list[Any],
+        stop_sequences: Any = None,
+        *args: Any,
+        **options: Any,
+    ) -> Iterator[Any]:
+        def send(sent: list[Any]) -> Iterator[Any]:
+            stream = iter(generate(sent, stop_sequences, *args, **options))
+            return chain(list(islice(stream, 1)), stream)  # nothing is sent until the first delta is read
+
+        planning = stop_sequences == _PLANNING
+        stream, meeting = (send(messages), None) if planning else self._bridge.start(messages, send)
+        deltas = []
+        for delta in stream:
+            deltas.append(delta)
+            yield delta
+        if meeting:
+            meeting.replied(lambda: _reply(models.agglomerate_stream_deltas(deltas), stop_sequences, options))
+
+
+def _read(messages: Sequence[Any]) -> list[Turn]:
+    turns: list[Turn] = []
+    for message in map(_message, messages):
+        role, text = message.role, text_of(message.content)
+        replying = bool(turns) and turns[-1].source == "agent"
+        if role == "assistant":
+            turns.append(Turn("agent", text))
+        elif role == "tool-call":
+            turns.append((turns.pop() if replying else Turn("agent", ""))._replace(calls=_calls(text)))
+        elif role == "tool-response":
+            if text.startswith("Error:") and not (replying and turns[-1].text):
+                # A ToolCallingAgent drops a call that raised. It was a step all the same, and like no other.
+                before = turns[:-1] if replying else turns
+                turns = [*before, Turn("agent", "", (Call("", "", digest(repr(before))),))]
+            turns.append(Turn("tool", text, failed=text.startswith(("Error:", "Call id:")) or None))
+        elif role == "system":
+            turns.append(Turn("system", text))
+        else:  # screenshots and the framework's own prompts are user messages too
+            task = text.startswith("New task:") or all(turn.source == "system" for turn in turns)
+            turns.append(Turn("user" if task else "unknown", text))
+    return turns
+
+
+def _calls(text: str) -> tuple[Call, ...]:
+    """A CodeAgent's call only repeats the code in its reply."""
+    calls = ((call["function"], call["id"]) for call in ast.literal_eval(text.partition("\n")[2]))
+    return tuple(
+        Call(f["name"], json_text(f["arguments"]), id) for f, id in calls if f["name"] != _INTERPRETER
+    )
+
+
+def _reply(message: models.ChatMessage, stop: list[str] | None, options: dict[str, Any]) -> Turn:
+    """As the next request will show it: with its calls sorted by id, and its code block closed."""
+    text = text_of(message.content)
+    if stop and text and not (options.get("tools_to_call_from") or options.get("response_format")):
+        closing = stop[2] if len(stop) > 2 else "```"
+        text += "" if text.strip().endswith(closing) else closing
+    calls = sorted(message.tool_calls or (), key=lambda call: call.id)
+    return Turn(
+        "agent", text, tuple(Call(c.function.name, json_text(c.function.arguments), c.id) for c in calls)
+    )
+
+
+def _message(message: Any) -> models.ChatMessage:
+    return models.ChatMessage.from_dict(dict(message)) if isinstance(message, dict) else message
+
+
+def _write(note: str) -> Any:
+    return models.ChatMessage(models.MessageRole.USER, [{"type": "text", "text": note}])
+
+
+def _extend(message: Any, note: str) -> Any:
+    return replace(_message(message), content=with_text(_message(message).content, note, "text"))

@@ -1,0 +1,53 @@
+"""Pydantic AI on Chat Completions."""
+
+import asyncio
+
+from loopback import Say, shell
+from loops import SYSTEM
+
+REQUIRES = "pydantic_ai"
+act = shell
+
+
+def finish():
+    return Say("Done.")
+
+
+def openai(provider):
+    from openai import AsyncOpenAI
+    from pydantic_ai.models.openai import OpenAIChatModel
+    from pydantic_ai.providers.openai import OpenAIProvider
+
+    client = AsyncOpenAI(base_url=provider.url, api_key="agent-key", max_retries=0)
+    return OpenAIChatModel("agent", provider=OpenAIProvider(openai_client=client))
+
+
+def claude(provider):
+    from pydantic_ai.models.anthropic import AnthropicModel
+    from pydantic_ai.providers.anthropic import AnthropicProvider
+
+    settings = {"anthropic_thinking": {"type": "enabled", "budget_tokens": 1024}, "max_tokens": 2000}
+    served = AnthropicProvider(base_url=provider.root, api_key="agent-key")
+    return AnthropicModel("agent", provider=served, settings=settings)
+
+
+def build(**settings):
+    from memagent.adapters.pydantic_ai import MemoryCapability
+    from pydantic_ai import Agent, ModelRetry
+
+    def shell(command: str) -> str:
+        """Run a command."""
+        if not command.startswith("echo "):
+            raise ModelRetry("no luck")
+        return command.removeprefix("echo ")
+
+    return Agent(instructions=SYSTEM, tools=[shell], capabilities=[MemoryCapability(**settings)])
+
+
+def player(provider, **settings):
+    agent = build(**settings)
+    return lambda task: asyncio.run(agent.run(task, model=openai(provider))).all_messages()
+
+
+def run(provider, task, **settings):
+    return player(provider, **settings)(task)

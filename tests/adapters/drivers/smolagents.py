@@ -1,0 +1,58 @@
+"""smolagents' CodeAgent."""
+
+import os
+
+from loopback import Say
+
+os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+
+REQUIRES = "smolagents"
+
+
+def act(command):
+    return Say(f"Thought: go on.\n<code>\nprint(shell({command!r}))\n")  # the stop sequence cuts the tag
+
+
+def finish():
+    return Say("<code>\nfinal_answer('Done.')\n")
+
+
+def wrapped(provider, **settings):
+    from memagent.adapters.smolagents import MemoryModel
+    from smolagents import OpenAIModel
+
+    llm = OpenAIModel("agent", api_base=provider.url, api_key="agent-key", client_kwargs={"max_retries": 0})
+    return MemoryModel(llm, **settings)
+
+
+def build(llm, kind="CodeAgent", **more):
+    import smolagents
+
+    class Shell(smolagents.Tool):
+        name, description, output_type = "shell", "Run a command.", "string"
+
+        def __init__(self):
+            self.inputs = {"command": {"type": "string", "description": "The command."}}
+            super().__init__()
+
+        def forward(self, command):
+            if not command.startswith("echo "):
+                raise OSError("no luck")
+            return command.removeprefix("echo ")
+
+    return getattr(smolagents, kind)([Shell()], llm, verbosity_level=-1, **more)
+
+
+def play(agent, task):
+    agent.run(task)
+    return agent.write_memory_to_messages()
+
+
+def player(provider, **settings):
+    llm = wrapped(provider, **settings)
+    return lambda task: play(build(llm), task)
+
+
+def run(provider, task, **settings):
+    return player(provider, **settings)(task)
