@@ -1,0 +1,89 @@
+"""Harbor's Terminus 2: `harbor run --agent memagent.adapters.harbor:MemoryTerminus2`."""
+
+# Harbor ships no py.typed, so mypy takes its classes for Any.
+# mypy: disable-error-code="import-untyped, misc"
+
+import secrets
+from collections.abc import Sequence
+from typing import Any
+
+from harbor.agents.terminus_2.terminus_2 import Terminus2, Terminus2Options
+from harbor.llms.base import BaseLLM, LLMResponse
+from pydantic import Field
+
+from memagent import hooks
+from memagent.run import Turn
+from memagent.settings import Options
+from memagent.wire import chat
+from memagent.wire.shapes import Json, with_text
+
+from ._bridge import Bridge, Dialect
+
+__all__ = ["MemoryTerminus2"]
+
+
+def _read(messages: Sequence[Json]) -> list[Turn]:
+    turns = [chat.turn_of(message, position) for position, message in enumerate(messages)]
+    if len(turns) > 1 and turns[1].source == "user":
+        # A summarisation leaves the task, a summary, questions and answers. The questions are no step.
+        turns[1:4] = [Turn("user", "\n".join(turn.text for turn in turns[1:4]))]
+    return turns
+
+
+_DIALECT = Dialect[Json](
+    read=_read,
+    write=lambda text: {"role": "user", "content": text},
+    extend=lambda message, text: message | {"content": with_text(message["content"], text, "text")},
+    user_turns="tool",
+    inside=True,  # on the Responses API, only the last message is sent
+)
+
+
+class _Model(BaseLLM):
+    def __init__(self, model: BaseLLM, settings: Options) -> None:
+        super().__init__()
+        self._model = model
+        self._bridge = Bridge(_DIALECT, settings)
+        self.run_id = ""
+
+    async def call(self, prompt: str, message_history: Sequence[Json] = (), **kwargs: Any) -> LLMResponse:
+        async def send(messages: list[Json]) -> LLMResponse:
+            *history, last = messages
+            return await self._model.call(prompt=last["content"], message_history=history, **kwargs)
+
+        messages = [*message_history, _DIALECT.write(prompt)]
+        if "previous_response_id" not in kwargs:  # the agent's chat always passes it, a summariser never
+            with hooks.skip():
+                return await send(messages)
+        return await self._bridge.acall(
+            messages, send, lambda response: Turn("agent", response.content), run_id=self.run_id
+        )
+
+    def get_model_context_limit(self) -> Any:
+        return self._model.get_model_context_limit()
+
+    def get_model_output_limit(self) -> Any:
+        return self._model.get_model_output_limit()
+
+
+class _Options(Terminus2Options):
+    memagent: dict[str, Any] = Field(default_factory=dict, description="memagent's settings.")
+
+
+class MemoryTerminus2(Terminus2):
+    """Terminus 2 with a memory agent. It takes one more option, `memagent`: a mapping of settings."""
+
+    options_model = _Options
+
+    @staticmethod
+    def name() -> str:
+        return "terminus-2-memagent"  # Harbor groups results by this name
+
+    def _init_llm(self, *args: Any, **kwargs: Any) -> BaseLLM:
+        return _Model(super()._init_llm(*args, **kwargs), self.options.memagent)
+
+    async def run(self, *args: Any, **kwargs: Any) -> None:
+        # Only a name carries a run across a summarisation. The trial's own is not enough: each part of a
+        # multi-step task, and each retry, starts a new chat under it.
+        self._llm.run_id = f"{self.logs_dir.parent.name}-{secrets.token_hex(4)}"
+        await super().run(*args, **kwargs)

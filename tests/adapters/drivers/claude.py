@@ -1,0 +1,58 @@
+"""The Claude Agent SDK and its bundled Claude Code, which can reach nothing but the loopback provider."""
+
+import asyncio
+import json
+import secrets
+import tempfile
+from pathlib import Path
+
+from loopback import Raw, Say, _messages
+
+REQUIRES = "claude_agent_sdk"
+KEEPS = "Claude Code stores a hook's additionalContext in its history"
+BORROWS = False
+
+
+def say(text="", calls=()):
+    """Claude Code merges replies that share an id, so each gets its own."""
+    _, events = _messages(Say(text, list(calls)), {"model": "claude-sonnet-4-5", "messages": []})
+    events[0]["message"]["id"] = f"msg_{secrets.token_hex(12)}"
+    lines = [f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode() for event in events]
+    return Raw(200, lines, {"content-type": "text/event-stream"})
+
+
+def act(*commands, text=""):
+    return say(text, [("Bash", {"command": command}) for command in commands])
+
+
+def finish():
+    return say("Done.")
+
+
+def converse(provider, *prompts, **options):
+    from claude_agent_sdk import ClaudeAgentOptions, ClaudeSDKClient
+
+    env = {
+        "ANTHROPIC_BASE_URL": provider.root,
+        "ANTHROPIC_API_KEY": "agent-key-0123456789",
+        "CLAUDE_CONFIG_DIR": tempfile.mkdtemp(dir=Path.cwd()),
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    }
+    tools = ["Bash", "Read", "Agent"]
+    options = ClaudeAgentOptions(env=env, tools=tools, allowed_tools=tools, max_turns=12, **options)
+
+    async def play():
+        messages = []
+        async with ClaudeSDKClient(options) as client:
+            for prompt in prompts:
+                await client.query(prompt)
+                messages += [message async for message in client.receive_response()]
+        return messages
+
+    return asyncio.run(play())
+
+
+def run(provider, task, **settings):
+    from memagent.adapters.claude import hooks
+
+    return converse(provider, task, hooks=hooks(**settings))
