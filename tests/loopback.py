@@ -219,7 +219,13 @@ def _messages(said, body):
     ]
     reason = "max_tokens" if said.cut_off else "tool_use" if said.calls else "end_turn"
     usage = {"input_tokens": 40, "cache_read_input_tokens": 60, "output_tokens": 10}
-    head = {"id": "msg_1", "type": "message", "role": "assistant", "model": body["model"], "usage": usage}
+    head = {
+        "id": f"msg_{secrets.token_hex(12)}",
+        "type": "message",
+        "role": "assistant",
+        "model": body["model"],
+        "usage": usage,
+    }
     events = [{"type": "message_start", "message": head | {"content": [], "stop_reason": None}}]
     for index, block in enumerate(blocks):
         name, blank, kind = {

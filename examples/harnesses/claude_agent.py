@@ -3,6 +3,7 @@
 import asyncio
 
 from claude_agent_sdk import ClaudeAgentOptions, ClaudeSDKClient, ResultMessage
+
 from memagent.adapters.claude import hooks
 
 

@@ -6,6 +6,7 @@ Set OPENAI_API_KEY, and OPENAI_BASE_URL and OPENAI_MODEL for another server or m
 import os
 
 from langchain.agents import create_agent
+
 from memagent.adapters.langchain import MemoryMiddleware
 
 

@@ -6,10 +6,11 @@ Set OPENAI_API_KEY, and OPENAI_BASE_URL and OPENAI_MODEL for another server or m
 import os
 import tempfile
 
-from memagent.adapters.mini_swe_agent import MemoryModel
 from minisweagent.agents.default import DefaultAgent
 from minisweagent.environments.local import LocalEnvironment
 from minisweagent.models.litellm_model import LitellmModel
+
+from memagent.adapters.mini_swe_agent import MemoryModel
 
 model = MemoryModel(LitellmModel(model_name=f"openai/{os.environ.get('OPENAI_MODEL', 'gpt-4.1-mini')}"))
 with tempfile.TemporaryDirectory() as folder:

@@ -6,6 +6,7 @@ Set OPENAI_API_KEY, and OPENAI_BASE_URL and OPENAI_MODEL for another server or m
 import os
 
 from agents import Agent, RunConfig, Runner, function_tool
+
 from memagent.adapters.openai_agents import MemoryFilter
 
 

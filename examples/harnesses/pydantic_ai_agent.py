@@ -5,8 +5,9 @@ Set OPENAI_API_KEY, and OPENAI_BASE_URL and OPENAI_MODEL for another server or m
 
 import os
 
-from memagent.adapters.pydantic_ai import MemoryCapability
 from pydantic_ai import Agent
+
+from memagent.adapters.pydantic_ai import MemoryCapability
 
 
 def stock(item: str) -> int:

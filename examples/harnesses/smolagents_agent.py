@@ -5,8 +5,9 @@ Set OPENAI_API_KEY, and OPENAI_BASE_URL and OPENAI_MODEL for another server or m
 
 import os
 
-from memagent.adapters.smolagents import MemoryModel
 from smolagents import OpenAIModel, ToolCallingAgent, tool  # type: ignore[import-untyped]
+
+from memagent.adapters.smolagents import MemoryModel
 
 
 def stock(item: str) -> int:

@@ -97,8 +97,9 @@ def test_mini_on_the_responses_api(provider, model, stored):
 def test_mini_keeps_sending_a_reminder_that_signed_thinking_depends_on(provider, model):
     thinking = {"type": "enabled", "budget_tokens": 1024}
     options = mini_swe_agent.options(provider.root, "anthropic/claude-sonnet-4-5", thinking=thinking)
-    from memagent.adapters.mini_swe_agent import MemoryModel
     from minisweagent.models import get_model
+
+    from memagent.adapters.mini_swe_agent import MemoryModel
 
     provider.agent = script(*[mini_swe_agent.act("echo hi")] * 3, then=mini_swe_agent.finish())
     provider.memory = remind_at_review(1)

@@ -84,6 +84,7 @@ def test_openai_agents_pins_a_reminder_under_signed_thinking(provider, model, ho
     pytest.importorskip("litellm")
     from agents import ModelSettings, RunConfig, Runner
     from agents.extensions.models.litellm_model import LitellmModel
+
     from memagent.adapters.openai_agents import MemoryFilter
 
     agent = driver.build(
@@ -158,6 +159,7 @@ def test_where_the_server_holds_the_history_only_what_is_new_is_sent(provider, m
 def test_the_filter_alone_leaves_a_server_held_run_as_it_is(provider, model, capfd, caplog):
     driver = scripted("openai_agents", provider)
     from agents import RunConfig, Runner
+
     from memagent.adapters.openai_agents import MemoryFilter
 
     config = RunConfig(call_model_input_filter=MemoryFilter(**model))
@@ -212,8 +214,9 @@ def test_smolagents_planning_calls_pass_untouched(provider, model, stored):
 
 def test_a_smolagents_model_that_cannot_stream_still_says_so(model):
     driver = load("smolagents")
-    from memagent.adapters.smolagents import MemoryModel
     from smolagents import Model
+
+    from memagent.adapters.smolagents import MemoryModel
 
     with pytest.raises(ValueError, match="generate_stream"):
         driver.build(MemoryModel(Model(), **model), stream_outputs=True)

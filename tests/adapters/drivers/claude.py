@@ -1,12 +1,10 @@
 """The Claude Agent SDK and its bundled Claude Code, which can reach nothing but the loopback provider."""
 
 import asyncio
-import json
-import secrets
 import tempfile
 from pathlib import Path
 
-from loopback import Raw, Say, _messages
+from loopback import Say
 
 REQUIRES = "claude_agent_sdk"
 KEEPS = "Claude Code stores a hook's additionalContext in its history"
@@ -14,11 +12,7 @@ BORROWS = False
 
 
 def say(text="", calls=()):
-    """Claude Code merges replies that share an id, so each gets its own."""
-    _, events = _messages(Say(text, list(calls)), {"model": "claude-sonnet-4-5", "messages": []})
-    events[0]["message"]["id"] = f"msg_{secrets.token_hex(12)}"
-    lines = [f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode() for event in events]
-    return Raw(200, lines, {"content-type": "text/event-stream"})
+    return Say(text, list(calls))
 
 
 def act(*commands, text=""):

@@ -48,6 +48,7 @@ def claude(provider, **more):
 
 def build(llm, **settings):
     from langchain.agents import create_agent
+
     from memagent.adapters.langchain import MemoryMiddleware
 
     return create_agent(llm, [shell_tool()], system_prompt=SYSTEM, middleware=[MemoryMiddleware(**settings)])

@@ -38,6 +38,7 @@ def build(provider, instructions=SYSTEM, **more):
 
 def player(provider, **settings):
     from agents import RunConfig, Runner
+
     from memagent.adapters.openai_agents import MemoryFilter
 
     config = RunConfig(call_model_input_filter=MemoryFilter(**settings))

@@ -9,6 +9,7 @@ __all__ = ["BORROWS", "REQUIRES", "act", "finish", "run"]
 
 def player(provider, **settings):
     from agents import RunConfig, Runner
+
     from memagent.adapters.openai_agents import MemoryFilter
 
     memory = MemoryFilter(**settings)

@@ -32,8 +32,9 @@ def claude(provider):
 
 
 def build(**settings):
-    from memagent.adapters.pydantic_ai import MemoryCapability
     from pydantic_ai import Agent, ModelRetry
+
+    from memagent.adapters.pydantic_ai import MemoryCapability
 
     def shell(command: str) -> str:
         """Run a command."""

@@ -19,8 +19,9 @@ def finish():
 
 
 def wrapped(provider, **settings):
-    from memagent.adapters.smolagents import MemoryModel
     from smolagents import OpenAIModel
+
+    from memagent.adapters.smolagents import MemoryModel
 
     llm = OpenAIModel("agent", api_base=provider.url, api_key="agent-key", client_kwargs={"max_retries": 0})
     return MemoryModel(llm, **settings)
