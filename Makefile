@@ -2,7 +2,7 @@ PYTHON ?= python3
 HARNESS_PYTHON ?= 3.12
 BIN := .venv/bin
 
-.PHONY: demo test test-adapters lint local-model
+.PHONY: demo test test-adapters lint bench local-model
 
 demo: .venv/.core  ## run an example loop under the decorator and print its timeline
 	@$(BIN)/python examples/demo.py
@@ -21,6 +21,9 @@ lint: .venv/.dev
 	@# import-linter knows nothing of package-dir, so it gets the layout as it is installed.
 	rm -rf build/layout && mkdir -p build/layout && cp -r memagent build/layout && cp -r adapters build/layout/memagent
 	cd build/layout && ../../$(BIN)/lint-imports --no-cache --config ../../pyproject.toml
+
+bench: .venv/.bench  ## measure and draw the figures of docs/performance.md
+	$(BIN)/python -m benchmarks $(ARGS)
 
 local-model:  ## serve SmolLM3-3B on loopback; see docs/local-model.md
 	$(PYTHON) scripts/local_model.py $(ARGS)

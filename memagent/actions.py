@@ -4,8 +4,9 @@ import json
 import re
 from typing import NamedTuple
 
-from .run import Call, Step, Turn
-from .text import error_lines, one_line
+from .bank import Entry
+from .run import Call, Source, Step, Turn
+from .text import digest, error_lines, one_line
 
 _COMMAND_ARGUMENTS = {"command", "cmd", "keystrokes", "code"}
 # These differ between two tries of the same action.
@@ -32,6 +33,7 @@ _FAILURE = re.compile(
 
 class Outcome(NamedTuple):
     action: str
+    source: Source
     tool: str
     error: str  # the line that reports the failure; empty if there was none
 
@@ -51,7 +53,7 @@ def spell(arguments: str) -> str:
 
 
 def _plain(value: object) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, sort_keys=True)
 
 
 def describe(call: Call) -> str:
@@ -93,12 +95,32 @@ def outcomes(step: Step) -> list[Outcome]:
     return [
         Outcome(
             describe(by_id[result.call_id]) if result.call_id in by_id else action_of(step.reply),
+            result.source,
             result.tool,
             failure_in(result),
         )
         for result in step.results
         if result.source in ("tool", "unknown")
     ]
+
+
+def key_for(kind: str, text: str) -> str:
+    """A key that code makes up: readable, and the same for the same text."""
+    words = "-".join(re.findall(r"[^\W_]+", text[:200].lower())[:4])[:32]
+    return f"{kind}-{words}-{digest(text)[:4]}"
+
+
+def failure_entry(outcome: Outcome, step: int) -> Entry:
+    return Entry(
+        key=key_for("failed", outcome.action),
+        kind="procedural",
+        content=f'`{one_line(outcome.action, 140)}` failed with "{one_line(outcome.error, 200)}".',
+        quote=outcome.error,
+        source=outcome.source,
+        step=step,
+        tool=outcome.tool,
+        outcome="failed",
+    )
 
 
 def brings_news(step: Step) -> bool:

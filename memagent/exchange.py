@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Generator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from .faults import cause_of
 from .models.borrowed import Loan, Send
@@ -32,6 +32,12 @@ class Answer:
     @property
     def ok(self) -> bool:
         return 200 <= self.status < 300
+
+
+class _Held(NamedTuple):
+    visit: Visit
+    pin: Pin | None
+    body: bytes
 
 
 class Exchange:
@@ -85,6 +91,9 @@ class Exchange:
             self._withdraw(NO_PIN)
             if (repaired := self._without_thinking(lost)) and (second := (yield repaired)).ok:
                 answer = second
+        elif held := self._held(pinned, answer, reminded=bool(reminded)):
+            second = yield held.body
+            answer = self._choose(held, answer, second)
         self._hear(answer)
         yield answer
 
@@ -125,6 +134,47 @@ class Exchange:
                 visit.withdraw(NO_PIN)
                 return None
         return encode(self._wire.place(body, note, inside=self._inside))
+
+    def _held(self, body: Json, answer: Answer, *, reminded: bool) -> _Held | None:
+        """The request for asking once more, if the reply trips a cue and asking again has no effects."""
+        with self._core.faults.shield("cue"):
+            visit, request = self._visit, self._request
+            if not (visit and request and self._core.settings.schedule.cues and answer.ok and answer.content):
+                return None
+            if (
+                request.follows
+                or not request.changeable
+                or body.get("stream")
+                or "web_search_options" in body
+            ):
+                return None
+            reply = self._wire.reply(decode(answer.content))
+            if reply.hosted or len(reply.turns) != 1 or not (again := visit.hold(reply.turns[0])):
+                return None
+            note = "\n".join(filter(None, [visit.note if reminded else None, again.note]))
+            inside, run_id = self._endpoint in self._core.strict_endpoints, visit.live.trail.run.id
+            pin = (
+                self._core.pins.hold(request, run_id, note, inside=inside) if self._wire is messages else None
+            )
+            if self._wire is messages and not pin:
+                again.withdraw(NO_PIN)
+                return None
+            return _Held(again, pin, encode(self._wire.place(body, note, inside=inside)))
+        return None
+
+    def _choose(self, held: _Held, first: Answer, second: Answer) -> Answer:
+        """If asking again failed, the agent gets the reply that was held."""
+        with self._core.faults.shield("cue"):
+            self._core.pins.settle(self._pin if second.ok else held.pin, "")
+            if second.ok:
+                self._pin = held.pin
+                return second
+            held.visit.withdraw(REFUSED)
+            if second.status in REFUSALS:
+                self._note_refusal(second)
+            else:
+                self._core.faults.record("cue", f"asking once more failed with status {second.status}")
+        return first
 
     @property
     def _endpoint(self) -> tuple[str, str]:

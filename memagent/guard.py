@@ -44,8 +44,9 @@ def _repeats_status(reminder: Reminder, status: str) -> bool:
 
 def repeats_recent(reminder: Reminder, evidence: Evidence) -> bool:
     for before_step, earlier in reversed(evidence.reminders):
-        since = evidence.run.steps[before_step - 1 : evidence.steps]
-        if len(since) >= RECENT_STEPS or any(map(brings_news, since)):
+        if evidence.steps - before_step + 1 >= RECENT_STEPS:
+            return False
+        if any(map(brings_news, evidence.run.steps[before_step - 1 : evidence.steps])):
             return False
         if set(reminder.entries) <= set(earlier.entries) or squeeze(reminder.text) == squeeze(earlier.text):
             return True

@@ -2,12 +2,14 @@
 
 import secrets
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from .bank import Bank, Operation
 from .reminder import Reminder
 from .run import Run
 from .usage import Usage
+
+CUE = "cue"  # stands for the model in the record of a reminder that no review was needed for
 
 # Reasons for silence. The guard has its own.
 CHOSEN = "chosen"
@@ -36,6 +38,9 @@ class Review:
     usage: Usage = field(default_factory=Usage)
     at: float = field(default_factory=time.time)
 
+    def waited(self, seconds: float) -> "Review":
+        return replace(self, usage=replace(self.usage, waited_seconds=seconds))
+
 
 @dataclass(frozen=True)
 class History:
@@ -58,11 +63,23 @@ class History:
     @property
     def reminders(self) -> list[tuple[int, Reminder]]:
         """Those that went out, each with the step that it came before."""
-        return [(r.sent_before, r.reminder) for r in self.reviews if r.sent_before and r.reminder]
+        sent = [(r.sent_before, r.reminder) for r in self.reviews if r.sent_before and r.reminder]
+        return sorted(sent, key=lambda pair: pair[0])
 
     @property
     def usage(self) -> Usage:
         return sum((review.usage for review in self.reviews), Usage())
+
+
+@dataclass(frozen=True)
+class Summary:
+    run: Run  # without its steps
+    started: float
+    steps: int
+    reviews: int
+    reminders: int
+    faults: int
+    usage: Usage
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -23,7 +23,8 @@ def replay(core: Core, recording: Recording, on_step: Callable[[], object] = lam
     for step in recording.steps:
         if not core.settings.disabled:
             core.consult(visit, everything)
-        if (review := visit.live.last_review) and review.fault and not review.usage.calls:
+            visit.hold(step.reply)
+        if (review := visit.live.reviewer.last) and review.fault and not review.usage.calls:
             unanswered[review.id] = review
         elif review:
             answered, unanswered = True, {}

@@ -12,6 +12,7 @@ from .live import LiveRun
 from .matching import Matcher, new_id
 from .memory import Memory
 from .records import History
+from .reviewer import Reviewer
 from .run import Request, Run, Step, Turn, UserTurns
 from .settings import Settings
 from .store.client import Store
@@ -101,13 +102,16 @@ class Roster:
 
     def _live(self, trail: Trail, caller: Caller, memory: Memory | None = None) -> LiveRun:
         memory = memory or Memory(trail.run, self._settings)
-        return LiveRun(trail, memory, self._store, self._faults, caller.tenant)
+        return LiveRun(trail, Reviewer(memory, self._store, self._faults, caller.tenant), caller.tenant)
 
     def _touch(self, live: LiveRun, caller: Caller, *, new: bool = False, parent: str = "") -> LiveRun:
         run = live.trail.run
         if new:
             self._store.write("add_run", run, time.time(), parent, [op for _, op in live.memory.log])
-        live.save_steps()
+        first = live.stored_steps
+        if marked := list(zip(live.trail.step_marks[first:], run.steps[first:], strict=True)):
+            self._store.write("add_steps", run.id, first + 1, marked)
+            live.stored_steps += len(marked)
         live.seen = time.monotonic()
         self._runs[run.id] = live
         self._runs.move_to_end(run.id)
@@ -136,4 +140,4 @@ def _resume(live: LiveRun, history: History) -> None:
         mark, step = last
         live.trail.marks[mark], live.trail.pending[mark] = len(marked) + 1, step.reply
     live.stored_steps = len(marked)
-    live.memory = live.memory.resumed(history)
+    live.reviewer.memory = live.memory.resumed(history)

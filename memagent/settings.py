@@ -37,11 +37,13 @@ class Options(TypedDict, total=False):
     deadline: float | None
     timeout: float | None
     max_chars: int | None
+    max_cost: float | None
     user_turns: UserTurns | None
     store: str | os.PathLike[str] | None
     run_id: Name
     shadow: bool | None
     disabled: bool | None
+    on_review: Callable[[dict[str, Any]], object] | None
 
 
 class Settings(BaseSettings):
@@ -56,11 +58,13 @@ class Settings(BaseSettings):
     deadline: Seconds | None = None
     timeout: Seconds = 300
     max_chars: Count = 600
+    max_cost: Annotated[float, Field(ge=0)] = 5.0
     user_turns: UserTurns = "auto"
     store: str = DEFAULT_STORE
     run_id: Any = None
     shadow: bool = False
     disabled: bool = False
+    on_review: Callable[[dict[str, Any]], object] | None = None
 
     @classmethod
     def load(cls, **options: Any) -> Self:
@@ -116,6 +120,13 @@ class Settings(BaseSettings):
             return store
         # Resolved now: an agent may change the working directory while it runs.
         return store if store == ":memory:" else str(Path(store).expanduser().absolute())
+
+    @field_validator("on_review")
+    @classmethod
+    def _plain_function(cls, callback: object) -> object:
+        if inspect.iscoroutinefunction(callback):
+            raise ValueError("it is called from a review's thread, so it cannot be a coroutine function")
+        return callback
 
     @field_validator("run_id")
     @classmethod

@@ -10,11 +10,11 @@ from collections.abc import Callable, Sequence
 
 from .faults import Faults
 from .intake import Intake
-from .live import finish_reviews
 from .models.base import MemoryAgent
 from .models.borrowed import Lender, Loan
 from .models.named import named
 from .pins import Pins
+from .reviewer import finish_reviews
 from .roster import Caller, Roster
 from .run import Request, Turn
 from .settings import Settings, check_takes, name_from
@@ -79,12 +79,14 @@ class Core:
     def consult(self, visit: Visit, in_context: Callable[[str], bool], loan: Loan | None = None) -> None:
         agent: MemoryAgent | None = self.agent or (self._lender.agent(loan) if loan else None)
         if agent:
-            deadline = None if self._patient else self.settings.schedule.deadline
-            visit.review = visit.live.consult(agent, in_context, deadline)
+            visit.review = visit.live.consult(agent, in_context, patient=self._patient)
 
     def leave(self, caller: Caller) -> None:
         """The caller is done, and may now expect to find its runs in the store."""
         with self.faults.shield("store"):
+            for live in list((caller.runs or {}).values()) if self._patient else ():
+                if job := live.reviewer.job:
+                    job.done.wait()
             self.store.flush()
 
     def close(self) -> None:

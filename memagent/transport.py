@@ -3,7 +3,7 @@
 import asyncio
 import sys
 from collections.abc import AsyncIterator, Callable, Iterator
-from concurrent.futures import CancelledError
+from concurrent.futures import wait
 from contextlib import aclosing, suppress
 from functools import partial
 from typing import Any
@@ -47,7 +47,7 @@ def send(
 async def asend(
     core: Core, caller: Caller, wire: Wire, sender: Sender, request: Any, options: dict[str, Any]
 ) -> Any:
-    blocking = _from_thread(partial(sender, **options | {"stream": False}), core.settings.timeout)
+    blocking = _from_thread(partial(sender, **options | {"stream": False}))
     lend = partial(_lend, blocking, request, core.settings.timeout)
 
     async def once(body: bytes) -> Answer:
@@ -111,15 +111,19 @@ def _lend(sender: Sender, pattern: Any, timeout: float, url: str, body: bytes) -
     library = _library(pattern)
     request = library.Request("POST", url, headers=headers, content=body, extensions=extensions)
     try:
-        response = sender(request)
+        try:
+            response = sender(request)
+        except (RuntimeError, library.ReadError):  # a review can outlive the agent's client or event loop
+            with library.Client() as client:
+                response = client.send(request)
     except (library.TimeoutException, TimeoutError):
         raise ModelError(f"the agent's model timed out after {timeout:g} s", timed_out=True) from None
-    except (library.HTTPError, RuntimeError, CancelledError) as error:
+    except library.HTTPError as error:
         raise ModelError(f"cannot use the agent's client: {error!r}") from None
     return response.status_code, response.content
 
 
-def _from_thread(sender: Sender, timeout: float) -> Sender:
+def _from_thread(sender: Sender) -> Sender:
     """An async client belongs to its event loop, so a review's thread has to go through that."""
     loop = None
     with suppress(RuntimeError):
@@ -127,9 +131,12 @@ def _from_thread(sender: Sender, timeout: float) -> Sender:
 
     def blocking(request: Any) -> Any:
         if loop and loop.is_running():
-            return asyncio.run_coroutine_threadsafe(sender(request), loop).result(timeout)
-        with _library(request).Client() as client:  # trio, or the loop has ended
-            return client.send(request)
+            future = asyncio.run_coroutine_threadsafe(sender(request), loop)
+            while loop.is_running() and not future.done():
+                wait([future], 0.1)
+            if not future.cancel():
+                return future.result()
+        raise RuntimeError("no asyncio loop is running")
 
     return blocking
 

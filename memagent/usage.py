@@ -1,6 +1,6 @@
 """What the memory agent spent."""
 
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass, fields
 
 
 @dataclass(frozen=True)
@@ -12,6 +12,9 @@ class Usage:
     output_tokens: int = 0
     seconds: float = 0.0
     waited_seconds: float = 0.0  # by the agent
+    extra_agent_calls: int = 0  # one for each reply that was held
+    cost: float | None = None  # in US dollars, of the calls whose price is known
 
     def __add__(self, other: "Usage") -> "Usage":
-        return Usage(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
+        pairs = ((getattr(self, field.name), getattr(other, field.name)) for field in fields(self))
+        return Usage(*(b if a is None else a if b is None else a + b for a, b in pairs))

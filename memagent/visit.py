@@ -1,7 +1,7 @@
 """One request of the agent, from the moment that we know its run until its reply."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 from .intake import Intake
@@ -32,6 +32,13 @@ class Visit:
         if self.review:
             self.live.withdraw(self.review, reason)
             self.review = None
+
+    def hold(self, reply: Turn) -> "Visit | None":
+        """If the reply trips a cue: the visit for asking once more, with the reminder."""
+        if not self.live.memory.settings.schedule.cues:
+            return None
+        review = self.live.hold(self.intake.step(Step(reply)), self.step)
+        return replace(self, review=review) if review else None
 
     def replied(self, reply: Turn, ids: Sequence[str] = ()) -> None:
         self.caller.heard_reply = True

@@ -2,17 +2,21 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from .actions import action_of, describe, failure_in
 from .bank import Bank, Entry, Operation
 from .evidence import Evidence
+from .relevance import Index
 from .reminder import Reminder, origin
 from .run import Run, Turn
-from .text import clip, one_line
+from .text import clip, count_tokens, one_line
 
 # Characters shown of one turn. Orders are worth far more than output.
 _LIMITS = {"system": 32_000, "user": 24_000, "unknown": 2_400, "tool": 1_600, "agent": 700}
 _FIRST_ACTIONS, _LAST_ACTIONS = 20, 60
+BANK_TOKENS = 2000  # besides the requirements, which are always shown
+_MORE_TOKENS = 150  # of the rest, for one step that makes them relevant
 
 
 @dataclass(frozen=True)
@@ -22,26 +26,37 @@ class Window:
     blocks: tuple[str, ...] = ()
     first: int = 1
     last: int = 0
+    shown: frozenset[str] = frozenset()  # the names of the entries in it
 
-    def slide(self, evidence: Evidence, bank: Bank, *, read: int, size: int, strides: bool) -> "Window":
+    def slide(
+        self, evidence: Evidence, bank: Bank, index: Index, *, read: int, size: int, strides: bool
+    ) -> "Window":
         """Move on to the newest step, leaving out none of those after `read`."""
         run, last = evidence.run, evidence.steps
         if strides and self.blocks and last - self.first < 2 * size:
-            kept = self
-        else:
-            first = max(1, min(read + 1, last - size + 1))
-            blocks = (_section("start", run.opening), _earlier(run, first) + _bank(bank))
-            kept = Window(blocks, first, first - 1)
-        reminders = dict(evidence.reminders[-2 * size :])
-        steps = (_step(run, number, reminders.get(number)) for number in range(kept.last + 1, last + 1))
-        return Window((*kept.blocks, *steps), kept.first, last)
+            steps = _steps(evidence, self.last + 1)
+            hidden = not bank.live.keys() <= self.shown
+            more = [n for n in index.relevant(bank, "".join(steps)) if n not in self.shown] if hidden else []
+            recalled = _within(_MORE_TOKENS, bank, more)
+            blocks = (
+                *self.blocks,
+                *steps,
+                *([_entries("more-of-the-bank", bank, recalled)] if recalled else []),
+            )
+            return Window(blocks, self.first, last, self.shown | set(recalled))
+        first = max(1, min(read + 1, last - size + 1))
+        steps = _steps(evidence, first)
+        names = _choose(bank, index, "".join([run.task, *steps]))
+        blocks = (_section("start", run.opening), _earlier(run, first) + _bank(bank, names), *steps)
+        return Window(blocks, first, last, frozenset(names))
 
     def noting(self, operations: Sequence[Operation]) -> "Window":
         """Append what a review did, so that the bank shown above need not be rewritten."""
         lines = [line for line in map(_change, operations) if line]
         if not lines:
             return self
-        return replace(self, blocks=(*self.blocks, _tagged("bank-changes", lines)))
+        saved = {operation.saved.name for operation in operations if operation.saved}
+        return replace(self, blocks=(*self.blocks, _tagged("bank-changes", lines)), shown=self.shown | saved)
 
 
 def show_entry(entry: Entry) -> str:
@@ -49,9 +64,34 @@ def show_entry(entry: Entry) -> str:
     return f"[{entry.name}] {one_line(entry.content, 400)} ({'; '.join(filter(None, facts))})"
 
 
-def _bank(bank: Bank) -> str:
-    status = [f"private status: {bank.status}"] if bank.status else []
-    return _tagged("bank", [*status, *map(show_entry, bank)] or ["empty"])
+def _choose(bank: Bank, index: Index, text: str) -> list[str]:
+    """The requirements, then the entries that bear on `text`, then the newest."""
+    always = dict.fromkeys(index.binding(bank))
+    others = (name for name in chain(index.relevant(bank, text), reversed(bank.live)) if name not in always)
+    return [*always, *sorted(_within(BANK_TOKENS, bank, others), key=lambda name: bank.live[name][-1].step)]
+
+
+def _within(tokens: int, bank: Bank, names: Iterable[str]) -> list[str]:
+    chosen: dict[str, None] = {}
+    for name in names:
+        if name not in chosen:
+            if tokens <= 0:
+                break
+            tokens -= sum(count_tokens(show_entry(entry)) for entry in bank.live[name])
+            chosen[name] = None
+    return list(chosen)
+
+
+def _bank(bank: Bank, names: Sequence[str]) -> str:
+    lines = [f"private status: {bank.status}"] if bank.status else []
+    lines += map(show_entry, bank.cited(names))
+    if hidden := len(bank.live) - len(names):
+        lines.append(f"[… {hidden} more entries; they are shown when a step makes them relevant …]")
+    return _tagged("bank", lines or ["empty"])
+
+
+def _entries(tag: str, bank: Bank, names: Sequence[str]) -> str:
+    return _tagged(tag, map(show_entry, bank.cited(names)))
 
 
 def _change(operation: Operation) -> str:
@@ -79,6 +119,11 @@ def _action_line(run: Run, number: int) -> str:
     reply, results = run.steps[number - 1]
     heard = "; ".join(f"{turn.source}: {one_line(failure_in(turn) or turn.text, 80)}" for turn in results[:3])
     return f"{number}. {one_line(action_of(reply), 100)} → {heard}"
+
+
+def _steps(evidence: Evidence, first: int) -> list[str]:
+    reminders = dict(evidence.reminders[-2 * (evidence.steps - first + 2) :])
+    return [_step(evidence.run, n, reminders.get(n)) for n in range(first, evidence.steps + 1)]
 
 
 def _step(run: Run, number: int, reminder: Reminder | None) -> str:

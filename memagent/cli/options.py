@@ -16,12 +16,15 @@ if TYPE_CHECKING:
 
 Model = Annotated[str | None, Option(help="The memory model: openai:NAME, anthropic:NAME or rules.")]
 BaseUrl = Annotated[str | None, Option(help="The memory model's server, if it is not the provider's.")]
-Preset = Annotated[str | None, Option(help="paper or standard (the default).")]
+Preset = Annotated[str | None, Option(help="standard (the default), lean or paper.")]
 Every = Annotated[int | None, Option(help="Steps between reviews.")]
 Window = Annotated[int | None, Option(help="The least number of recent steps that a review reads in full.")]
 Deadline = Annotated[float | None, Option(help="Seconds that a live agent waits for a review.")]
 Timeout = Annotated[float | None, Option(help="Seconds after which a memory call is given up.")]
 MaxChars = Annotated[int | None, Option(help="The longest reminder.")]
+MaxCost = Annotated[
+    float | None, Option(help="US dollars a run, after which `rules` takes over. The default is 5.")
+]
 UserTurns = Annotated[str | None, Option(help="Who writes the later user messages: auto, user or tool.")]
 Store = Annotated[
     str | None, Option(help="A path, a database URL or :memory:. The default is .memagent/store.db.")

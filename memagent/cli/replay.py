@@ -6,11 +6,11 @@ from typing import Annotated
 
 import typer
 
-from .. import recordings
+from .. import recordings, views
 from ..errors import RecordingError
 from ..replay import replay as replay_one
 from ..sidecar import Core
-from . import options, views
+from . import options
 from .console import complain, console, print_json, progress
 from .timeline import timeline
 
@@ -30,6 +30,7 @@ def replay(
     deadline: options.Deadline = None,
     timeout: options.Timeout = None,
     max_chars: options.MaxChars = None,
+    max_cost: options.MaxCost = None,
     user_turns: options.UserTurns = None,
     store: options.Store = None,
     run_id: options.RunId = None,

@@ -6,8 +6,9 @@ from typing import Annotated
 import typer
 from rich.table import Column, Table
 
+from .. import views
 from ..text import one_line
-from . import options, views
+from . import options
 from .console import console, print_json
 from .timeline import timeline
 
@@ -27,13 +28,14 @@ def runs(
         for summary in found:
             print_json(views.summary(summary))
         return
-    counts = [Column(name, justify="right") for name in ("steps", "reviews", "reminders", "faults")]
+    counts = [Column(name, justify="right") for name in ("steps", "reviews", "reminders", "faults", "cost")]
     table = Table(Column("run", no_wrap=True), "started", *counts, "name or task", box=None, pad_edge=False)
     for row in found:
         table.add_row(
             row.run.id,
             f"{datetime.fromtimestamp(row.started):%Y-%m-%d %H:%M}",
             *map(str, (row.steps, row.reviews, row.reminders, row.faults)),
+            "" if row.usage.cost is None else f"${row.usage.cost:.4f}",
             one_line(row.run.name or row.run.task, 80),
         )
     console().print(table)

@@ -25,6 +25,7 @@ def serve(
     deadline: options.Deadline = None,
     timeout: options.Timeout = None,
     max_chars: options.MaxChars = None,
+    max_cost: options.MaxCost = None,
     user_turns: options.UserTurns = None,
     store: options.Store = None,
     run_id: options.RunId = None,

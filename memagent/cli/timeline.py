@@ -9,7 +9,7 @@ from rich.text import Text
 
 from ..actions import action_of, failure_in
 from ..bank import Operation
-from ..records import CHOSEN, FAULT, History, Review
+from ..records import CHOSEN, CUE, FAULT, History, Review
 from ..reminder import origin
 from ..run import Step
 from ..text import one_line
@@ -24,7 +24,7 @@ def timeline(history: History) -> Group:
     run = history.run
     reviews: defaultdict[int, list[Review]] = defaultdict(list)
     for review in history.reviews:
-        reviews[review.before_step].append(review)
+        reviews[review.sent_before or review.before_step].append(review)
     rows: list[Row] = [("task", one_line(run.task, 2 * _LINE), "")]
     for number in range(1, len(run.steps) + 2):
         rows += [row for review in reviews[number] for row in _review(review)]
@@ -55,7 +55,8 @@ def _review(review: Review) -> Iterator[Row]:
     if review.fault:
         yield "fault", review.fault, "red"
     if review.reminder and review.sent_before:
-        yield "REMINDER", review.reminder.text, "bold yellow"
+        held = " (on a cue; the reply was held)" if review.usage.extra_agent_calls else ""
+        yield "REMINDER", review.reminder.text + held, "bold yellow"
     elif review.reminder:
         yield "withheld", f"({review.silence}) {one_line(review.reminder.text, 600)}", "yellow"
     elif review.silence != FAULT:
@@ -82,17 +83,20 @@ def _table(rows: list[Row]) -> Table:
 def _totals(history: History) -> str:
     counts = {
         "step": len(history.run.steps),
-        "review": len(history.reviews),
+        "review": sum(review.model != CUE for review in history.reviews),
         "reminder": len(history.reminders),
     }
     counts["fault"] = sum(bool(review.fault) for review in history.reviews)
-    models = ", ".join(dict.fromkeys(review.model for review in history.reviews))
+    models = ", ".join(dict.fromkeys(review.model for review in history.reviews if review.model != CUE))
     line = ", ".join(f"{count} {word}{'' if count == 1 else 's'}" for word, count in counts.items())
     return f"{line}; memory agent: {models}{_spent(history.usage)}" if models else line
 
 
 def _spent(usage: Usage) -> str:
+    held = f"\n{usage.extra_agent_calls} extra calls of the agent" if usage.extra_agent_calls else ""
     if not usage.calls:
-        return ""
+        return held
     tokens = f"{usage.fresh_tokens:,} fresh, {usage.cached_tokens:,} cached, {usage.output_tokens:,} output"
-    return f"\n{usage.calls} calls, tokens: {tokens}; the agent waited {usage.waited_seconds:.1f} s"
+    cost = "price unknown" if usage.cost is None else f"${usage.cost:.4f}"
+    waited = f"the agent waited {usage.waited_seconds:.1f} s"
+    return f"\n{usage.calls} calls; tokens: {tokens}; {cost}; {waited}{held}"

@@ -6,13 +6,14 @@ from ..wire.shapes import Json
 from .language import Completion
 from .prompt import Prompt
 
+CACHE_HINT: Json = {"cache_control": {"type": "ephemeral"}}
+
 
 class MessagesApi:
     path = "/v1/messages"
     takes_schema = False
 
     def body(self, model: str, prompt: Prompt) -> Json:
-        blocks = [{"type": "text", "text": text} for text in (*prompt.blocks, prompt.ask)]
         tools = [
             {"name": tool["name"], "description": tool["description"], "input_schema": tool["parameters"]}
             for tool in prompt.tools
@@ -20,9 +21,9 @@ class MessagesApi:
         return {
             "model": model,
             "max_tokens": 4096,
-            "system": prompt.system,
+            "system": [{"type": "text", "text": prompt.system} | CACHE_HINT],
             "tools": tools,
-            "messages": [{"role": "user", "content": blocks}],
+            "messages": [{"role": "user", "content": prompt.parts("text", CACHE_HINT)}],
         }
 
     def completion(self, response: Json) -> Completion:

@@ -6,6 +6,7 @@ from typing import Literal, Protocol
 
 from ..bank import Bank
 from ..evidence import Evidence
+from ..schedule import Preset
 from ..tools import ToolCall
 from ..usage import Usage
 from ..window import Window
@@ -22,6 +23,7 @@ class Question:
     unread: range  # the steps that no review has read; 0 is the opening
     in_context: Callable[[str], bool]  # whether the agent's own request still holds a text
     max_chars: int
+    preset: Preset
 
 
 @dataclass(frozen=True)

@@ -70,4 +70,4 @@ def _borrowed(loan: Loan, habits: Habits) -> LanguageModel:
             return content
 
     provider = "anthropic" if loan.wire is messages else "openai"
-    return LanguageModel(provider, loan.model, api, post, habits, borrowed=True)
+    return LanguageModel(provider, loan.model, api, post, url, habits, borrowed=True)

@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 
 from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_random_exponential
 
+from .. import prices, tracing
 from ..errors import ModelError
 from ..run import Turn
 from ..usage import Usage
@@ -46,6 +47,7 @@ class LanguageModel:
     model: str
     api: Api
     post: Post
+    url: str
     habits: Habits = field(default_factory=Habits)
     borrowed: bool = False
 
@@ -88,7 +90,15 @@ class LanguageModel:
         # A small model that cannot call tools may ramble for minutes, so its first try is kept short.
         brief = not (self.habits.tried or as_json)
         prompt = replace(build(question, as_json=as_json), brief=brief)
-        response = retrying(self.post, self.api.body(self.model, prompt))
+        about = {"gen_ai.provider.name": self.provider, "gen_ai.request.model": self.model}
+        prices.load_soon()
+        with tracing.span("chat", self.model, about) as annotate:
+            completion = self._read(retrying(self.post, self.api.body(self.model, prompt)))
+            annotate(tracing.of_usage(completion.usage))
+        cost = prices.price(completion.usage, self.provider, self.model, self.url)
+        return completion._replace(usage=replace(completion.usage, cost=cost))
+
+    def _read(self, response: object) -> Completion:
         try:
             if isinstance(response, dict):
                 return self.api.completion(response)

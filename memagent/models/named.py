@@ -51,7 +51,7 @@ def named(model: str, settings: Settings) -> MemoryAgent:
         except ValueError as error:
             raise ModelError(f"{model} sent no JSON: {error}", 200) from None
 
-    return LanguageModel(provider, name, api, post)
+    return LanguageModel(provider, name, api, post, base_url or "")
 
 
 def _has_token(provider: str) -> bool:

@@ -1,12 +1,12 @@
 """The memory agent's calls to OpenAI (Responses) and to compatible servers (Chat Completions)."""
 
 import re
-from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from ..usage import Usage
 from ..wire import chat, responses
 from ..wire.shapes import Json
+from .anthropic import CACHE_HINT
 from .language import Completion
 from .prompt import Prompt
 
@@ -25,10 +25,10 @@ class ChatApi:
             if _gpt_version(model) >= (5,) or re.match(r"o\d", model)
             else "max_tokens"
         )
-        messages = [
-            {"role": "system", "content": prompt.system},
-            {"role": "user", "content": "".join([*prompt.blocks, prompt.ask])},
-        ]
+        # Gateways pass Claude's hints on. Other servers cache by themselves, and some take only a string.
+        hinted = "claude" in model and prompt.breaks
+        content = prompt.parts("text", CACHE_HINT) if hinted else "".join([*prompt.blocks, prompt.ask])
+        messages = [{"role": "system", "content": prompt.system}, {"role": "user", "content": content}]
         body: Json = {"model": model, "messages": messages, limit: 400 if prompt.brief else 4096}
         if prompt.schema:
             schema = {"name": "review", "schema": prompt.schema}
@@ -41,14 +41,19 @@ class ChatApi:
         return Completion(chat.reply(response).turns[0], usage, cut_off)
 
 
-@dataclass
 class ResponsesApi:
     path = "/responses"
     takes_schema = False
 
     def body(self, model: str, prompt: Prompt) -> Json:
-        parts = [{"type": "input_text", "text": text} for text in (*prompt.blocks, prompt.ask)]
-        return {
+        # From GPT-5.6 the cache would otherwise break after the ask, which no later prompt shares.
+        explicit = _gpt_version(model) >= (5, 6)
+        parts = prompt.parts(
+            "input_text", {"prompt_cache_breakpoint": {"mode": "explicit"}} if explicit else {}
+        )
+        hints: Json = {"prompt_cache_options": {"mode": "explicit"}} if explicit else {}
+        return hints | {
+            "prompt_cache_key": prompt.cache_key,
             "model": model,
             "instructions": prompt.system,
             "input": [{"role": "user", "content": parts}],

@@ -15,25 +15,40 @@ _MOST_OPERATIONS, _LONGEST_STRING = 6, 240
 @dataclass(frozen=True)
 class Prompt:
     system: str
-    blocks: tuple[str, ...]  # the next prompt will start with these, so they are worth caching
+    blocks: tuple[str, ...]
     ask: str
     tools: list[Json]
     schema: Json | None = None  # set instead of `tools` for a model that cannot call any
+    breaks: frozenset[int] = (
+        frozenset()
+    )  # the blocks with which a later prompt will share all up to their end
     cache_key: str = ""
     brief: bool = False  # the reply is to be cut off early
 
+    def parts(self, kind: str, hint: Json) -> list[Json]:
+        """The blocks and the ask as content parts, with a provider's cache hint at each break."""
+        texts = enumerate((*self.blocks, self.ask))
+        return [
+            {"type": kind, "text": text} | (hint if index in self.breaks else {}) for index, text in texts
+        ]
+
 
 def build(question: Question, *, as_json: bool = False) -> Prompt:
+    preset = question.preset
     system = templates.render("system", max_chars=question.max_chars)
+    system += "\n\n" + templates.render("lean") if preset.cues else ""
     ask = templates.render(question.ask, step=question.evidence.steps + 1)
-    offered = [tools.schema(name) for name in _OFFERED[question.ask]]
+    # The tools come first in a provider's cache, so outside `paper` they are the same in every call.
+    listed: Ask = question.ask if preset.two_calls else "review"
+    offered = [tools.schema(name) for name in _OFFERED[listed]]
+    blocks = question.window.blocks
+    breaks = frozenset({0, len(blocks) - 1} if preset.strides else {0})
     if not as_json:
-        return Prompt(system, question.window.blocks, ask, offered, cache_key=question.evidence.run.id)
-    schema = _schema(question.ask)
+        return Prompt(system, blocks, ask, offered, breaks=breaks, cache_key=question.evidence.run.id)
     shapes = {"operations": '"operations": [calls that change the bank]', "decision": '"decision": one call'}
-    shape = "{" + ", ".join(shapes[part] for part in schema["required"]) + "}"
-    system += "\n\n" + templates.render("json", shape=shape, tools=offered, ask=question.ask)
-    return Prompt(system, question.window.blocks, ask, [], schema)
+    shape = "{" + ", ".join(shapes[part] for part in _schema(listed)["required"]) + "}"
+    system += "\n\n" + templates.render("json", shape=shape, tools=offered, ask=listed)
+    return Prompt(system, blocks, ask, [], _schema(question.ask))
 
 
 def _schema(ask: Ask) -> Json:

@@ -7,9 +7,8 @@ either kind once the agent's own context has dropped it.
 import re
 from collections.abc import Iterator
 
-from ..actions import Outcome, outcomes
+from ..actions import Outcome, failure_entry, key_for, outcomes
 from ..bank import Entry
-from ..text import digest, one_line
 from ..tools import ToolCall
 from .base import Answer, Question
 
@@ -39,14 +38,14 @@ def _save(question: Question, step: int) -> Iterator[ToolCall]:
     for turn in run.turns(step):
         if turn.source in ("system", "user"):
             for sentence in requirements(turn.text)[:_MOST_REQUIREMENTS]:
-                arguments = {"key": _key("rule", sentence), "content": sentence, "quote": sentence}
+                arguments = {"key": key_for("rule", sentence), "content": sentence, "quote": sentence}
                 yield ToolCall("memory_save_knowledge", arguments)
     for outcome in outcomes(run.steps[step - 1]) if step else ():
-        key = _key("failed", outcome.action)
+        key = key_for("failed", outcome.action)
         if outcome.error:
             arguments = {
                 "key": key,
-                "content": _failure(outcome),
+                "content": failure_entry(outcome, step).content,
                 "quote": outcome.error,
                 "outcome": "failed",
             }
@@ -78,7 +77,7 @@ def _decide(question: Question) -> ToolCall:
 def _repeated(question: Question) -> Iterator[tuple[Entry, str]]:
     run, now = question.evidence.run, question.evidence.steps
     for outcome in outcomes(run.steps[now - 1]) if now else ():
-        for entry in question.bank.live.get(_key("failed", outcome.action), ()):
+        for entry in question.bank.live.get(key_for("failed", outcome.action), ()):
             if outcome.error and entry.step < now:
                 yield entry, f"At step {entry.step} and again at step {now}, {entry.content}"
 
@@ -92,12 +91,3 @@ def _dropped(question: Question) -> Iterator[tuple[Entry, str]]:
             yield entry, f'The {"user" if entry.source == "user" else "system prompt"} said: "{entry.quote}"'
         else:
             yield entry, f"At step {entry.step}, {entry.content}"
-
-
-def _failure(outcome: Outcome) -> str:
-    return f'`{one_line(outcome.action, 140)}` failed with "{one_line(outcome.error, 200)}".'
-
-
-def _key(kind: str, text: str) -> str:
-    words = "-".join(re.findall(r"[^\W_]+", text[:200].lower())[:4])[:32]
-    return f"{kind}-{words}-{digest(text)[:4]}"

@@ -1,28 +1,16 @@
 """Every read from the store."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
 
 from sqlalchemy import Connection, func, or_, select
 
 from ..bank import Operation
 from ..errors import StoreError
-from ..records import History, Pin
+from ..records import CUE, History, Pin, Summary
 from ..run import Run, Step
 from ..usage import Usage
 from . import rows
 from .tables import pins, reviews, runs, steps
-
-
-@dataclass(frozen=True)
-class Summary:
-    run: Run  # without its steps
-    started: float
-    steps: int
-    reviews: int
-    reminders: int
-    faults: int
-    usage: Usage
 
 
 def summaries(db: Connection, limit: int) -> list[Summary]:
@@ -30,14 +18,14 @@ def summaries(db: Connection, limit: int) -> list[Summary]:
     found = []
     for row in db.execute(select(runs).order_by(runs.c.started.desc()).limit(limit)).all():
         count = db.scalar(select(func.count()).where(steps.c.run_id == row.id)) or 0
-        columns = select(reviews.c.sent_before, reviews.c.fault, reviews.c.usage)
+        columns = select(reviews.c.model, reviews.c.sent_before, reviews.c.fault, reviews.c.usage)
         done = db.execute(columns.where(reviews.c.run_id == row.id)).all()
         found.append(
             Summary(
                 Run(row.id, rows.to_turns(row.opening), name=row.name),
                 row.started,
                 steps=count,
-                reviews=len(done),
+                reviews=sum(review.model != CUE for review in done),
                 reminders=sum(review.sent_before is not None for review in done),
                 faults=sum(bool(review.fault) for review in done),
                 usage=sum((Usage(**review.usage) for review in done), Usage()),

@@ -74,7 +74,8 @@ def without_thinking(body: Json, position: int) -> Json:
 
 
 def reply(response: Json) -> Reply:
-    return Reply([_agent_turn(response["content"], 0)])
+    hosted = any(block["type"].endswith("_tool_use") for block in response["content"])
+    return Reply([_agent_turn(response["content"], 0)], hosted=hosted)
 
 
 def assemble(events: list[Json]) -> Json | None:

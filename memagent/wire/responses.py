@@ -5,6 +5,9 @@ from collections.abc import Iterable
 from ..run import Call, Request, Turn
 from .shapes import Json, Reply, json_text, text_of, with_text
 
+_NOT_HOSTED = {"message", "reasoning", "function_call", "custom_tool_call"}
+_NOT_HOSTED |= {"computer_call", "local_shell_call", "shell_call", "apply_patch_call"}
+
 
 def read(body: Json) -> Request:
     if "model" not in body and "prompt" not in body:
@@ -64,7 +67,10 @@ def place(body: Json, note: str, *, inside: bool, before: int | None = None) -> 
 
 def reply(response: Json) -> Reply:
     turns = [turn for turn in turns_of(response["output"]) if turn.source == "agent"]
-    return Reply(turns[-1:] or [Turn("agent", "")], (response.get("id") or "", _conversation(response)))
+    hosted = any(item.get("type") not in _NOT_HOSTED for item in response["output"])
+    return Reply(
+        turns[-1:] or [Turn("agent", "")], (response.get("id") or "", _conversation(response)), hosted
+    )
 
 
 def assemble(events: list[Json]) -> Json | None:

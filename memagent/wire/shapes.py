@@ -13,6 +13,7 @@ Json = dict[str, Any]
 class Reply(NamedTuple):
     turns: list[Turn]  # one, unless the agent asked for several choices
     ids: tuple[str, ...] = ()  # under which the server keeps it
+    hosted: bool = False  # whether the provider ran tools of its own for it
 
 
 def decode(content: bytes) -> Any:

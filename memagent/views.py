@@ -1,14 +1,10 @@
-"""What `--json` prints. These fields are public: add to them, and never rename one."""
+"""What `--json` prints and `on_review` gets. These fields are public: add to them, and never rename one."""
 
 from dataclasses import asdict
-from typing import TYPE_CHECKING
 
-from ..bank import Entry
-from ..records import History, Review
-from ..wire.shapes import Json
-
-if TYPE_CHECKING:
-    from ..store.reads import Summary
+from .bank import Entry
+from .records import CUE, History, Review, Summary
+from .wire.shapes import Json
 
 
 def entry(entry: Entry) -> Json:
@@ -20,7 +16,7 @@ def run(history: History) -> Json:
         "run": history.run.id,
         "name": history.run.name,
         "agent_steps": len(history.run.steps),
-        "reviews": len(history.reviews),
+        "reviews": sum(review.model != CUE for review in history.reviews),
         "faults": sum(bool(review.fault) for review in history.reviews),
         "usage": asdict(history.usage),
         "reminders": [
@@ -46,7 +42,7 @@ def review(review: Review) -> Json:
     }
 
 
-def summary(summary: "Summary") -> Json:
+def summary(summary: Summary) -> Json:
     return {
         "run": summary.run.id,
         "name": summary.run.name,

@@ -1,0 +1,1 @@
+"""Measurements. `make bench` runs them; docs/performance.md holds the figures and the method."""

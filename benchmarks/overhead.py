@@ -1,0 +1,55 @@
+"""A call with no review due, against the bare SDK call. Storing its step is counted in."""
+
+import copy
+import secrets
+import statistics
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from anthropic import Anthropic
+from openai import OpenAI
+
+import memagent
+
+from . import upstream
+from .figures import Figure
+from .loops import chat_step, messages_step, opening
+
+ROUNDS, CALLS = 7, 12
+Step = Callable[[Any, list[Any]], None]
+
+
+def measure() -> Iterator[Figure]:
+    with upstream.running() as root, tempfile.TemporaryDirectory() as folder:
+        sdks = {"openai": (OpenAI, chat_step), "anthropic": (Anthropic, messages_step)}
+        for name, (sdk, step) in sdks.items():
+            client = sdk(base_url=root, api_key=secrets.token_hex(16))
+            for steps in (100, 1000):
+                history = opening()
+                for _ in range(steps):
+                    step(client, one := opening())
+                    history += one[1:]
+                remembered = memagent.with_memory(model="rules", every=10**6, store=f"{folder}/store.db")(
+                    _play
+                )
+                rounds = [
+                    [_timed(play, step, client, history) for play in (remembered, _play)]
+                    for _ in range(ROUNDS)
+                ]
+                ours, bare = (statistics.median(side) * 1000 for side in zip(*rounds, strict=True))
+                yield Figure(f"a call with no review, {name}, {steps:,} steps", ours, bare, "ms", 1.1)
+
+
+def _play(step: Step, client: Any, messages: list[Any], calls: int) -> None:
+    for _ in range(calls):
+        step(client, messages)
+
+
+def _timed(play: Callable[..., None], step: Step, client: Any, history: list[Any]) -> float:
+    messages = copy.deepcopy(history)
+    play(step, client, messages, 1)  # takes in the history, which a live run would have done step by step
+    started = time.perf_counter()
+    play(step, client, messages, CALLS)
+    return (time.perf_counter() - started) / CALLS

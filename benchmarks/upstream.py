@@ -1,0 +1,58 @@
+"""A provider on loopback, in its own process, that does next to nothing: the harshest baseline."""
+
+import asyncio
+import secrets
+import socket
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from .figures import ROOT
+
+TOOLS: Any = [{"type": "function", "function": {"name": "shell", "parameters": {"type": "object"}}}]
+OUTPUT = "compiling unit alpha of the parser module, done\n" * 20
+
+
+@contextmanager
+def running(memory_seconds: float = 0.0) -> Iterator[str]:
+    command = [sys.executable, "-m", __name__, str(memory_seconds)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=ROOT) as process:
+        try:
+            assert process.stdout
+            yield f"http://127.0.0.1:{int(process.stdout.readline())}"
+        finally:
+            process.kill()
+
+
+def _serve(memory_seconds: float) -> None:
+    from aiohttp import web
+
+    async def answer(request: web.Request) -> web.Response:
+        name, call_id = "shell", f"call_1{secrets.token_hex(12)}"
+        if b"You are the memory of another AI" in (await request.read())[:400]:
+            await asyncio.sleep(memory_seconds)
+            name = "stay_silent"
+        call = {"id": call_id, "type": "function", "function": {"name": name, "arguments": "{}"}}
+        message = {"role": "assistant", "content": None, "tool_calls": [call]}
+        head = {
+            "id": call_id,
+            "model": "m",
+            "usage": {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2},
+        }
+        if request.path.endswith("/messages"):
+            block = {"type": "tool_use", "id": call_id, "name": name, "input": {}}
+            return web.json_response(head | {"type": "message", "role": "assistant", "content": [block]})
+        choice = {"index": 0, "message": message, "finish_reason": "tool_calls"}
+        return web.json_response(head | {"object": "chat.completion", "created": 1, "choices": [choice]})
+
+    app = web.Application(client_max_size=2**28)
+    app.router.add_post("/{path:.*}", answer)
+    listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
+    print(listener.getsockname()[1], flush=True)
+    web.run_app(app, sock=listener, print=None, access_log=None, backlog=1024)
+
+
+if __name__ == "__main__":
+    _serve(float(sys.argv[1]))
