@@ -54,9 +54,8 @@ def measure() -> Iterator[Figure]:
     folder = recorded_runs()
     decisions = {path: json.loads(path.read_text()) for path in sorted(folder.glob("paper/*.decisions.json"))}
     rows = [row for rows in decisions.values() for row in rows]
-    paper = sum(
-        value for row in rows for name, value in row.items() if name.endswith("prompt_chars") and value
-    )
+    # Only the first of a review's two prompts was recorded. The second shows the same window and bank.
+    paper = 2 * sum(row["phase1_prompt_chars"] for row in rows)
     for preset, target in (("standard", 1 / 5), ("lean", 1 / 10)):
         total: Counter[str] = Counter()
         for path, recorded in decisions.items():

@@ -26,7 +26,7 @@ _EXIT_CODE = re.compile(
 _FAILURE = re.compile(
     r"^(?:E +)?[\w.]*(?:Error|Exception)(?::| in ).|^(?i:error|fatal|panic|failed|failure)\b|^E: |^npm ERR!"
     r"|^[^\s\"'#]\S*(?: \S+){0,3}: (?i:(?:fatal )?error)\b ?[:\[]|^make.*\*\*\*|\b[1-9]\d* failed\b|^错误"
-    r"|^\{\s*\"error\": ?[\"{]|: (?:command )?not found$|Segmentation fault"
+    r"|^\{\s*\"error\": ?[\"{]|: (?:command )?not found$|Segmentation fault|^-?(?:ba|z)?sh: "
     r"|(?:No such file or directory|Permission denied|Connection refused|Read-only file system)(?: \(.*\))?$"
 )
 

@@ -240,4 +240,5 @@ def test_replay_delivers_a_background_review_one_step_late(provider, cli, tmp_pa
     done = cli(
         "replay", "log.json", "--json", "--preset", "lean", "--model", "openai:m", "--base-url", provider.url
     )
+    assert done.returncode == 0, done.stderr
     assert [reminder["before_step"] for reminder in json.loads(done.stdout)["reminders"]] == [6]

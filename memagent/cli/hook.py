@@ -36,6 +36,7 @@ def hook(
     deadline: options.Deadline = None,
     timeout: options.Timeout = None,
     max_chars: options.MaxChars = None,
+    max_cost: options.MaxCost = None,
     store: options.Store = None,
     run_id: options.RunId = None,
     shadow: options.Shadow = None,
