@@ -29,6 +29,8 @@ class Entry:
     context: str = ""
     cue: str = ""
     lasting: bool = False
+    run: str = ""  # where the quote is, if that is not the run whose bank this is,
+    at: float = 0.0  # and when that was
 
     @property
     def name(self) -> str:
@@ -41,6 +43,9 @@ class Entry:
 
     def same_source(self, other: "Entry") -> bool:
         return (self.source, self.tool) == (other.source, other.tool)
+
+    def adds_nothing_to(self, old: "Entry") -> bool:
+        return self.agrees(old) and self.cue in ("", old.cue) and old.lasting >= self.lasting
 
     def agrees(self, other: "Entry") -> bool:
         same_words = squeeze(self.content).casefold() == squeeze(other.content).casefold()
@@ -57,6 +62,7 @@ class Operation:
     status: str | None = None
     saved: Entry | None = None
     deleted: str = ""
+    ends_lasting: bool = False  # whether the deletion reaches into the scope
 
     @property
     def changes(self) -> bool:

@@ -40,7 +40,7 @@ def tripped(
     if repeated := _standing_failure(actions, earlier, number):
         yield repeated, f"At step {repeated.step}, {repeated.content} Nothing has been changed since."
     for entry in cued:
-        if entry.source == "inferred" or entry.step >= number:
+        if entry.source == "inferred" or (entry.step >= number and not entry.run):
             continue
         for call in calls:
             if (entry.cue == call.name or entry.cue in describe(call)) and not _is_retry(

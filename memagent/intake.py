@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from .actions import spell
-from .masking import mask
+from .masking import mask, storable
 from .reminder import without_reminders
 from .run import Call, Source, Step, Turn, UserTurns
 
@@ -44,8 +44,10 @@ class Intake:
         return Turn(
             source=user if turn.source == "user" else turn.source,
             text=self._text(turn.text),
-            calls=tuple(Call(self._text(c.name), self._arguments(c.arguments), c.id) for c in turn.calls),
-            call_id=turn.call_id,
+            calls=tuple(
+                Call(self._text(c.name), self._arguments(c.arguments), storable(c.id)) for c in turn.calls
+            ),
+            call_id=storable(turn.call_id),
             tool=turn.tool and self._text(turn.tool),
             failed=turn.failed,
         )

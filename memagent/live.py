@@ -5,11 +5,13 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
+from . import closing
 from .actions import brings_news
-from .memory import Memory
 from .models.base import MemoryAgent
-from .records import CUE, LATE, SHADOW, Review
-from .reviewer import Reviewer
+from .models.rules import Rules
+from .recall import Recall
+from .records import CUE, LATE, SHADOW, History, Review
+from .reviewer import Job, Reviewer
 from .run import Step
 from .schedule import due, overtaken
 from .trail import Trail
@@ -17,35 +19,36 @@ from .usage import Usage
 
 
 class LiveRun:
-    def __init__(self, trail: Trail, reviewer: Reviewer, tenant: str) -> None:
+    def __init__(self, trail: Trail, reviewer: Reviewer, recall: Recall | None) -> None:
         self.trail = trail
         self.reviewer = reviewer
-        self.tenant = tenant
+        self.memory = reviewer.memory
+        self.memory.recall = self._recall = recall
         self.seen = time.monotonic()
         self.stored_steps = 0
+        self.replies: dict[int, Step] = {}  # the newest reply, by the number of the step that it may become
+        self.position = 0  # in the store, of the last review that was read from there
+        self._agent: MemoryAgent | None = None  # for the closing review
+        self._closed: object = None  # how the run ended when it was last closed
         self._schedule = reviewer.memory.settings.schedule
         self._lock = threading.RLock()
         self._offer: Review | None = None  # the newest review whose reminder went into a first request
         self._news = self._scanned = 0  # the last step with a failure or a user turn, of those scanned
-
-    @property
-    def memory(self) -> Memory:
-        return self.reviewer.memory
 
     def consult(
         self, agent: MemoryAgent, in_context: Callable[[str], bool], *, patient: bool
     ) -> Review | None:
         """Review the run if that is due. Return the review whose reminder should go into this request."""
         steps = len(self.trail.run.steps)
+        if self._recall:
+            self._agent = agent
+            closing.watch(self)
         with self._lock:
             if self._offer and self._offer.sent_before == steps + 1:
                 return self._offer  # a retry of the same request
             review = self._ready(steps, patient) if self._schedule.background else None
-            job = (
-                self.reviewer.start(agent, steps, in_context)
-                if self.reviewer.free and self._due(steps)
-                else None
-            )
+            wanted = not (self.reviewer.busy or self.reviewer.paused) and self._due(steps)
+            job = self.reviewer.start(Job(agent, steps, in_context)) if wanted else None
         if job and not self._schedule.background:
             review = self.reviewer.wait(job, None if patient else self._schedule.deadline)
             review = self._send(review, steps + 1) if review else None
@@ -59,13 +62,41 @@ class LiveRun:
                 return self._cue(step, number, before_step=number)
         return None
 
+    def close(self, agent: MemoryAgent | None = None) -> Job | None:
+        """Review the last steps for the scope's sake, unless that has been done."""
+        with self._lock:
+            agent, steps = self._agent or agent, len(self.trail.run.steps)
+            reply = (self.replies[steps + 1],) if steps + 1 in self.replies else ()
+            under_way = self.reviewer.job.steps if self.reviewer.busy and self.reviewer.job else -1
+            if not (self._recall and agent) or self.reviewer.paused or self._closed == (steps, reply):
+                return None
+            self._closed = steps, reply
+            if not reply and max(self.memory.read, under_way) >= steps:
+                return self.reviewer.job if self.reviewer.busy else None
+            return self.reviewer.start(Job(agent, steps, bool, closing=reply))
+
+    def take_over(self, history: History) -> None:
+        """Take in the stored reviews that another process made."""
+        with self._lock:
+            if self.reviewer.busy:
+                return
+            reviews = [review for review in history.reviews if review.id not in self.reviewer.known]
+            if reviews or not self.position:
+                self.memory.take_over(history, reviews)
+            self.reviewer.known.update(review.id for review in reviews)
+            self.position = history.position
+            last = next((review for review in reversed(reviews) if review.model != CUE), None)
+            if last and self._schedule.background and not last.fault:  # its reminder may still be in time
+                self.reviewer.job = Job(Rules(), last.before_step - 1, bool, last=last)
+                self.reviewer.job.done.set()
+
     def withdraw(self, review: Review, reason: str) -> None:
         """Record that a reminder did not reach the agent after all."""
         with self._lock:
             if self._offer is review:
                 self._offer = None
             self.memory.retract(review)
-            self.reviewer.save(replace(review, sent_before=None, silence=reason))
+            self.reviewer.amend(replace(review, sent_before=None, silence=reason))
 
     def _due(self, steps: int) -> bool:
         job, read = self.reviewer.job, self.memory.read
@@ -73,7 +104,10 @@ class LiveRun:
             for number in range(max(self._scanned, read) + 1, steps + 1):
                 self._news = number if brings_news(self.trail.run.steps[number - 1]) else self._news
             self._scanned = steps
-        return due(self._schedule, steps, job.steps if job else None if read < 0 else read, self._news)
+        reviewed = max(job.steps, read) if job else None if read < 0 else read
+        if reviewed is None and self._recall and self._recall.holds_entries():
+            return True
+        return due(self._schedule, steps, reviewed, self._news)
 
     def _ready(self, steps: int, patient: bool) -> Review | None:
         """What needs no waiting: a cue that the last reply tripped, or a finished review's reminder."""
@@ -94,9 +128,15 @@ class LiveRun:
             return None
         shadow = self.memory.settings.shadow
         usage = Usage(extra_agent_calls=int(before_step == number and not shadow))
-        review = Review(before_step=before_step, model=CUE, reminder=reminder, silence=LATE, usage=usage)
-        if not (sent := None if shadow else self._send(review, before_step)):
-            self.reviewer.save(review := replace(review, silence=SHADOW))
+        review = Review(
+            before_step=before_step,
+            model=CUE,
+            reminder=reminder,
+            silence=SHADOW if shadow else LATE,
+            usage=usage,
+        )
+        self.reviewer.save(review)
+        sent = self._send(review, before_step)
         self.reviewer.announce(sent or review)
         return sent
 
@@ -104,5 +144,5 @@ class LiveRun:
         if not (review.reminder and review.silence == LATE):
             return None
         self.memory.reminders.append((before_step, review.reminder))
-        self.reviewer.save(review := replace(review, silence="", sent_before=before_step))
+        self.reviewer.amend(review := replace(review, silence="", sent_before=before_step))
         return review

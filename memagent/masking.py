@@ -57,8 +57,7 @@ def mask(text: str, *known: str) -> str:
     """Return `text` without secrets, terminal colours, or characters that a database would refuse."""
     if "\x1b" in text:
         text = _TERMINAL_CODES.sub("", text)
-    if "\x00" in text or not text.isascii():
-        text = _UNSTORABLE.sub("\ufffd", text)
+    text = storable(text)
     for secret in (*_environment_secrets(len(os.environ)), *known):
         if len(secret) >= 12:
             text = text.replace(secret, MASK)
@@ -69,6 +68,10 @@ def mask(text: str, *known: str) -> str:
                 text = pattern.sub(rf"\1{MASK}" if pattern.groups else MASK, text)
                 break
     return text
+
+
+def storable(text: str) -> str:
+    return _UNSTORABLE.sub("\ufffd", text) if "\x00" in text or not text.isascii() else text
 
 
 @cache

@@ -32,6 +32,9 @@ class Matcher:
     def __bool__(self) -> bool:
         return bool(self._by_mark)
 
+    def __contains__(self, mark: str) -> bool:
+        return mark in self._by_mark
+
     def match(self, request: Request, intake: Intake, own: Container[Trail]) -> Match:
         """Find or start the request's run, and add its new steps. `own` are the runs of the same caller."""
         opening, steps = split(request.turns)

@@ -9,7 +9,7 @@ from dataclasses import replace
 from .faults import Faults
 from .records import Pin
 from .run import Request, Turn
-from .store.client import Store
+from .store.client import StoreClient
 from .text import digest
 from .wire import messages
 from .wire.shapes import Json
@@ -19,7 +19,7 @@ _OURS_UNPINNED = Pin(id="unpinned")  # we saw this reply arrive, and no reminder
 
 
 class Pins:
-    def __init__(self, store: Store, faults: Faults) -> None:
+    def __init__(self, store: StoreClient, faults: Faults) -> None:
         self._faults = faults
         self._store = store
         self._lock = threading.Lock()

@@ -13,7 +13,7 @@ CUE = "cue"  # stands for the model in the record of a reminder that no review w
 
 # Reasons for silence. The guard has its own.
 CHOSEN = "chosen"
-BACKLOG = "newer steps were still to be read"
+NOT_ASKED = "no decision was due"  # newer steps were still to be read, or the run had ended
 FAULT = "fault"
 LATE = "late: the agent had moved on"
 SHADOW = "shadow"
@@ -51,6 +51,8 @@ class History:
     inherited: tuple[Operation, ...] = ()  # from the run that this one was forked from
     marks: list[str] = field(default_factory=list)  # one for each step
     open_end: bool = False  # nothing has come back to the last step yet
+    skipped: int = 0  # steps before the first one here, if only the newer part was read
+    position: int = 0  # in the store, of the last review
 
     def operations(self, before_step: int | None = None) -> list[Operation]:
         reviews = (r for r in self.reviews if before_step is None or r.before_step <= before_step)

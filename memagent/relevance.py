@@ -5,7 +5,10 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Iterable
 from functools import partial
 
+from .actions import failure_in
 from .bank import Bank, Entry
+from .evidence import full_text
+from .run import Run
 from .terms import keywords
 
 _NEWEST_PER_WORD = 32  # a word that more entries share says little
@@ -44,3 +47,12 @@ class Index:
             if 0 < len(names) < _NEWEST_PER_WORD:
                 scores.update(dict.fromkeys(names, round(100 * math.log(_NEWEST_PER_WORD / len(names)))))
         return [name for name, _ in scores.most_common() if name in bank.live]
+
+
+def query_for(run: Run, steps: range) -> str:
+    """What to search a scope for. A search takes only the first words, so the most telling come first."""
+    turns = [turn for number in reversed(steps) for turn in run.turns(number)]
+    spoken = [turn.text[-600:] for turn in turns if turn.source == "user"]
+    actions = [full_text(turn)[:200] for turn in turns if turn.source == "agent"]
+    outputs = [turn.text[:200] for turn in turns if turn.source in ("tool", "unknown")]
+    return "\n".join(filter(None, [*map(failure_in, turns), *spoken, *actions, *outputs]))

@@ -1,10 +1,12 @@
 """A reminder, and the form in which the agent reads it."""
 
 import re
+import time
 from dataclasses import dataclass
 
 from . import templates
 from .bank import Entry
+from .run import Passage
 from .text import one_line, squeeze
 
 TAG = "memagent-reminder"
@@ -36,7 +38,7 @@ class Reminder:
         return f'{origin(entry)}: "{quote}"'
 
 
-def origin(entry: Entry) -> str:
+def origin(entry: Entry | Passage) -> str:
     """Who said it and when, such as `output of tool bash, step 3`."""
     who = {
         "system": "the system prompt",
@@ -48,7 +50,16 @@ def origin(entry: Entry) -> str:
     }[entry.source]
     if entry.source == "inferred":
         return who
+    if entry.run:
+        return f"{who}, in an earlier run, {age(time.time() - entry.at)}"
     return f"{who}, step {entry.step}" if entry.step else f"{who}, at the start"
+
+
+def age(seconds: float) -> str:
+    for unit, length in (("year", 31_557_600), ("month", 2_629_800), ("day", 86_400), ("hour", 3600)):
+        if count := int(max(seconds, 0) // length):
+            return f"{count} {unit}{'s' * (count > 1)} ago"
+    return "less than an hour ago"
 
 
 def without_reminders(text: str) -> str:

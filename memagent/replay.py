@@ -1,12 +1,12 @@
 """Run the memory agent over a recorded run, step by step, as if it were happening now."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from .errors import ModelError, StoreError
 from .intake import Intake
 from .recordings import Recording
 from .records import History, Review
-from .roster import Caller
 from .sidecar import Core
 from .visit import everything
 
@@ -17,7 +17,12 @@ def replay(core: Core, recording: Recording, on_step: Callable[[], object] = lam
     """The recorded agent cannot react, so this shows what would have been said, not what it would change."""
     core.store.check()
     intake = Intake.of(core.settings.user_turns, recording.user_turns, secrets=core.settings.secrets)
-    visit = core.open(recording.opening, intake, Caller(runs={}), core.settings.run_id or recording.name)
+    visit = core.open(
+        recording.opening,
+        intake,
+        replace(core.caller(), run_id="", runs={}),
+        core.settings.run_id or recording.name,
+    )
     unanswered: dict[str, Review] = {}
     answered = False
     for step in recording.steps:

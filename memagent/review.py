@@ -11,7 +11,7 @@ from .faults import cause_of
 from .log import logger
 from .masking import mask
 from .models.base import MemoryAgent, Question
-from .records import BACKLOG, CHOSEN, FAULT, Review
+from .records import CHOSEN, FAULT, NOT_ASKED, Review
 from .tools import DECISIONS, operate
 from .usage import Usage
 from .window import Window
@@ -64,7 +64,7 @@ def review(agent: MemoryAgent, question: Question, *, decide: bool = True) -> Re
         # After a passing fault the steps are read again. After a lasting one that would block all later ones.
         read=question.unread.start - 1 if error and error.transient and not answered else steps,
         operations=tuple(operations),
-        silence=FAULT if faults else CHOSEN if decide else BACKLOG,
+        silence=FAULT if faults else CHOSEN if decide else NOT_ASKED,
         fault=mask("; ".join(dict.fromkeys(faults))),
         usage=replace(usage, seconds=time.monotonic() - started),
     )

@@ -8,7 +8,9 @@ import threading
 import time
 import weakref
 from collections.abc import Callable
+from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from . import tracing, views
@@ -19,9 +21,10 @@ from .memory import Memory
 from .models.base import MemoryAgent
 from .models.rules import Rules
 from .records import FAULT, LATE, NOT_STORED, SHADOW, Review
-from .store.client import Store
+from .run import Step
+from .store.client import StoreClient
 
-_WAIT_AT_EXIT = 20.0
+WAIT_AT_EXIT = 20.0
 
 
 @dataclass
@@ -31,6 +34,7 @@ class Job:
     agent: MemoryAgent
     steps: int
     in_context: Callable[[str], bool]
+    closing: tuple[Step, ...] | None = None  # as in `Memory.review`
     trace: Any = field(default_factory=tracing.current)
     review_id: str = field(default_factory=lambda: secrets.token_hex(8))  # of the one under way
     done: threading.Event = field(default_factory=threading.Event)
@@ -40,53 +44,68 @@ class Job:
 
 
 class Reviewer:
-    def __init__(self, memory: Memory, store: Store, faults: Faults, tenant: str) -> None:
+    def __init__(self, memory: Memory, store: StoreClient, faults: Faults) -> None:
         self.memory = memory
         self.job: Job | None = None
         self.last: Review | None = None
         self._store = store
         self._faults = faults
-        self._tenant = tenant
         self._lock = threading.Lock()
         self._capped = False
+        self.known: set[str] = set()  # the ids of the reviews that `memory` has taken in
 
     @property
-    def free(self) -> bool:
-        return (not self.job or self.job.done.is_set()) and not self._faults.paused(self._tenant)
+    def busy(self) -> bool:
+        return self.job is not None and not self.job.done.is_set()
 
-    def start(self, agent: MemoryAgent, steps: int, in_context: Callable[[str], bool]) -> Job:
-        job = Job(agent, steps, in_context)
+    @property
+    def paused(self) -> bool:
+        return self._faults.paused(self.memory.run.tenant)
+
+    def start(self, job: Job) -> Job:
+        """The job begins once the one before it has ended."""
         # In an empty context, the memory agent's calls can never be taken for the agent's.
-        run = contextvars.Context().run
-        threading.Thread(target=run, args=(self._work, job), name="memagent-review", daemon=True).start()
+        work = partial(contextvars.Context().run, self._work, job, self.job)
         self.job = job
         _STARTED.add(self)
+        try:
+            threading.Thread(target=work, name="memagent-review", daemon=True).start()
+        except RuntimeError as error:  # the interpreter is exiting, or out of threads
+            if job.closing is None:
+                job.done.set()
+                raise
+            logger().debug(f"a closing review has no thread of its own: {error}")
+            work()
         return job
 
-    def wait(self, job: Job, deadline: float | None) -> Review | None:
+    def wait(self, job: Job, deadline: float | None, since: float | None = None) -> Review | None:
         """The job's last review, with the time that the agent waited for it; None if it is late."""
         started = time.monotonic()
-        job.done.wait(deadline)
+        job.done.wait(deadline and max((since or started) + deadline - started, 0))
         with self._lock:
             job.waited = time.monotonic() - started
             if not job.done.is_set():
                 self._give_up(job, f"timed out: no decision within the deadline of {deadline:g} s")
                 return None
         if job.last:
-            self.save(review := job.last.waited(job.waited))
+            self.amend(review := job.last.waited(job.waited))
             return review
         return None
 
     def finish(self, since: float) -> None:
         """Give a review that is under way one more deadline, counted from `since`, to end."""
-        end = since + (self.memory.settings.schedule.deadline or _WAIT_AT_EXIT)
+        end = since + (self.memory.settings.schedule.deadline or WAIT_AT_EXIT)
         if (job := self.job) and not job.done.wait(max(end - time.monotonic(), 0)):
             with self._lock:
                 if not job.done.is_set() and not job.overdue:
                     self._give_up(job, "timed out: the process ended before the memory model answered")
 
-    def save(self, review: Review) -> None:
-        self._store.write("save_review", self.memory.run.id, review)
+    def save(self, review: Review) -> Future[bool]:
+        self.known.add(review.id)
+        return self._store.write("save_review", self.memory.run, review)
+
+    def amend(self, review: Review) -> None:
+        self._store.write("amend_review", review)
 
     def announce(self, review: Review) -> None:
         if callback := self.memory.settings.on_review:
@@ -95,8 +114,10 @@ class Reviewer:
             except Exception as error:
                 self._faults.record("on_review", cause_of(error))
 
-    def _work(self, job: Job) -> None:
+    def _work(self, job: Job, before: Job | None) -> None:
         try:
+            if before:
+                before.done.wait()
             with self._faults.shield("review"):
                 while self._review(job) and self.memory.read < job.steps:
                     pass
@@ -115,12 +136,12 @@ class Reviewer:
             fault = "; ".join(filter(None, [job.overdue, review.fault]))
             silence = review.silence or (SHADOW if self.memory.settings.shadow else LATE)
             review = replace(review.waited(job.waited), id=job.review_id, silence=silence, fault=fault)
-            stored = self._store.write("save_review", self.memory.run.id, review)
+            stored = self.save(review)
             job.review_id, job.waited = secrets.token_hex(8), 0.0
         # Nobody gets a reminder, or word of a review, that could not be looked up afterwards.
         confirmed = not (offered or self.memory.settings.on_review) or self._store.confirm(stored)
         if offered and not confirmed:
-            self.save(review := replace(review, silence=NOT_STORED))
+            self.amend(review := replace(review, silence=NOT_STORED))
         job.last = self.last = review
         if confirmed:
             self.announce(
@@ -128,10 +149,10 @@ class Reviewer:
             )
         if error or review.silence == FAULT or not confirmed or self._store.failing:
             spent_quota = job.agent.borrowed and isinstance(error, ModelError) and error.status == 429
-            self._faults.review_failed(self._tenant, pause_now=spent_quota)
+            self._faults.review_failed(self.memory.run.tenant, pause_now=spent_quota)
             return False
         if not job.overdue:
-            self._faults.review_worked(self._tenant)
+            self._faults.review_worked(self.memory.run.tenant)
         return True
 
     def _traced(self, job: Job) -> tuple[Review, Exception | None]:
@@ -140,7 +161,7 @@ class Reviewer:
         error: Exception | None
         with tracing.span("invoke_agent", "memagent", about, job.trace) as annotate:
             try:
-                review, _, _, error = self.memory.review(job.agent, job.steps, job.in_context)
+                review, _, _, error = self.memory.review(job.agent, job.steps, job.in_context, job.closing)
             except Exception as bug:
                 review, error = self._failure(job, cause_of(bug)), bug
             annotate({"memagent.before_step": review.before_step, "memagent.silence": review.silence})
@@ -161,7 +182,7 @@ class Reviewer:
         """Store the cause now. If the review still ends, it takes this record's place."""
         job.overdue = cause
         self._faults.record("review", cause)
-        self._faults.review_failed(self._tenant)
+        self._faults.review_failed(self.memory.run.tenant)
         self.save(self._failure(job, cause).waited(job.waited))
 
     def _failure(self, job: Job, cause: str) -> Review:

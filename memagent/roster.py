@@ -5,19 +5,21 @@ import time
 from collections import OrderedDict, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
 from .faults import Faults
 from .intake import Intake
 from .live import LiveRun
+from .masking import storable
 from .matching import Matcher, new_id
 from .memory import Memory
-from .records import History
+from .recall import Recall
 from .reviewer import Reviewer
 from .run import Request, Run, Step, Turn, UserTurns
 from .settings import Settings
-from .store.client import Store
+from .store.client import StoreClient
 from .text import digest
-from .trail import Trail
+from .trail import Trail, has_provider_id, mark_of
 
 IDLE_SECONDS = 1800.0
 MOST_RUNS = 2000
@@ -28,6 +30,7 @@ class Caller:
     """One decorated call, wrapped client or request to the proxy."""
 
     run_id: str = ""
+    scope: str = ""
     tenant: str = ""  # callers of different tenants share nothing
     runs: dict[Trail, LiveRun] | None = None  # those it has touched; None if it serves many conversations
     secrets: tuple[str, ...] = ()
@@ -38,24 +41,30 @@ class Caller:
 
 
 class Roster:
-    def __init__(self, settings: Settings, store: Store, faults: Faults) -> None:
+    def __init__(self, settings: Settings, store: StoreClient, faults: Faults) -> None:
         self._settings = settings
         self._store = store
         self._faults = faults
         self._lock = threading.RLock()
         self._runs: OrderedDict[str, LiveRun] = OrderedDict()  # the longest idle first
-        self._matchers: defaultdict[str, Matcher] = defaultdict(Matcher)
+        self._matchers: defaultdict[tuple[str, str], Matcher] = defaultdict(Matcher)
 
     def find(self, request: Request, intake: Intake, caller: Caller) -> LiveRun:
         """The request's run, with the request's new steps added."""
+        replies = list(islice((turn for turn in reversed(request.turns) if turn.source == "agent"), 3))
         if caller.run_id:
             live = self.named(caller)
+            if live.trail.history and replies and mark_of(replies[0]) not in live.trail.arrived:
+                self._level(live)
             with self._lock:
                 begun = bool(live.trail.history)
                 live.trail.absorb(request, intake)
                 return self._touch(live, caller, new=not begun)
+        if replies and has_provider_id(replies[0]):
+            self._fetch([*map(mark_of, replies)], caller)
         with self._lock:
-            trail, parent, shared = self._matchers[caller.tenant].match(request, intake, caller.runs or ())
+            matcher = self._matchers[caller.tenant, caller.scope]
+            trail, parent, shared = matcher.match(request, intake, caller.runs or ())
             if known := self._runs.get(trail.run.id):
                 caller.strays = 0
                 return self._touch(known, caller)
@@ -68,7 +77,11 @@ class Roster:
 
     def open(self, opening: Sequence[Turn], intake: Intake, caller: Caller, label: str = "") -> LiveRun:
         """A run for a caller that hands over each step itself."""
-        live = self.named(caller) if caller.run_id else self._live(Trail(Run(new_id(), name=label)), caller)
+        live = (
+            self.named(caller)
+            if caller.run_id
+            else self._live(Trail(Run(new_id(), name=storable(label))), caller)
+        )
         with self._lock:
             begun = bool(live.trail.history)
             live.trail.catch_up(intake.opening(tuple(opening)), ())
@@ -81,28 +94,58 @@ class Roster:
 
     def named(self, caller: Caller) -> LiveRun:
         """The run that the caller names: from memory, from the store, or an empty one."""
-        run_id = digest(caller.tenant, caller.run_id)[:16]
+        run_id = digest(caller.tenant, caller.scope, caller.run_id)[:16]
         if live := self._runs.get(run_id):
             return live
         live = self._live(Trail(Run(run_id, name=caller.run_id)), caller)
-        if history := self._store.read("history", run_id):
-            _resume(live, history)
+        self._level(live)
         with self._lock:
             return self._runs.setdefault(run_id, live)
 
     def replied(self, live: LiveRun, number: int, reply: Turn, ids: Sequence[str], intake: Intake) -> None:
+        run, step = live.trail.run, intake.step(Step(reply))
         with self._lock:
             marks = live.trail.replied(number, reply, ids)
-            if not live.trail.run.name and live.trail.run.id in self._runs:
-                self._matchers[live.tenant].index(live.trail, marks)
+            live.replies = {number: step}
+            if not run.name and run.id in self._runs:
+                self._matchers[run.tenant, run.scope].index(live.trail, marks)
             # A run's last reply is never sent back to us, and would otherwise be missing from the store.
-            self._store.write(
-                "add_steps", live.trail.run.id, number, [(marks[0], intake.step(Step(reply)))], True
-            )
+            self._store.write("add_steps", run, number, [(marks[0], step)], True)
+
+    def _fetch(self, marks: list[str], caller: Caller) -> None:
+        """If we never saw the last of these replies, another process may have stored their run."""
+        space = caller.tenant, caller.scope
+        if space in self._matchers and marks[0] in self._matchers[space]:
+            return
+        with self._faults.shield("store"):
+            if len(found := self._store.read("runs_with", marks, caller.tenant, caller.scope) or []) != 1:
+                return
+            live = self._runs.get(found[0]) or self._live(Trail(Run(found[0])), caller)
+            self._level(live)
+            with self._lock:
+                if live.trail.history and self._runs.setdefault(found[0], live) is live:
+                    self._matchers[space].index(live.trail, live.trail.marks)
+
+    def _level(self, live: LiveRun) -> None:
+        """Take in what the store has beyond us: from before a restart, or from another process."""
+        trail = live.trail
+        if not (history := self._store.read("history", trail.run.id, len(trail.run.steps), live.position)):
+            return
+        marked = list(zip(history.marks, history.run.steps, strict=True))
+        last = marked.pop() if history.open_end else None
+        with self._lock:
+            trail.catch_up(history.run.opening, marked[len(trail.run.steps) - history.skipped :])
+            live.stored_steps = max(live.stored_steps, history.skipped + len(marked))
+            if last and history.skipped + len(marked) == len(trail.run.steps):
+                trail.marks[last[0]], trail.pending[last[0]] = len(trail.run.steps) + 1, last[1].reply
+        live.take_over(history)
 
     def _live(self, trail: Trail, caller: Caller, memory: Memory | None = None) -> LiveRun:
-        memory = memory or Memory(trail.run, self._settings)
-        return LiveRun(trail, Reviewer(memory, self._store, self._faults, caller.tenant), caller.tenant)
+        run = trail.run
+        run.tenant, run.scope = caller.tenant, caller.scope
+        reviewer = Reviewer(memory or Memory(run, self._settings), self._store, self._faults)
+        recall = Recall(run, self._store, self._faults, self._settings.embedder) if run.scope else None
+        return LiveRun(trail, reviewer, recall)
 
     def _touch(self, live: LiveRun, caller: Caller, *, new: bool = False, parent: str = "") -> LiveRun:
         run = live.trail.run
@@ -110,7 +153,7 @@ class Roster:
             self._store.write("add_run", run, time.time(), parent, [op for _, op in live.memory.log])
         first = live.stored_steps
         if marked := list(zip(live.trail.step_marks[first:], run.steps[first:], strict=True)):
-            self._store.write("add_steps", run.id, first + 1, marked)
+            self._store.write("add_steps", run, first + 1, marked)
             live.stored_steps += len(marked)
         live.seen = time.monotonic()
         self._runs[run.id] = live
@@ -125,19 +168,9 @@ class Roster:
             oldest = next(iter(self._runs.values()))
             if len(self._runs) <= MOST_RUNS and time.monotonic() - oldest.seen < IDLE_SECONDS:
                 return
-            del self._runs[oldest.trail.run.id]
-            if not oldest.trail.run.name:
-                self._matchers[oldest.tenant].forget(oldest.trail)
-                if not self._matchers[oldest.tenant]:
-                    del self._matchers[oldest.tenant]
-
-
-def _resume(live: LiveRun, history: History) -> None:
-    marked = list(zip(history.marks, history.run.steps, strict=True))
-    last = marked.pop() if history.open_end else None
-    live.trail.catch_up(history.run.opening, marked)
-    if last:
-        mark, step = last
-        live.trail.marks[mark], live.trail.pending[mark] = len(marked) + 1, step.reply
-    live.stored_steps = len(marked)
-    live.reviewer.memory = live.memory.resumed(history)
+            run = oldest.trail.run
+            del self._runs[run.id]
+            if not run.name:
+                self._matchers[run.tenant, run.scope].forget(oldest.trail)
+                if not self._matchers[run.tenant, run.scope]:
+                    del self._matchers[run.tenant, run.scope]

@@ -40,6 +40,17 @@ class Step(NamedTuple):
         return (self.reply, *self.results)
 
 
+class Passage(NamedTuple):
+    """Where some words were said. `run` and `at` are set if that was in another run."""
+
+    source: Source
+    step: int
+    tool: str = ""
+    run: str = ""
+    at: float = 0.0
+    text: str = ""
+
+
 @dataclass
 class Run:
     """A task and its steps. Steps count from 1 and are only ever appended; step 0 is the opening."""
@@ -48,6 +59,8 @@ class Run:
     opening: tuple[Turn, ...] = ()
     steps: list[Step] = field(default_factory=list)
     name: str = ""
+    tenant: str = ""
+    scope: str = ""
 
     @property
     def task(self) -> str:

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Callable
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any, Self, TypedDict
 from urllib.parse import urlsplit
@@ -14,11 +15,12 @@ from pydantic import Field, SecretStr, ValidationError, field_validator, model_v
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from .errors import SettingsError
-from .masking import mask
+from .masking import mask, storable
 from .run import UserTurns
 from .schedule import PRESETS, Preset, PresetName
 
 DEFAULT_STORE = ".memagent/store.db"
+TENANT_MARK = "@key-"  # between a scope's name and the proxy's caller whose it is
 
 Name = str | Callable[..., object] | None
 Count = Annotated[int, Field(ge=1)]
@@ -40,6 +42,8 @@ class Options(TypedDict, total=False):
     max_cost: float | None
     user_turns: UserTurns | None
     store: str | os.PathLike[str] | None
+    scope: Name
+    embedder: str | None
     run_id: Name
     shadow: bool | None
     disabled: bool | None
@@ -61,6 +65,8 @@ class Settings(BaseSettings):
     max_cost: Annotated[float, Field(ge=0)] = 5.0
     user_turns: UserTurns = "auto"
     store: str = DEFAULT_STORE
+    scope: Any = None
+    embedder: str | None = None
     run_id: Any = None
     shadow: bool = False
     disabled: bool = False
@@ -117,9 +123,18 @@ class Settings(BaseSettings):
         if "://" in store:
             if not re.match(r"(sqlite|postgres(ql)?)(\+\w+)?://", store):
                 raise ValueError("only sqlite and postgresql URLs are supported")
+            if re.match(r"postgres(ql)?(\+psycopg)?://", store) and not find_spec("psycopg"):
+                raise ValueError("a PostgreSQL store needs memagent's extra [postgres]")
             return store
         # Resolved now: an agent may change the working directory while it runs.
         return store if store == ":memory:" else str(Path(store).expanduser().absolute())
+
+    @field_validator("embedder")
+    @classmethod
+    def _installed(cls, embedder: str | None) -> str | None:
+        if embedder and not all(map(find_spec, ("onnxruntime", "tokenizers", "huggingface_hub"))):
+            raise ValueError("hybrid search needs memagent's extra [hybrid]")
+        return embedder
 
     @field_validator("on_review")
     @classmethod
@@ -128,7 +143,7 @@ class Settings(BaseSettings):
             raise ValueError("it is called from a review's thread, so it cannot be a coroutine function")
         return callback
 
-    @field_validator("run_id")
+    @field_validator("run_id", "scope")
     @classmethod
     def _name_or_function(cls, name: object) -> object:
         if name is not None and not callable(name) and not (isinstance(name, str) and name):
@@ -146,7 +161,7 @@ def name_from(setting: str, name: Name, args: tuple[Any, ...], kwargs: dict[str,
     """The value of a setting that is a string or a function of the call's arguments; "" if it has none."""
     check_takes(setting, name, args, kwargs)
     value = name(*args, **kwargs) if callable(name) else name
-    return "" if value is None else str(value)
+    return "" if value is None else storable(str(value))
 
 
 def check_takes(setting: str, name: Name, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:

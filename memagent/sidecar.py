@@ -5,20 +5,20 @@ request ─▶ its run ─▶ due? ─▶ memory agent ─▶ operations ─▶ 
 """
 
 import os
+import time
 import weakref
 from collections.abc import Callable, Sequence
 
+from .closing import close_all
 from .faults import Faults
 from .intake import Intake
-from .models.base import MemoryAgent
 from .models.borrowed import Lender, Loan
 from .models.named import named
 from .pins import Pins
-from .reviewer import finish_reviews
 from .roster import Caller, Roster
 from .run import Request, Turn
 from .settings import Settings, check_takes, name_from
-from .store.client import Store
+from .store.client import StoreClient
 from .visit import Visit, context_of
 
 _STRAYS_BEFORE_WARNING = 3
@@ -36,7 +36,7 @@ class Core:
 
     def _start(self) -> None:
         self.faults = Faults(live=not self._patient)
-        self.store = Store(self.settings.store, self.faults)
+        self.store = StoreClient(self.settings.store, self.faults)
         self.roster = Roster(self.settings, self.store, self.faults)
         self.pins = Pins(self.store, self.faults)
         self.agent = named(self.settings.model, self.settings) if self.settings.model else None
@@ -48,11 +48,14 @@ class Core:
         caller = Caller()
         with self.faults.shield("run_id"):
             caller.run_id = name_from("run_id", self.settings.run_id, args, kwargs)
+        with self.faults.shield("scope"):
+            caller.scope = name_from("scope", self.settings.scope, args, kwargs)
         return caller
 
     def check_names(self) -> None:
         """Where `caller` will get no arguments, raise now and not inside the agent's call."""
         check_takes("run_id", self.settings.run_id, (), {})
+        check_takes("scope", self.settings.scope, (), {})
 
     def meet(self, request: Request, caller: Caller, loan: Loan | None = None) -> Visit:
         """Find a request's run, and review it if that is due. The visit holds the reminder, if any."""
@@ -77,21 +80,26 @@ class Core:
         return Visit(self.roster, self.roster.open(opening, intake, caller, label), caller, intake)
 
     def consult(self, visit: Visit, in_context: Callable[[str], bool], loan: Loan | None = None) -> None:
-        agent: MemoryAgent | None = self.agent or (self._lender.agent(loan) if loan else None)
-        if agent:
+        if agent := self.agent or (self._lender.agent(loan) if loan else None):
             visit.review = visit.live.consult(agent, in_context, patient=self._patient)
 
     def leave(self, caller: Caller) -> None:
-        """The caller is done, and may now expect to find its runs in the store."""
+        """The caller is done. A run that starts now should find what this caller's runs have learned."""
+        runs = list((caller.runs or {}).values())
+        deadline = None if self._patient else self.settings.schedule.deadline
+        with self.faults.shield("review"):
+            started = time.monotonic()
+            for live, job in [(live, live.close(self.agent)) for live in runs]:
+                if job:
+                    live.reviewer.wait(job, deadline, since=started)
+                elif self._patient and live.reviewer.job:
+                    live.reviewer.job.done.wait()
         with self.faults.shield("store"):
-            for live in list((caller.runs or {}).values()) if self._patient else ():
-                if job := live.reviewer.job:
-                    job.done.wait()
             self.store.flush()
 
     def close(self) -> None:
         """What happens at exit, for a host that has to do it earlier."""
-        finish_reviews()
+        close_all()
         self.store.flush(last_chance=True)
 
 

@@ -7,8 +7,9 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from .bank import Bank, Entry, Operation, Result, settle
-from .evidence import Evidence, Sighting
+from .evidence import Evidence
 from .masking import mask
+from .run import Passage
 from .text import one_line
 
 Key = Annotated[str, Field(min_length=1, max_length=80), AfterValidator(lambda key: "-".join(key.split()))]
@@ -113,7 +114,8 @@ def operate(call: ToolCall, bank: Bank, evidence: Evidence) -> Operation:
             case SaveKnowledge() | SaveProcedural():
                 return replace(operation, saved=_save(given, bank, evidence))
             case Delete():
-                return replace(operation, deleted=_delete(given, bank, evidence))
+                name = _delete(given, bank, evidence)
+                return replace(operation, deleted=name, ends_lasting=any(e.lasting for e in bank.live[name]))
         return operation
     except ValidationError as error:
         problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg'].lower()}" for e in error.errors())
@@ -129,7 +131,7 @@ def _save(given: SaveKnowledge | SaveProcedural, bank: Bank, evidence: Evidence)
         quote = bare
     if not seen and quote and evidence.echoes(quote, evidence.steps):
         raise _RefusedError("the quote is from a reminder, which is no evidence")
-    source, step, tool = seen or Sighting("inferred", evidence.steps)
+    source, step, tool, run, at, _ = seen or Passage("inferred", evidence.steps)
     key, _, context = given.key.partition("@")
     entry = Entry(
         key=key,
@@ -143,13 +145,19 @@ def _save(given: SaveKnowledge | SaveProcedural, bank: Bank, evidence: Evidence)
         context="-".join(getattr(given, "context", context).split()) or context,
         cue=given.cue,
         lasting=given.lasting,
+        run=run,
+        at=at,
     )
     held = bank.live.get(entry.name, ())
     for old in filter(entry.same_source, held):
-        if old.agrees(entry) and entry.cue in ("", old.cue) and old.lasting >= entry.lasting:
+        if entry.adds_nothing_to(old):
             return None
-        if entry.step < old.step:
+        if entry.run and not (old.run and entry.at > old.at):
+            return None  # an earlier run's words, told anew
+        if not old.run and entry.step < old.step:
             raise _RefusedError(f"the quote is older than the one held, from step {old.step}")
+    if entry.run and not held and any((old.run, old.quote) == (entry.run, quote) for old in bank):
+        return None  # a recalled entry, under a new key
     entry = replace(entry, version=bank.versions.get(entry.name, 0) + 1)
     return entry if settle(held, entry) != held else None
 
@@ -161,7 +169,7 @@ def _delete(given: Delete, bank: Bank, evidence: Evidence) -> str:
     for entry in bank.live[names[0]]:
         if entry.binding:
             seen = evidence.find(given.quote, entry.source)
-            if not seen or seen.step <= entry.step:
+            if not seen or (seen.step <= entry.step and not entry.run):
                 raise _RefusedError(f"only a later quote from the {entry.source} can end this entry")
     return names[0]
 

@@ -4,6 +4,7 @@ from dataclasses import asdict
 
 from .bank import Entry
 from .records import CUE, History, Review, Summary
+from .run import Passage
 from .wire.shapes import Json
 
 
@@ -15,6 +16,7 @@ def run(history: History) -> Json:
     return {
         "run": history.run.id,
         "name": history.run.name,
+        "scope": history.run.scope,
         "agent_steps": len(history.run.steps),
         "reviews": sum(review.model != CUE for review in history.reviews),
         "faults": sum(bool(review.fault) for review in history.reviews),
@@ -46,6 +48,7 @@ def summary(summary: Summary) -> Json:
     return {
         "run": summary.run.id,
         "name": summary.run.name,
+        "scope": summary.run.scope,
         "started": summary.started,
         "agent_steps": summary.steps,
         "reviews": summary.reviews,
@@ -53,3 +56,8 @@ def summary(summary: Summary) -> Json:
         "faults": summary.faults,
         "usage": asdict(summary.usage),
     }
+
+
+def passage(passage: Passage) -> Json:
+    fields = passage._asdict()
+    return {"kind": "step", "content": fields.pop("text")} | fields

@@ -9,7 +9,7 @@ from .bank import Bank, Entry, Operation
 from .evidence import Evidence
 from .relevance import Index
 from .reminder import Reminder, origin
-from .run import Run, Turn
+from .run import Passage, Run, Turn
 from .text import clip, count_tokens, one_line
 
 # Characters shown of one turn. Orders are worth far more than output.
@@ -26,7 +26,7 @@ class Window:
     blocks: tuple[str, ...] = ()
     first: int = 1
     last: int = 0
-    shown: frozenset[str] = frozenset()  # the names of the entries in it
+    shown: frozenset[str] = frozenset()  # the names of the entries in it, and the texts of the passages
 
     def slide(
         self, evidence: Evidence, bank: Bank, index: Index, *, read: int, size: int, strides: bool
@@ -50,10 +50,22 @@ class Window:
         blocks = (_section("start", run.opening), _earlier(run, first) + _bank(bank, names), *steps)
         return Window(blocks, first, last, frozenset(names))
 
+    def showing(self, bank: Bank, names: Sequence[str], passages: Sequence[Passage], run_id: str) -> "Window":
+        """Append what a search of the scope found, unless it is here already."""
+        names = [name for name in names if name in bank.live and name not in self.shown]
+        quotes = [entry.quote for entry in bank.cited(names)]
+        new = [p for p in passages if p.text not in self.shown and p.text not in quotes]
+        lines = [f"[{origin(p._replace(run='') if p.run == run_id else p)}] {p.text}" for p in new]
+        blocks = [_entries("more-of-the-bank", bank, names)] * bool(names) + [_tagged("found", lines)] * bool(
+            lines
+        )
+        shown = self.shown.union(names, (passage.text for passage in new))
+        return replace(self, blocks=(*self.blocks, *blocks), shown=shown)
+
     def noting(self, operations: Sequence[Operation]) -> "Window":
         """Append what a review did, so that the bank shown above need not be rewritten."""
         lines = [line for line in map(_change, operations) if line]
-        if not lines:
+        if not (lines and self.blocks):
             return self
         saved = {operation.saved.name for operation in operations if operation.saved}
         return replace(self, blocks=(*self.blocks, _tagged("bank-changes", lines)), shown=self.shown | saved)

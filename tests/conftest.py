@@ -1,4 +1,5 @@
 import os
+import secrets
 import subprocess
 import sys
 import threading
@@ -7,6 +8,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 from loopback import Provider
+from sqlalchemy import make_url
 
 from memagent.settings import DEFAULT_STORE
 from memagent.store import reads
@@ -54,6 +56,22 @@ def stored():
         return found
 
     return histories
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def store(request, tmp_path):
+    """The location of an empty store of each kind."""
+    if request.param == "sqlite":
+        yield str(tmp_path / "store.db")
+        return
+    server = os.environ.get("MEMAGENT_TEST_POSTGRES_URL") or pytest.skip("set MEMAGENT_TEST_POSTGRES_URL")
+    name = f"memagent_{secrets.token_hex(6)}"
+    psycopg = pytest.importorskip("psycopg")
+    with psycopg.connect(server, autocommit=True) as admin:
+        admin.execute(f"CREATE DATABASE {name}")
+        yield make_url(server).set(database=name).render_as_string(hide_password=False)
+        flush_all()
+        admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
 
 
 @pytest.fixture

@@ -22,6 +22,7 @@ class Say:
     text: str = ""
     calls: list = field(default_factory=list)
     cut_off: bool = False
+    thinks: bool = True  # if an Anthropic request asks for it
 
 
 @dataclass
@@ -210,7 +211,7 @@ def _responses(said, body):
 
 def _messages(said, body):
     blocks = [{"type": "thinking", "thinking": "Hm.", "signature": _sign(body["messages"])}] * (
-        "thinking" in body
+        "thinking" in body and said.thinks
     )
     blocks += [{"type": "text", "text": said.text}] * bool(said.text)
     blocks += [

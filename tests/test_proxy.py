@@ -116,7 +116,8 @@ def node_loop(proxy, api, streamed, model="agent", steps=4):
 @pytest.mark.parametrize("api", ["chat", "responses", "messages"])
 def test_both_sdks_against_the_local_model(local_url, serve, stored, api):
     proxy = serve(local_url, "--model", "rules")
-    assert node_loop(proxy, api, "streamed", "smollm3", 2)["replies"] == 2
+    # llama.cpp's first Responses event lacks a field that the Node SDK's stream helper needs, proxy or not.
+    assert node_loop(proxy, api, "whole" if api == "responses" else "streamed", "smollm3", 2)["replies"] == 2
     client, messages = client_for(Chat, proxy), []
     for question in ("Say one word.", "Say another."):
         messages.append({"role": "user", "content": question})
@@ -285,3 +286,19 @@ def test_the_token_guards_all_but_health_and_an_absent_upstream_is_a_502(serve):
 def test_a_wrong_start_gets_one_line(cli, flags, cause):
     done = cli("serve", *flags)
     assert (done.returncode, len(done.stderr.splitlines()), cause in done.stderr) == (1, 1, True)
+
+
+def test_two_keys_with_one_scope_header_have_two_banks_across_two_proxies(provider, serve, cli):
+    proxies = [serve(provider.root, "--model", "rules") for _ in range(2)]
+
+    def call(proxy, key, task):
+        play(
+            client_for(Chat, proxy, api_key=key, default_headers={"X-Memagent-Scope": "team"}), Chat(task), 1
+        )
+
+    call(proxies[0], "first", "Always use uv.")
+    proxies[0].stop()
+    assert "Always use uv." in cli("bank", "list", "--scope", "team", "--store", proxies[0].store).stdout
+    for key in ("second", "first"):
+        call(proxies[1], key, "Set up the project.")
+    assert provider.reminded == [3]

@@ -1,4 +1,4 @@
-import sqlite3
+import socket
 import stat
 import subprocess
 from pathlib import Path
@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from sqlalchemy import text
 
 import memagent
 from memagent.store import tables
@@ -18,9 +19,13 @@ def record(result="ok", **settings):
         run.reminder()
 
 
-def test_the_migrations_lead_to_todays_tables():
-    with Database(":memory:").transaction() as db:
-        context = MigrationContext.configure(db, opts={"version_table": "memagent_version"})
+def test_the_migrations_lead_to_todays_tables(store):
+    with Database(store).transaction() as db:
+        options = {
+            "version_table": "memagent_version",
+            "include_name": lambda name, *_: "_words" not in str(name),
+        }
+        context = MigrationContext.configure(db, opts=options)
         assert compare_metadata(context, tables.metadata) == []
         assert context.get_current_revision() == tables.REVISION
 
@@ -38,16 +43,25 @@ def test_a_store_is_a_path_or_a_url(stored, location):
     assert len(stored(location)) == 1
 
 
-def test_a_nul_byte_and_a_lone_surrogate_are_stored(stored):
-    record("Error: a\x00b\ud800c")
-    assert [entry.quote for entry in stored()[0].bank] == ["Error: a\ufffdb\ufffdc"]
+def test_a_nul_byte_and_a_lone_surrogate_are_stored(stored, store):
+    record("Error: a\x00b\ud800c", store=store, run_id="\x00\ud800")
+    assert [entry.quote for entry in stored(store)[0].bank] == ["Error: a\ufffdb\ufffdc"]
 
 
-def test_a_store_from_a_newer_release_is_refused_and_left_as_it_is(cli):
-    record(store="s.db")
-    with sqlite3.connect("s.db") as db:
-        db.execute("UPDATE memagent_version SET version_num = '9999'")
-    record(store="s.db")
-    done = cli("runs", "--store", "s.db")
+def test_a_store_from_a_newer_release_is_refused_and_left_as_it_is(cli, store):
+    record(store=store)
+    database = Database(store)
+    with database.transaction(write=True) as db:
+        db.execute(text("UPDATE memagent_version SET version_num = '9999'"))
+    record(store=store)
+    done = cli("runs", "--store", store)
     assert (done.returncode, "newer memagent" in done.stderr) == (1, True)
-    assert db.execute("SELECT count(*) FROM runs").fetchone() == (1,)
+    with database.transaction() as db:
+        assert len(db.execute(tables.runs.select()).all()) == 1
+
+
+def test_a_database_server_that_is_down_is_a_fault_that_shows_no_password(caplog):
+    with socket.create_server(("127.0.0.1", 0)) as closed:
+        port = closed.getsockname()[1]
+    record(store=f"postgresql://me:hunter22@127.0.0.1:{port}/db", scope="s")
+    assert ("cannot use the store" in caplog.text, "hunter22" in caplog.text) == (True, False)

@@ -13,6 +13,7 @@ from starlette.types import Receive, Scope, Send
 from memagent.exchange import Answer, Exchange
 from memagent.faults import cause_of
 from memagent.roster import Caller
+from memagent.settings import TENANT_MARK
 from memagent.sidecar import Core
 from memagent.text import digest
 from memagent.wire import Wire, wire_for
@@ -98,10 +99,20 @@ class Proxy:
         given = [request.headers.get(name) for name in _KEY_HEADERS] + [request.query_params.get("key")]
         keys = tuple(sorted({key.split(" ")[-1] for key in given if key}))
         caller = self._core.caller()
-        run_id = request.headers.get("x-memagent-run") or caller.run_id
+        run_id = _text(request, "x-memagent-run") or caller.run_id
+        scope = _text(request, "x-memagent-scope") or caller.scope
+        tenant = digest("tenant", *keys)[:16] if keys else "none"
         return replace(
-            caller, run_id=run_id, tenant=digest("tenant", *keys)[:16] if keys else "", secrets=keys
+            caller,
+            run_id=run_id,
+            scope=scope and f"{scope}{TENANT_MARK}{tenant}",
+            tenant=tenant,
+            secrets=keys,
         )
+
+
+def _text(request: Request, header: str) -> str:
+    return request.headers.get(header, "").encode("latin-1").decode(errors="backslashreplace")
 
 
 async def _body(request: Request) -> bytes:

@@ -38,6 +38,8 @@ def hook(
     max_chars: options.MaxChars = None,
     max_cost: options.MaxCost = None,
     store: options.Store = None,
+    scope: options.Scope = None,
+    embedder: options.Embedder = None,
     run_id: options.RunId = None,
     shadow: options.Shadow = None,
     disabled: options.Disabled = None,

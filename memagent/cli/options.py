@@ -29,6 +29,10 @@ UserTurns = Annotated[str | None, Option(help="Who writes the later user message
 Store = Annotated[
     str | None, Option(help="A path, a database URL or :memory:. The default is .memagent/store.db.")
 ]
+Scope = Annotated[str | None, Option(help="A name under which lasting entries outlive a run.")]
+Embedder = Annotated[
+    str | None, Option(help="An ONNX embedder, on the hub or in a folder, for hybrid search.")
+]
 RunId = Annotated[str | None, Option(help="A name for the run.")]
 Shadow = Annotated[bool | None, Option("--shadow", help="Review and record, but never remind.")]
 Disabled = Annotated[bool | None, Option("--disabled", help="Do not review.")]

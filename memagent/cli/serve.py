@@ -28,6 +28,8 @@ def serve(
     max_cost: options.MaxCost = None,
     user_turns: options.UserTurns = None,
     store: options.Store = None,
+    scope: options.Scope = None,
+    embedder: options.Embedder = None,
     run_id: options.RunId = None,
     shadow: options.Shadow = None,
     disabled: options.Disabled = None,

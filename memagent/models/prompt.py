@@ -37,6 +37,7 @@ def build(question: Question, *, as_json: bool = False) -> Prompt:
     preset = question.preset
     system = templates.render("system", max_chars=question.max_chars)
     system += "\n\n" + templates.render("lean") if preset.cues else ""
+    system += "\n\n" + templates.render("scope") if question.evidence.run.scope else ""
     ask = templates.render(question.ask, step=question.evidence.steps + 1)
     # The tools come first in a provider's cache, so outside `paper` they are the same in every call.
     listed: Ask = question.ask if preset.two_calls else "review"

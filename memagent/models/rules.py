@@ -9,15 +9,21 @@ from collections.abc import Iterator
 
 from ..actions import Outcome, failure_entry, key_for, outcomes
 from ..bank import Entry
+from ..relevance import query_for
+from ..terms import keywords
 from ..tools import ToolCall
 from .base import Answer, Question
 
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+(?=[A-Z\"'`(])|(?<=[。！？])|\n")
 _REQUIREMENT = re.compile(
     r"\b(must|never|always|only|do not|don[’']t|should|shall|may not|cannot|make sure|ensure|avoid|required?"
-    r"|at (most|least)|no more than|prefers?|remember|leave .{1,60} (alone|untouched))\b"
-    r"|必须|不要|不得|禁止|只能",
+    r"|at (most|least)|no more than|prefers?|remember|from now on|going forward"
+    r"|leave .{1,60} (alone|untouched))\b|必须|不要|不得|禁止|只能",
     re.IGNORECASE,
+)
+_LASTING = re.compile(
+    r"(?i)\b(always|prefers?|remember|from now on|in (the )?future|going forward|never .{1,80} again)\b"
+    r"|以后|总是|记住"
 )
 _MOST_REQUIREMENTS = 40  # of one turn
 
@@ -39,7 +45,8 @@ def _save(question: Question, step: int) -> Iterator[ToolCall]:
         if turn.source in ("system", "user"):
             for sentence in requirements(turn.text)[:_MOST_REQUIREMENTS]:
                 arguments = {"key": key_for("rule", sentence), "content": sentence, "quote": sentence}
-                yield ToolCall("memory_save_knowledge", arguments)
+                lasting = bool(run.scope and turn.source == "user" and _LASTING.search(sentence))
+                yield ToolCall("memory_save_knowledge", arguments | {"lasting": lasting})
     for outcome in outcomes(run.steps[step - 1]) if step else ():
         key = key_for("failed", outcome.action)
         if outcome.error:
@@ -78,16 +85,25 @@ def _repeated(question: Question) -> Iterator[tuple[Entry, str]]:
     run, now = question.evidence.run, question.evidence.steps
     for outcome in outcomes(run.steps[now - 1]) if now else ():
         for entry in question.bank.live.get(key_for("failed", outcome.action), ()):
-            if outcome.error and entry.step < now:
+            if outcome.error and entry.step < now and not entry.run:
                 yield entry, f"At step {entry.step} and again at step {now}, {entry.content}"
 
 
 def _dropped(question: Question) -> Iterator[tuple[Entry, str]]:
     """Requirements first; and when not all fit into one reminder, those recalled longest ago."""
     last_recalled = {e.name: step for step, sent in question.evidence.reminders[-64:] for e in sent.entries}
-    dropped = [e for e in question.bank if e.source != "inferred" and not question.in_context(e.quote)]
-    for entry in sorted(dropped, key=lambda e: (not e.binding, last_recalled.get(e.name, 0), -e.step)):
+    run = question.evidence.run
+    at_hand = set(keywords(query_for(run, question.unread)) if run.scope else ())
+
+    def missing(entry: Entry) -> bool:
+        if entry.run:  # the agent never saw it
+            return entry.binding or len(at_hand.intersection(keywords(entry.content))) > 1
+        return not question.in_context(entry.quote)
+
+    dropped = [entry for entry in question.bank if entry.source != "inferred" and missing(entry)]
+    for entry in sorted(dropped, key=lambda e: (not e.binding, last_recalled.get(e.name, 0), -e.at, -e.step)):
         if entry.binding:
-            yield entry, f'The {"user" if entry.source == "user" else "system prompt"} said: "{entry.quote}"'
+            who = "user" if entry.source == "user" else "system prompt"
+            yield entry, f'{"In an earlier run, the" if entry.run else "The"} {who} said: "{entry.quote}"'
         else:
-            yield entry, f"At step {entry.step}, {entry.content}"
+            yield entry, f"{'In an earlier run' if entry.run else f'At step {entry.step}'}, {entry.content}"

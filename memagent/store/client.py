@@ -13,6 +13,7 @@ from ..faults import Faults, cause_of
 
 if TYPE_CHECKING:
     from .database import Database
+    from .finder import Finder
 
 _LINGER = 0.25  # seconds for which writes that no one waits for are gathered into one transaction
 _ACKNOWLEDGE_WITHIN = 10.0
@@ -25,13 +26,14 @@ class _Write(NamedTuple):
     done: Future[bool]
 
 
-class Store:
+class StoreClient:
     """Calls the functions of `reads` and `writes` by name, since SQLAlchemy is slow to import."""
 
     def __init__(self, location: str, faults: Faults) -> None:
         self._location = location
         self._faults = faults
         self._database: Database | None = None
+        self._finder: Finder | None = None
         self._queue: deque[_Write] = deque()
         self._changed = threading.Condition()
         self._opening = threading.Lock()
@@ -46,6 +48,12 @@ class Store:
 
                 self._database = Database(self._location)
             return self._database
+
+    def finder(self, embedder: str | None) -> "Finder":
+        from .finder import Finder
+
+        self._finder = self._finder or Finder(self.database, embedder)
+        return self._finder
 
     def check(self) -> None:
         """Create the store if need be, and raise if it cannot be written."""
@@ -157,7 +165,7 @@ class Store:
                 getattr(writes, write.name)(db, *write.arguments)
 
 
-_STORES: weakref.WeakSet[Store] = weakref.WeakSet()
+_STORES: weakref.WeakSet[StoreClient] = weakref.WeakSet()
 
 
 @atexit.register

@@ -11,14 +11,19 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, StaticPool, create_engine, event, inspect, make_url, text
+from sqlalchemy import URL, Connection, Engine, StaticPool, create_engine, event, inspect, make_url, text
 from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError, SQLAlchemyError
+from tenacity import Retrying, retry_if_exception_message, stop_after_delay, wait_random
 
 from ..errors import StoreError
+from ..log import logger
 from ..masking import mask
 from ..text import one_line
 from . import tables
 
+_engine = partial(
+    create_engine, json_serializer=partial(json.dumps, ensure_ascii=False), hide_parameters=True
+)
 _ALEMBIC = threading.Lock()  # its `op` is a global
 
 
@@ -34,16 +39,10 @@ class Database:
         self._lock = threading.RLock()
         with self._translated():
             url = make_url(location) if "://" in location else URL.create("sqlite", database=location)
-            in_memory = url.database in (None, "", ":memory:")
-            self.path = None if in_memory else Path(str(url.database))
-            self.engine = create_engine(
-                url,
-                connect_args={"timeout": patience, "check_same_thread": False, "isolation_level": None},
-                json_serializer=partial(json.dumps, ensure_ascii=False),
-                hide_parameters=True,
-                poolclass=StaticPool,  # one connection, at which threads take turns
-            )
-        event.listen(self.engine, "connect", _configure_sqlite)
+            self._sqlite = url.get_backend_name() == "sqlite"
+            in_file = self._sqlite and url.database not in (None, "", ":memory:")
+            self.path = Path(str(url.database)) if in_file else None
+            self.engine = (_sqlite_engine if self._sqlite else _postgresql_engine)(url, patience)
         _DATABASES.add(self)
 
     @property
@@ -58,10 +57,23 @@ class Database:
             with self._begin(write) as connection:
                 yield connection
 
+    def compact(self) -> None:
+        """Rewrite the files, so that erased text is not left in free pages or in SQLite's log."""
+        with self._translated(), self._lock, self.engine.connect() as connection:
+            if self._sqlite:
+                connection.exec_driver_sql("VACUUM")
+                if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
+                    logger().warning(
+                        "erased text stays in the store's -wal file until its other readers are done"
+                    )
+            else:
+                names = ", ".join([*tables.metadata.tables, "memagent_words"])
+                connection.execution_options(isolation_level="AUTOCOMMIT").exec_driver_sql(f"VACUUM {names}")
+
     def suspend(self) -> None:
         """Close the connection, and keep it closed until `resume`."""
         self._lock.acquire()
-        if self.path:
+        if self.path or not self._sqlite:
             self.engine.dispose()
 
     def resume(self) -> None:
@@ -70,8 +82,8 @@ class Database:
     @contextmanager
     def _begin(self, write: bool) -> Iterator[Connection]:
         with self._lock, self.engine.begin() as connection:
-            # A writer takes the lock first: SQLite does not wait for one in mid-transaction.
-            connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
+            if self._sqlite:  # a writer takes the lock first: SQLite does not wait for one in mid-transaction
+                connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
             yield connection
 
     def _migrate(self) -> None:
@@ -89,6 +101,9 @@ class Database:
         from alembic import command
         from alembic.config import Config
 
+        if not self._sqlite:
+            connection.execute(text("SET LOCAL lock_timeout = '60s'"))
+            connection.execute(text("SELECT pg_advisory_xact_lock(hashtext('memagent'))"))
         if (found := _revision(connection)) > tables.REVISION:
             raise StoreError(
                 f"the store {self.location} has format {found}, from a newer memagent; "
@@ -117,9 +132,36 @@ def _revision(connection: Connection) -> str:
     return str(connection.scalar(text("SELECT version_num FROM memagent_version")) or "")
 
 
-def _configure_sqlite(connection: sqlite3.Connection, _record: Any) -> None:
-    connection.execute("PRAGMA journal_mode=WAL")
-    connection.execute("PRAGMA synchronous=NORMAL")
+def _sqlite_engine(url: URL, patience: float) -> Engine:
+    options = {"timeout": patience, "check_same_thread": False, "isolation_level": None}
+    engine = _engine(url, connect_args=options, poolclass=StaticPool)  # one connection; threads take turns
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _record: Any) -> None:
+        # When several processes create a store at once, this statement fails instead of waiting.
+        locked = retry_if_exception_message(match=".*locked")
+        Retrying(retry=locked, wait=wait_random(0, 0.05), stop=stop_after_delay(patience), reraise=True)(
+            connection.execute, "PRAGMA journal_mode=WAL"
+        )
+        connection.execute("PRAGMA synchronous=NORMAL")
+
+    return engine
+
+
+def _postgresql_engine(url: URL, patience: float) -> Engine:
+    url = url if "+" in url.drivername else url.set(drivername="postgresql+psycopg")
+    url = url if "connect_timeout" in url.query else url.update_query_dict({"connect_timeout": "5"})
+    try:
+        engine = _engine(url, pool_size=1, pool_pre_ping=True)
+    except ImportError:
+        raise StoreError("a PostgreSQL store needs memagent's extra [postgres]") from None
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: Any, _record: Any) -> None:
+        connection.cursor().execute(f"SET lock_timeout = {patience * 1000:.0f}")
+        connection.commit()
+
+    return engine
 
 
 def _create_private(path: Path) -> None:
@@ -136,7 +178,7 @@ _suspended: list[Database] = []
 
 
 def _before_fork() -> None:
-    """A SQLite connection that crosses a fork can corrupt its file."""
+    """A connection must not cross a fork. SQLite's could corrupt its file."""
     _FORKING.acquire()
     for database in list(_DATABASES):
         database.suspend()

@@ -1,16 +1,16 @@
 """Every read from the store."""
 
 from collections.abc import Collection
+from typing import Any
 
-from sqlalchemy import Connection, func, or_, select
+from sqlalchemy import Connection, Row, func, or_, select
 
-from ..bank import Operation
 from ..errors import StoreError
 from ..records import CUE, History, Pin, Summary
 from ..run import Run, Step
 from ..usage import Usage
 from . import rows
-from .tables import pins, reviews, runs, steps
+from .tables import entries, pins, reviews, runs, scopes, steps
 
 
 def summaries(db: Connection, limit: int) -> list[Summary]:
@@ -22,7 +22,7 @@ def summaries(db: Connection, limit: int) -> list[Summary]:
         done = db.execute(columns.where(reviews.c.run_id == row.id)).all()
         found.append(
             Summary(
-                Run(row.id, rows.to_turns(row.opening), name=row.name),
+                _run(row),
                 row.started,
                 steps=count,
                 reviews=sum(review.model != CUE for review in done),
@@ -34,10 +34,16 @@ def summaries(db: Connection, limit: int) -> list[Summary]:
     return found
 
 
-def resolve(db: Connection, wanted: str) -> str:
+def resolve(db: Connection, wanted: str, *, exactly: bool = False) -> str:
     """The id of the run that `wanted` means: the newest of that name, the start of an id, or "last"."""
     newest = select(runs.c.id).order_by(runs.c.started.desc())
     named = db.scalar(newest.where(or_(runs.c.name == wanted, runs.c.id == wanted)))
+    if exactly and len(db.scalars(newest.where(or_(runs.c.name == wanted, runs.c.id == wanted))).all()) != 1:
+        raise StoreError(
+            f"several runs have the name {wanted!r}; give an id"
+            if named
+            else f"the store has no run {wanted!r}"
+        )
     if named := named or (db.scalar(newest) if wanted == "last" else None):
         return str(named)
     ids = db.scalars(newest.where(runs.c.id.startswith(wanted, autoescape=True)).limit(2)).all()
@@ -46,23 +52,45 @@ def resolve(db: Connection, wanted: str) -> str:
     return str(ids[0])
 
 
-def history(db: Connection, run_id: str) -> History | None:
+def history(db: Connection, run_id: str, skip: int = 0, after: int = 0) -> History | None:
+    """A run; or its steps beyond the first `skip`, and its reviews `after` a position."""
     row = db.execute(select(runs).where(runs.c.id == run_id)).first()
     if row is None:
         return None
-    run = Run(row.id, rows.to_turns(row.opening), name=row.name)
-    stored = db.execute(select(steps).where(steps.c.run_id == run_id).order_by(steps.c.number)).all()
+    run = _run(row)
+    newer = select(steps).where(steps.c.run_id == run_id, steps.c.number > skip).order_by(steps.c.number)
+    # Another process may not have written an earlier step yet.
+    stored = [step for number, step in enumerate(db.execute(newer).all(), skip + 1) if step.number == number]
     for step in stored:
         reply, *results = rows.to_turns(step.turns)
         run.steps.append(Step(reply, tuple(results)))
-    done = db.execute(select(reviews).where(reviews.c.run_id == run_id).order_by(reviews.c.position))
-    inherited: tuple[Operation, ...] = rows.to_operations(row.inherited)
+    later = select(reviews).where(reviews.c.run_id == run_id, reviews.c.position > after)
+    done = db.execute(later.order_by(reviews.c.position)).mappings().all()
     return History(
         run,
-        reviews=[rows.to_review(review) for review in done.mappings()],
-        inherited=inherited,
+        reviews=[rows.to_review(review) for review in done],
+        inherited=rows.to_operations(row.inherited),
         marks=[step.mark for step in stored],
         open_end=bool(stored and stored[-1].open),
+        skipped=skip,
+        position=done[-1]["position"] if done else after,
+    )
+
+
+def runs_with(db: Connection, marks: Collection[str], tenant: str, scope: str) -> list[str]:
+    """The unnamed runs that had one of these replies: none, one, or two of them."""
+    query = select(runs.c.id).join(steps, steps.c.run_id == runs.c.id).where(steps.c.mark.in_(marks))
+    theirs = query.where(runs.c.tenant == tenant, runs.c.scope == scope, runs.c.name == "")
+    return list(db.scalars(theirs.distinct().limit(2)))
+
+
+def scope_names(db: Connection) -> list[str]:
+    return sorted(db.scalars(select(scopes.c.name)))
+
+
+def holds_entries(db: Connection, scope: str) -> bool:
+    return (
+        db.scalar(select(entries.c.id).where(entries.c.scope == scope, entries.c.live).limit(1)) is not None
     )
 
 
@@ -70,3 +98,7 @@ def find_pins(db: Connection, signatures: Collection[str], anchors: Collection[s
     unbound = (pins.c.signature == "") & pins.c.anchor.in_(anchors)
     found = db.execute(select(pins).where(or_(pins.c.signature.in_(signatures), unbound)))
     return [Pin(**row) for row in found.mappings()]
+
+
+def _run(row: Row[Any]) -> Run:
+    return Run(row.id, rows.to_turns(row.opening), name=row.name, tenant=row.tenant, scope=row.scope)

@@ -1,16 +1,34 @@
-"""The tables as they are today. A change here needs a migration; a test compares the two."""
+"""The tables as they are today. A change here needs a migration; a test compares the two.
 
-from sqlalchemy import JSON, Boolean, Column, Double, Integer, MetaData, Table, Text
+The full-text index, `memagent_words`, differs between the databases; `fulltext.py` alone knows it.
+"""
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+)
 
 REVISION = "0001"
 
 metadata = MetaData()
+Serial = BigInteger().with_variant(Integer, "sqlite")
 
 runs = Table(
-    "runs",
+    "memagent_runs",
     metadata,
     Column("id", Text, primary_key=True),
     Column("name", Text, nullable=False, index=True),
+    Column("tenant", Text, nullable=False),
+    Column("scope", Text, nullable=False, index=True),
     Column("started", Double, nullable=False, index=True),
     Column("opening", JSON, nullable=False),
     Column("parent", Text, nullable=False),
@@ -18,19 +36,20 @@ runs = Table(
 )
 
 steps = Table(
-    "steps",
+    "memagent_steps",
     metadata,
     Column("run_id", Text, primary_key=True),
     Column("number", Integer, primary_key=True),
-    Column("mark", Text, nullable=False),
+    Column("mark", Text, nullable=False, index=True),
+    Column("at", Double, nullable=False),
     Column("turns", JSON, nullable=False),
     Column("open", Boolean, nullable=False),  # a reply to which nothing has come back yet
 )
 
 reviews = Table(
-    "reviews",
+    "memagent_reviews",
     metadata,
-    Column("position", Integer, primary_key=True),
+    Column("position", Serial, primary_key=True),
     Column("id", Text, nullable=False, index=True, unique=True),
     Column("run_id", Text, nullable=False, index=True),
     Column("at", Double, nullable=False),
@@ -43,10 +62,11 @@ reviews = Table(
     Column("silence", Text, nullable=False),
     Column("fault", Text, nullable=False),
     Column("usage", JSON, nullable=False),
+    sqlite_autoincrement=True,
 )
 
 pins = Table(
-    "pins",
+    "memagent_pins",
     metadata,
     Column("id", Text, primary_key=True),
     Column("run_id", Text, nullable=False),
@@ -54,4 +74,53 @@ pins = Table(
     Column("signature", Text, nullable=False, index=True),
     Column("note", Text, nullable=False),
     Column("inside", Boolean, nullable=False),
+)
+
+scopes = Table(
+    "memagent_scopes",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("revision", Text, nullable=False),  # changes whenever an entry does
+)
+
+entries = Table(
+    "memagent_entries",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    Column("scope", Text, nullable=False),
+    Column("key", Text, nullable=False),
+    Column("live", Boolean, nullable=False),
+    Column("standing", Boolean, nullable=False),  # live, and a requirement or cued: loaded with no search
+    Column("run_id", Text, nullable=False, index=True),
+    Column("at", Double, nullable=False),
+    Column("entry", JSON, nullable=False),
+    Index("ix_memagent_entries_key", "scope", "key"),
+    Index("ix_memagent_entries_standing", "scope", "live", "standing", "id"),
+    sqlite_autoincrement=True,
+)
+
+# What search finds: a stretch of a step, or a live entry.
+passages = Table(
+    "memagent_passages",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    Column("scope", Text, nullable=False),
+    Column("entry_id", BigInteger, index=True),
+    Column("run_id", Text, nullable=False),
+    Column("step", Integer, nullable=False),
+    Column("at", Double, nullable=False),
+    Column("source", Text, nullable=False),
+    Column("tool", Text, nullable=False),
+    Column("text", Text, nullable=False),
+    Index("ix_memagent_passages_scope", "scope", "id"),
+    Index("ix_memagent_passages_step", "run_id", "step"),
+    sqlite_autoincrement=True,
+)
+
+vectors = Table(
+    "memagent_vectors",
+    metadata,
+    Column("passage_id", BigInteger, primary_key=True, autoincrement=False),
+    Column("embedder", Text, primary_key=True),
+    Column("vector", LargeBinary, nullable=False),
 )

@@ -1,72 +1,67 @@
-"""Every write to the store. Each can be repeated without harm."""
+"""The writes of a run in progress. Each can be repeated without harm."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import asdict
-from functools import cache
-from typing import Any
 
-from sqlalchemy import Connection, Executable, Table, delete
-from sqlalchemy.dialects import sqlite
+from sqlalchemy import Connection, bindparam, delete, select, update
 
 from ..bank import Operation
 from ..records import Pin, Review
 from ..run import Run, Step
-from . import rows
+from . import index, lasting, rows
 from .tables import pins, reviews, runs, steps
+from .upsert import upsert
 
-_REVIEW_OUTCOME = (
-    "before_step",
-    "read",
-    "operations",
-    "reminder",
-    "sent_before",
-    "silence",
-    "fault",
-    "usage",
-)
+_AMEND = update(reviews).where(reviews.c.id == bindparam("review"))
 
 
 def add_run(db: Connection, run: Run, started: float, parent: str, inherited: Sequence[Operation]) -> None:
-    row = {"id": run.id, "name": run.name, "started": started, "opening": rows.from_turns(run.opening)}
-    db.execute(_upsert(runs, ("id",), ()), row | {"parent": parent, "inherited": [*map(asdict, inherited)]})
+    row = {"id": run.id, "name": run.name, "tenant": run.tenant, "scope": run.scope, "started": started}
+    more = {"opening": rows.from_turns(run.opening), "parent": parent, "inherited": [*map(asdict, inherited)]}
+    db.execute(upsert(db, runs, "id"), row | more)
+    if run.scope:
+        lasting.lock(db, run.scope)
+        index.add_step(db, run.scope, run.id, 0, started, run.opening)
 
 
 def add_steps(
-    db: Connection, run_id: str, first: int, marked: Sequence[tuple[str, Step]], is_open: bool = False
+    db: Connection, run: Run, first: int, marked: Sequence[tuple[str, Step]], is_open: bool = False
 ) -> None:
+    now, numbered = time.time(), list(enumerate(marked, first))
+    if run.scope:
+        lasting.lock(db, run.scope)
+        closed = select(steps.c.number).where(
+            steps.c.run_id == run.id, steps.c.number >= first, ~steps.c.open
+        )
+        known = set(db.scalars(closed))  # another process may serve the same run
+        for number, (_, step) in numbered:
+            if number not in known:
+                index.add_step(db, run.scope, run.id, number, now, step.turns)
+    common = {"run_id": run.id, "at": now, "open": is_open}
     values = [
-        {
-            "run_id": run_id,
-            "number": number,
-            "mark": mark,
-            "turns": rows.from_turns(step.turns),
-            "open": is_open,
-        }
-        for number, (mark, step) in enumerate(marked, first)
+        common | {"number": n, "mark": mark, "turns": rows.from_turns(s.turns)} for n, (mark, s) in numbered
     ]
-    db.execute(_upsert(steps, ("run_id", "number"), ("mark", "turns", "open"), only_open=True), values)
+    db.execute(upsert(db, steps, "run_id number", "mark at turns open", only_if="open"), values)
 
 
-def save_review(db: Connection, run_id: str, review: Review) -> None:
-    """Add a review; or, if it is there, record how it ended and what became of its reminder."""
-    statement = _upsert(reviews, ("id",), _REVIEW_OUTCOME)
-    db.execute(statement, rows.from_review(review) | {"run_id": run_id})
+def save_review(db: Connection, run: Run, review: Review) -> None:
+    """Add a review, and its lasting entries to the run's scope. It replaces a record of its being late."""
+    outcome = "before_step read operations reminder silence fault usage"
+    db.execute(upsert(db, reviews, "id", outcome), rows.from_review(review) | {"run_id": run.id})
+    if run.scope:
+        lasting.apply(db, run, review)
+
+
+def amend_review(db: Connection, review: Review) -> None:
+    """Record what became of a review's reminder."""
+    outcome = {"sent_before": review.sent_before, "silence": review.silence, "usage": vars(review.usage)}
+    db.execute(_AMEND, outcome | {"review": review.id})
 
 
 def save_pin(db: Connection, pin: Pin) -> None:
-    db.execute(_upsert(pins, ("id",), ("signature",)), asdict(pin))
+    db.execute(upsert(db, pins, "id", "signature"), asdict(pin))
 
 
 def drop_pin(db: Connection, pin: Pin) -> None:
     db.execute(delete(pins).where(pins.c.id == pin.id))
-
-
-@cache
-def _upsert(
-    table: Table, key: tuple[str, ...], changing: tuple[str, ...], only_open: bool = False
-) -> Executable:
-    insert = sqlite.insert(table)
-    if not changing:
-        return insert.on_conflict_do_nothing(index_elements=key)
-    changes: dict[str, Any] = {name: insert.excluded[name] for name in changing}
-    return insert.on_conflict_do_update(key, set_=changes, where=table.c.open if only_open else None)

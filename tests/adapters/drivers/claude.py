@@ -12,7 +12,8 @@ BORROWS = False
 
 
 def say(text="", calls=()):
-    return Say(text, list(calls))
+    """With no thinking: Claude Code rewrites its own history, which would break the signatures."""
+    return Say(text, list(calls), thinks=False)
 
 
 def act(*commands, text=""):

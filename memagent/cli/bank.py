@@ -1,0 +1,185 @@
+"""memagent bank"""
+
+import json
+import sys
+from collections.abc import Iterable
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich.table import Column, Table
+from typer import Argument, Option
+
+from ..control import Store
+from ..errors import MemagentError, RecordingError
+from ..settings import TENANT_MARK
+from ..text import one_line
+from ..wire.shapes import Json
+from . import options
+from .console import complain, console, print_json
+
+app = typer.Typer(help="Look into a scope's entries, move them, and erase them.")
+
+Scope = Annotated[str, Option(envvar="MEMAGENT_SCOPE", help="The scope's name.")]
+Key = Annotated[str, Argument(help="A key, or KEY@CONTEXT for one of its contexts.")]
+Yes = Annotated[bool, Option("--yes", help="Do not ask.")]
+
+
+@app.command()
+def scopes(store: options.Store = None) -> None:
+    """List the scopes."""
+    for name in Store(store).scopes():
+        print(name)
+
+
+@app.command("list")
+def list_(scope: Scope, as_json: options.AsJson = False, store: options.Store = None) -> None:
+    """List the live entries."""
+    opened = Store(store)
+    _print(opened.entries(_known(opened, scope)), as_json)
+
+
+@app.command()
+def search(
+    query: Annotated[list[str], Argument(help="Plain text; there is no query syntax.")],
+    scope: Scope,
+    limit: Annotated[
+        int, Option(min=1, max=1000, help="The most entries, and the most stretches of steps.")
+    ] = 10,
+    as_json: options.AsJson = False,
+    embedder: options.Embedder = None,
+    store: options.Store = None,
+) -> None:
+    """Search the entries, and the raw steps of the scope's runs."""
+    opened = Store(store, embedder=embedder)
+    _print(opened.search(_known(opened, scope), " ".join(query), limit=limit), as_json)
+
+
+@app.command()
+def history(key: Key, scope: Scope, as_json: options.AsJson = False, store: options.Store = None) -> None:
+    """List every version of a key."""
+    opened = Store(store)
+    if not (versions := opened.history(_known(opened, scope), key)):
+        raise MemagentError(f"the scope {scope!r} has no entry {key!r}")
+    _print(versions, as_json)
+
+
+@app.command()
+def export(scope: Scope, store: options.Store = None) -> None:
+    """Print every version of every entry, one JSON object a line."""
+    opened = Store(store)
+    _print(opened.export(_known(opened, scope)), as_json=True)
+
+
+@app.command("import")
+def import_(
+    scope: Scope,
+    file: Annotated[
+        Path, Argument(help="What `export` printed; - is standard input.", readable=False)
+    ] = Path("-"),
+    store: options.Store = None,
+) -> None:
+    """Add exported entries: all of them or, if one is wrong, none."""
+    entries = _lines(file)
+    complain(f"{Store(store).import_(scope, entries)} of {len(entries)} entries were new")
+
+
+@app.command()
+def forget(key: Key, scope: Scope, yes: Yes = False, store: options.Store = None) -> None:
+    """Erase all versions of a key, and its quoted words in the scope's steps and reviews."""
+    opened = Store(store)
+    scope = _known(opened, scope)
+    _confirm(f"Erase {key!r} from the scope {scope!r}", yes)
+    complain(f"erased {opened.forget(scope, key)} versions of {key!r}")
+
+
+@app.command()
+def erase(
+    scope: Annotated[str | None, Option(help="A scope, with all its entries and runs.")] = None,
+    run: Annotated[
+        str | None, Option(help="A run, with its forks and the entries that came from them.")
+    ] = None,
+    yes: Yes = False,
+    store: options.Store = None,
+) -> None:
+    """Erase a whole scope or a whole run."""
+    if (scope is None) == (run is None):
+        raise MemagentError("name either a --scope or a --run")
+    opened = Store(store)
+    scope = scope and _known(opened, scope)
+    _confirm(f"Erase the {'scope' if run is None else 'run'} {scope or run!r}", yes)
+    complain(f"erased it: {opened.erase_scope(scope or '') if run is None else opened.erase_run(run)} runs")
+
+
+@app.command()
+def prune(
+    days: Annotated[float, Option(min=0, help="Erase what is older than this.")],
+    scope: Annotated[str | None, Option(envvar="MEMAGENT_SCOPE", help="By default, the whole store.")] = None,
+    yes: Yes = False,
+    store: options.Store = None,
+) -> None:
+    """Erase old runs and old versions of entries."""
+    opened = Store(store)
+    scope = scope and _known(opened, scope)
+    _confirm(
+        f"Erase all that is older than {days:g} days from {f'the scope {scope!r}' if scope else 'the store'}",
+        yes,
+    )
+    counts = opened.prune(days, scope=scope)
+    complain(f"erased {counts['runs']} runs and {counts['entries']} versions of entries")
+
+
+def _known(store: Store, scope: str) -> str:
+    """The proxy keeps scopes apart by key. If only one caller has used the name, that one is meant."""
+    names = store.scopes()
+    callers = [name for name in names if name.rpartition(TENANT_MARK)[0] == scope]
+    if scope in names or not callers:
+        if scope not in names:
+            complain(f"the store has no scope {scope!r}")
+        return scope
+    if len(callers) > 1:
+        raise MemagentError(f"several callers of the proxy have that scope; name one of {', '.join(callers)}")
+    return callers[0]
+
+
+def _confirm(action: str, yes: bool) -> None:
+    if yes:
+        return
+    print(f"{action}, for good? [y/N] ", end="", file=sys.stderr, flush=True)
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        raise MemagentError("nothing was erased; --yes skips the question")
+
+
+def _lines(file: Path) -> list[Any]:
+    try:
+        content = sys.stdin.buffer.read() if str(file) == "-" else file.read_bytes()
+        lines = content.decode(json.detect_encoding(content)).split("\n")
+    except (OSError, UnicodeError) as error:
+        raise RecordingError(f"{file}: {getattr(error, 'strerror', error)}") from None
+    entries = []
+    for number, line in enumerate(lines, 1):
+        try:
+            entries += [json.loads(line)] if line.strip() else []
+        except (ValueError, RecursionError):
+            raise RecordingError(f"{file}:{number}: not one JSON object a line") from None
+    return entries
+
+
+def _print(items: Iterable[Json], as_json: bool) -> None:
+    table = Table(
+        Column("key", overflow="fold"), "version", "content", "source", "saved", box=None, pad_edge=False
+    )
+    for item in items:
+        if as_json:
+            print_json(item)
+            continue
+        name = "@".join(filter(None, [item.get("key", "(raw step)"), item.get("context")]))
+        version = f"{item.get('version', '')}{'' if item.get('live', True) else ' (ended)'}"
+        source = f"{item['source']}, run {item['run']}, step {item['step']}"
+        saved = f"{datetime.fromtimestamp(item['at']):%Y-%m-%d %H:%M}"
+        table.add_row(
+            one_line(name, 200), version, one_line(item["content"], 1000), one_line(source, 200), saved
+        )
+    if table.row_count:
+        console().print(table)

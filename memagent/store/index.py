@@ -1,0 +1,65 @@
+"""Keep the passages that search finds in step with a scope's steps and live entries."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from sqlalchemy import ColumnElement, Connection, delete, insert, select
+
+from ..bank import Entry
+from ..evidence import full_text
+from ..run import Turn
+from ..terms import terms
+from . import fulltext
+from .rows import Row
+from .tables import passages, vectors
+
+_LENGTH = 400
+_INSERT = insert(passages).returning(passages.c.id, sort_by_parameter_order=True)
+
+
+def add_step(db: Connection, scope: str, run_id: str, step: int, at: float, turns: Iterable[Turn]) -> None:
+    """The system prompt is left out: every run brings its own."""
+    remove(db, passages.c.run_id == run_id, passages.c.step == step, passages.c.entry_id.is_(None))
+    place = {"scope": scope, "entry_id": None, "run_id": run_id, "step": step, "at": at}
+    rows = [
+        place | {"source": turn.source, "tool": turn.tool, "text": piece}
+        for turn in turns
+        for piece in (_pieces(full_text(turn)) if turn.source != "system" else ())
+    ]
+    _add(db, fulltext.shelf(scope, of_entries=False), rows)
+
+
+def add_entry(db: Connection, scope: str, entry_id: int, entry: Entry) -> None:
+    text = "\n".join(dict.fromkeys(filter(None, [entry.content, entry.quote, entry.name, entry.cue])))
+    place = {"scope": scope, "entry_id": entry_id, "run_id": entry.run, "step": entry.step, "at": entry.at}
+    _add(
+        db,
+        fulltext.shelf(scope, of_entries=True),
+        [place | {"source": entry.source, "tool": entry.tool, "text": text}],
+    )
+
+
+def remove(db: Connection, *where: ColumnElement[bool]) -> None:
+    chosen = select(passages.c.id).where(*where)
+    if ids := db.scalars(chosen).all():
+        fulltext.remove(db, ids)
+        db.execute(delete(vectors).where(vectors.c.passage_id.in_(chosen)))
+        db.execute(delete(passages).where(*where))
+
+
+def _add(db: Connection, shelf: str, rows: Sequence[Row]) -> None:
+    if rows:
+        ids = db.scalars(_INSERT, rows).all()
+        fulltext.add(db, [(id, shelf, terms(row["text"])) for id, row in zip(ids, rows, strict=True)])
+
+
+def _pieces(text: str) -> Iterator[str]:
+    """Cut at a line's end if possible, else at a sentence's, else between words."""
+    start = 0
+    while start < len(text):
+        end = start + _LENGTH
+        if end < len(text):
+            cuts = (text.rfind(mark, start + _LENGTH // 3, end) for mark in ("\n", ". ", "。", " ", ","))
+            end = next((cut + 1 for cut in cuts if cut > 0), end)
+        if piece := text[start:end].strip():
+            yield piece
+        start = end
