@@ -6,7 +6,7 @@ from importlib import import_module
 
 from .figures import HEADER, ROOT, Figure, Unavailable, draw
 
-PARTS = ("cost", "waiting", "local_cache", "overhead", "long_run", "proxy", "startup")
+PARTS = ("cost", "waiting", "local_cache", "overhead", "long_run", "proxy", "startup", "recall")
 
 
 def main() -> None:

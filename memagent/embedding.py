@@ -22,13 +22,13 @@ class Embedder:
     def __init__(self, name: str) -> None:
         self.name = name
         try:
-            described = json.loads(Path(_file(name, "tokenizer.json")).read_bytes())
+            described = json.loads(Path(file_of(name, "tokenizer.json")).read_bytes())
             tokenizer: Any = Tokenizer.from_str(json.dumps(described | {"padding": None, "truncation": None}))
             self._tokenizer = (
                 tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
             )  # from 1.0 on
             self._model = onnxruntime.InferenceSession(
-                _file(name, "onnx/model.onnx"), providers=["CPUExecutionProvider"]
+                file_of(name, "onnx/model.onnx"), providers=["CPUExecutionProvider"]
             )
         except Exception as error:  # three libraries, each with errors of its own
             raise StoreError(f"cannot load the embedder {name}: {one_line(str(error), 200)}") from None
@@ -57,7 +57,7 @@ class Embedder:
 load = cache(Embedder)
 
 
-def _file(name: str, path: str) -> str:
+def file_of(name: str, path: str) -> str:
     if Path(name).is_dir():
         return str(Path(name, path))
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
