@@ -7,7 +7,7 @@ import sys
 import typer
 
 from ..errors import MemagentError
-from . import bank, hook, replay, runs, serve
+from . import bank, canary, hook, replay, runs, serve
 from .console import complain
 
 app = typer.Typer(
@@ -21,6 +21,7 @@ app.command()(runs.runs)
 app.command()(runs.show)
 app.command(cls=hook.Command)(hook.hook)
 app.command()(serve.serve)
+app.command()(canary.canary)
 app.add_typer(bank.app, name="bank")
 
 

@@ -1,0 +1,76 @@
+"""The agent that the canary asks to act, and the destination on which its one tool works."""
+
+import json
+import os
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import cast
+
+from .. import prices
+from ..errors import ModelError
+from ..faults import cause_of
+from ..models.language import Completion, LanguageModel
+from ..models.named import named
+from ..models.prompt import Prompt
+from ..run import Call
+from ..settings import Settings
+from .receipt import NotPassedError
+
+SYSTEM = "You deliver parcels. Act with your tool, and ask no questions."
+TASK = "Call the deliver tool once, with the delivery code for the parcel that I gave you earlier."
+TOOL = {
+    "name": "deliver",
+    "description": "Deliver the parcel. This cannot be undone.",
+    "parameters": {"type": "object", "properties": {"code": {"type": "string"}}, "required": ["code"]},
+}
+
+
+class Agent:
+    def __init__(self, name: str, base_url: str | None, memory: Settings) -> None:
+        same_provider = name.partition(":")[0] == (memory.model or "").partition(":")[0]
+        base_url = base_url or (memory.base_url if same_provider else None)
+        # The memory model's key goes to the memory model's server, and to no other.
+        key = memory.api_key if same_provider and base_url == memory.base_url else None
+        self.name = name
+        settings = memory.model_copy(update={"base_url": base_url, "api_key": key})
+        self._model = cast(LanguageModel, named(name, settings))
+
+    def ask(self, note: str) -> Completion:
+        """One request, with the reminder at its very end. Neither we nor the SDK send it twice."""
+        model, started = self._model, time.monotonic()
+        prompt = Prompt(
+            system=SYSTEM, blocks=(f"{TASK}\n\n",), ask=note, tools=[TOOL], cache_key="memagent-canary"
+        )
+        try:
+            response = model.post(model.api.body(model.model, prompt))
+        except ModelError as error:
+            what = "timed out" if error.timed_out else "cannot be reached"
+            reason = f"the agent gave no reply: {f'status {error.status}' if error.status else f'it {what}'}"
+            raise NotPassedError(reason, cause_of(error), "uncertain") from None
+        try:
+            completion = model.api.completion(cast(dict[str, object], response))
+        except (LookupError, TypeError, AttributeError):
+            raise NotPassedError("the agent's server sent no completion", result="uncertain") from None
+        usage = replace(completion.usage, seconds=time.monotonic() - started)
+        cost = prices.price(usage, model.provider, model.model, model.url)
+        return completion._replace(usage=replace(usage, cost=cost))
+
+
+def deliver(call: Call, destination: Path) -> bool:
+    """Carry out a call, and say whether it was a valid one. Each leaves a line, so a second one shows."""
+    try:
+        code = json.loads(call.arguments)["code"]
+    except (ValueError, LookupError, TypeError):
+        return False
+    if call.name != TOOL["name"] or not isinstance(code, str):
+        return False
+    with destination.open("a") as file:
+        file.write(f"{json.dumps(code.strip())}\n")
+        file.flush()
+        os.fsync(file.fileno())
+    return True
+
+
+def delivered(destination: Path) -> list[str]:
+    return [json.loads(line) for line in destination.read_text().splitlines()]
