@@ -7,7 +7,7 @@ import sys
 import typer
 
 from ..errors import MemagentError
-from . import bank, canary, hook, replay, runs, serve
+from . import bank, canary, hook, replay, runs, serve, view
 from .console import complain
 
 app = typer.Typer(
@@ -19,6 +19,7 @@ app = typer.Typer(
 app.command()(replay.replay)
 app.command()(runs.runs)
 app.command()(runs.show)
+app.command()(view.view)
 app.command(cls=hook.Command)(hook.hook)
 app.command()(serve.serve)
 app.command()(canary.canary)

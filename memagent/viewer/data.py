@@ -1,0 +1,121 @@
+"""A run as the page reads it. The bank's rules are applied here, so the page only looks things up."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import asdict
+
+from .. import views
+from ..actions import action_of, failure_in
+from ..bank import Bank, Entry, Operation
+from ..evidence import full_text
+from ..records import CUE, History, Review, Summary
+from ..run import Run, Turn
+from ..text import one_line
+from ..wire.shapes import Json
+
+_LINE = 240
+
+
+def listed(summary: Summary) -> Json:
+    return views.summary(summary) | {"task": one_line(summary.run.task, _LINE)}
+
+
+def summary_of(history: History) -> Summary:
+    return Summary(
+        history.run,
+        started=history.reviews[0].at if history.reviews else 0.0,  # a history does not hold its start
+        steps=len(history.run.steps),
+        reviews=sum(review.model != CUE for review in history.reviews),
+        reminders=len(history.reminders),
+        faults=sum(bool(review.fault) for review in history.reviews),
+        usage=history.usage,
+    )
+
+
+def detailed(history: History) -> Json:
+    """Reviews and the bank name an entry by its place in `entries`."""
+    places = _Places()
+    reviews = [_review(review, places) for review in history.reviews]
+    bank = list(_bank_changes(history, places))
+    return listed(summary_of(history)) | {
+        "steps": [_step(history.run, number) for number in range(len(history.run.steps) + 1)],
+        "timeline": reviews,
+        "bank": bank,
+        "entries": [views.entry(entry) | {"name": entry.name} for entry in places],
+    }
+
+
+class _Places(dict[Entry, int]):
+    def __missing__(self, entry: Entry) -> int:
+        return self.setdefault(entry, len(self))
+
+
+def _step(run: Run, number: int) -> Json:
+    return {
+        "action": one_line(action_of(run.steps[number - 1].reply) if number else run.task, _LINE),
+        "turns": [_turn(turn) for turn in run.turns(number)],
+    }
+
+
+def _turn(turn: Turn) -> Json:
+    failure = one_line(failure_in(turn), _LINE)
+    return {"source": turn.source, "tool": turn.tool, "text": full_text(turn), "failure": failure}
+
+
+def _review(review: Review, places: _Places) -> Json:
+    reminder = review.reminder and {
+        "text": review.reminder.text,
+        "entries": [places[entry] for entry in review.reminder.entries],
+    }
+    return {
+        "before_step": review.before_step,
+        "sent_before": review.sent_before,
+        "model": review.model,
+        "operations": [
+            _operation(done, places) for done in review.operations if done.changes or done.refused
+        ],
+        "reminder": reminder,
+        "silence": review.silence,
+        "fault": review.fault,
+        "usage": asdict(review.usage),
+    }
+
+
+def _operation(operation: Operation, places: _Places) -> Json:
+    if operation.refused:
+        return {"did": "refused", "text": f"{operation.tool}: {operation.refused}"}
+    if operation.saved:
+        return {"did": "saved", "entry": places[operation.saved]}
+    if operation.deleted:
+        return {"did": "deleted", "text": operation.deleted}
+    return {"did": "status", "text": operation.status}
+
+
+def _bank_changes(history: History, places: _Places) -> Iterator[Json]:
+    """For each step at which the bank changed: the new live versions of each name. None are left of a deleted one."""
+    before = Bank()
+    for step, bank in _banks(history):
+        changed = {name: held for name, held in bank.live.items() if held != before.live.get(name)}
+        changed |= dict.fromkeys(sorted(before.live.keys() - bank.live.keys()), ())
+        status = None if bank.status == before.status else bank.status
+        if changed or status is not None:
+            live = [[name, [places[entry] for entry in held]] for name, held in changed.items()]
+            yield {"step": step, "status": status, "live": live}
+        before = bank.copy()
+
+
+def _banks(history: History) -> Iterator[tuple[int, Bank]]:
+    """`Bank.fold(history.operations(step))` for each step with a review, in one pass where that is possible."""
+    positions: defaultdict[int, list[int]] = defaultdict(list)
+    for position, review in enumerate(history.reviews):
+        positions[review.before_step].append(position)
+    bank, newest = Bank.fold(history.inherited), -1
+    for step in sorted({0, *positions}):
+        if any(position < newest for position in positions[step]):  # stored out of order, and order matters
+            bank = Bank.fold(history.operations(step))
+        else:
+            for position in positions[step]:
+                for operation in history.reviews[position].operations:
+                    bank.apply(operation)
+        newest = max([newest, *positions[step]])
+        yield step, bank

@@ -1,0 +1,51 @@
+"""Put the page's files and its data into one HTML document."""
+
+import base64
+import hashlib
+import json
+from collections.abc import Sequence
+from importlib.resources import files
+from string import Template
+
+from ..records import History, Summary
+from . import data
+
+_SCRIPTS = ("dom.js", "model.js", "quote.js", "charts.js", "timeline.js", "bank.js", "app.js")
+
+
+def page(histories: Sequence[History]) -> str:
+    """One HTML file that holds these runs and loads nothing. `#run=ID&step=N` opens a run at a step."""
+    index = [data.listed(data.summary_of(history)) for history in histories]
+    # A block for each run, so that the browser parses only the runs that are opened.
+    runs = [_block(f"run-{place}", data.detailed(history)) for place, history in enumerate(histories)]
+    return _document([_block("index", {"served": False, "runs": index}), *runs], connect="'none'")
+
+
+def served_page(summaries: Sequence[Summary]) -> str:
+    """The page that asks its server for each run."""
+    index = {"served": True, "runs": [data.listed(summary) for summary in summaries]}
+    return _document([_block("index", index)], connect="'self'")
+
+
+def _document(blocks: list[str], connect: str) -> str:
+    style, script = _read("style.css"), "\n".join(map(_read, _SCRIPTS))
+    policy = (
+        f"default-src 'none'; script-src {_hash(script)}; style-src {_hash(style)}; connect-src {connect}; "
+        "img-src data:; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
+    )
+    template = Template(_read("page.html"))
+    return template.substitute(policy=policy, style=style, script=script, data="\n".join(blocks))
+
+
+def _block(name: str, value: object) -> str:
+    """With no `<` left in it, no text of a run can end the element or open a comment."""
+    text = json.dumps(value, separators=(",", ":")).replace("<", "\\u003c")
+    return f'<script type="application/json" id="{name}">{text}</script>'
+
+
+def _read(name: str) -> str:
+    return files(__package__).joinpath(name).read_text(encoding="utf-8")
+
+
+def _hash(text: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
