@@ -33,8 +33,10 @@ function choose(number, entry, focus) {
   drawBank(run, number);
   shown.pointCharts(number);
   byId("scrub").value = number;
+  const mark = item.querySelector("mark");
+  mark?.scrollIntoView({ block: "center" }); // within a long output,
   item.scrollIntoView({ block: item.offsetHeight > byId("timeline").clientHeight ? "start" : "nearest" });
-  item.querySelector("mark")?.scrollIntoView({ block: "center" });
+  mark?.scrollIntoView({ block: "nearest" }); // and again, if the step is taller than the timeline
   if (focus) item.querySelector(".head").focus({ preventScroll: true });
 }
 
@@ -149,7 +151,10 @@ function followAddress() {
 
 fill(byId("runs"), index.runs.map(runLink));
 byId("theme").onclick = switchTheme;
-byId("search").oninput = byId("only").onchange = filter;
+byId("search").oninput = byId("only").onchange = () => {
+  filter();
+  itemOf(shown.number).scrollIntoView({ block: "nearest" });
+};
 byId("scrub").oninput = (event) => go({ number: event.target.valueAsNumber, focus: false });
 byId("timeline").onclick = (event) => {
   const item = event.target.closest(".step:not(.open)");

@@ -7,10 +7,13 @@ function drawCharts(run) {
   const spent = perStep(priced ? (usage) => usage.cost ?? 0 : tokens).map((value) => (total += value));
   const waited = perStep((usage) => usage.waited_seconds);
   const spending = priced ? dollars : (n) => count(n, "token");
-  const costTitle = priced || !total ? "Cost so far" : "Tokens so far (price unknown)";
+  const costTitle = priced ? `Cost, ${dollars(total)} in all` : total ? "Tokens (price unknown)" : "No cost";
+  const longest = highest(waited);
+  const waitingTitle = longest ? `Waiting, at most ${seconds(longest)}` : "No waiting";
+  const reading = (values, format, word) => (n) => `${format(values[n])} ${word} ${stepName(run, n)}`;
   const charts = [
-    chart(run, "cost", costTitle, spent, spending, [bars("area", spent, 1)]),
-    chart(run, "waiting", "The agent waited", waited, seconds, [bars("bars", waited, 0.7)]),
+    plot(run, "cost", costTitle, bars("area", spent, 1), reading(spent, spending, "by")),
+    plot(run, "waiting", waitingTitle, bars("bars", waited, 0.7), reading(waited, seconds, "at")),
     events(run),
   ];
   fill(byId("charts"), charts.map((each) => each.figure));
@@ -25,12 +28,6 @@ function bars(name, values, width) {
   return svg("path", { class: name, d: values.map(bar).join("") });
 }
 
-function chart(run, name, title, values, format, shapes) {
-  const top = highest(values);
-  const scale = h("span.scale", top ? `max ${format(top)}` : "none");
-  return plot(run, name, title, shapes, scale, (n) => `${format(values[n])} at ${stepName(run, n)}`);
-}
-
 function events(run) {
   const lanes = { reminder: "reminder", change: "bank change", failure: "failure", fault: "fault" };
   const shapes = Object.keys(lanes).map((kind, lane) => {
@@ -38,10 +35,10 @@ function events(run) {
     return svg("path", { class: kind, d: marks.join("") });
   });
   const legend = Object.entries(lanes).map(([kind, label]) => h(`span.legend.${kind}`, label));
-  return plot(run, "events", legend, shapes, null, (number) => stepName(run, number));
+  return plot(run, "events", legend, shapes, (number) => stepName(run, number));
 }
 
-function plot(run, name, title, shapes, scale, describe) {
+function plot(run, name, title, shapes, describe) {
   const cursor = svg("line", { class: "cursor", y1: 0, y2: 100 });
   const box = { viewBox: `0 0 ${run.end + 1} 100`, preserveAspectRatio: "none", "aria-hidden": true };
   const picture = svg("svg", box, shapes, cursor);
@@ -58,6 +55,6 @@ function plot(run, name, title, shapes, scale, describe) {
   picture.onpointermove = (event) => show(under(event));
   picture.onpointerleave = () => show(chosen);
   picture.onclick = (event) => go({ number: under(event) });
-  const figure = h(`figure.${name}`, h("figcaption", h("span", title), reading), picture, scale);
+  const figure = h(`figure.${name}`, h("figcaption", h("span", title), reading), picture);
   return { figure, point: (number) => show((chosen = number)) };
 }

@@ -58,8 +58,8 @@ def _step(run: Run, number: int) -> Json:
 
 
 def _turn(turn: Turn) -> Json:
-    failure = one_line(failure_in(turn), _LINE)
-    return {"source": turn.source, "tool": turn.tool, "text": full_text(turn), "failure": failure}
+    text, failure = full_text(turn).strip("\n"), one_line(failure_in(turn), _LINE)
+    return {"source": turn.source, "tool": turn.tool, "text": text, "failure": failure}
 
 
 def _review(review: Review, places: _Places) -> Json:
@@ -92,7 +92,7 @@ def _operation(operation: Operation, places: _Places) -> Json:
 
 
 def _bank_changes(history: History, places: _Places) -> Iterator[Json]:
-    """For each step at which the bank changed: the new live versions of each name. None are left of a deleted one."""
+    """At each step where the bank changed: the live versions of each changed name, none if it was deleted."""
     before = Bank()
     for step, bank in _banks(history):
         changed = {name: held for name, held in bank.live.items() if held != before.live.get(name)}
@@ -105,7 +105,7 @@ def _bank_changes(history: History, places: _Places) -> Iterator[Json]:
 
 
 def _banks(history: History) -> Iterator[tuple[int, Bank]]:
-    """`Bank.fold(history.operations(step))` for each step with a review, in one pass where that is possible."""
+    """`Bank.fold(history.operations(step))` for each step with a review, in one pass where possible."""
     positions: defaultdict[int, list[int]] = defaultdict(list)
     for position, review in enumerate(history.reviews):
         positions[review.before_step].append(position)

@@ -27,7 +27,8 @@ const dates = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyl
 const whole = (n) => numbers.format(n);
 const count = (n, word) => `${whole(n)} ${word}${n === 1 ? "" : "s"}`;
 const dollars = (n) => `$${n.toFixed(n < 1 ? 4 : 2)}`;
-const seconds = (n) => (n < 1 ? `${Math.round(n * 1000)} ms` : `${n.toFixed(1)} s`);
+const seconds = (n) =>
+  n < 1 ? `${Math.round(n * 1000)} ms` : n < 120 ? `${n.toFixed(1)} s` : `${(n / 60).toFixed(1)} min`;
 const date = (at) => (at ? dates.format(at * 1000) : "");
 const dotted = (...parts) => parts.filter(Boolean).join(" · ");
 const tokens = (usage) => usage.fresh_tokens + usage.cached_tokens + usage.output_tokens;

@@ -15,17 +15,20 @@ function drawStep(run, step, { open = false, entry = null } = {}) {
     open ? turnsInFull(step, entry) : step.number > 0 && step.turns.slice(1).map(turnLine),
   );
   item.dataset.step = step.number;
+  item.style.setProperty("--rows", item.childElementCount); // its height until it is first in sight
   return item;
 }
 
 function turnLine(turn) {
   if (turn.failure) return row("failure.code", "failed", turn.failure);
-  return row(turn.source === "user" ? "user" : "result.code", turn.source, turn.text.trim().slice(0, 240));
+  const line = turn.text.trim().slice(0, 240) || "(no text)";
+  return row(turn.source === "user" ? "user" : "result.code", turn.source, line);
 }
 
 function turnsInFull(step, entry) {
   const quoted = entry && quotedTurn(step, entry);
-  return step.turns.map((turn) => {
+  const inHead = (turn) => turn.source === "agent" && turn.text === step.action && turn.text.length < 60;
+  return step.turns.filter((turn) => turn === quoted || !inHead(turn)).map((turn) => {
     const text = h("pre", turn === quoted ? highlighted(turn.text, entry.quote) : turn.text || "(no text)");
     const label = turn.failure ? "failed" : turn.source;
     return row(turn.failure ? "turn.failure" : "turn", label, turn.tool && h("span.dim", turn.tool), text);
