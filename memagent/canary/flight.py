@@ -1,4 +1,4 @@
-"""A whole canary: the store, each repeat's checks, and the last good time. Whatever fails, a receipt comes."""
+"""A whole canary: the store, each repeat's checks, and the last good time. It always ends in a receipt."""
 
 import time
 from collections.abc import Callable
