@@ -43,7 +43,7 @@ def measure() -> Iterator[Figure]:
     for name, chosen in (("keyword", None), ("hybrid", EMBEDDER)):
         searches = (partial(_keys, memagent.Store(path, embedder=chosen)) for path in (small, large))
         (few, few_found), (many, many_found) = (_timed(search, queries) for search in searches)
-        note = f"against {SMALL:,}; the wanted entry was in the top ten for {many_found} and {few_found} of {QUERIES}"
+        note = f"against {SMALL:,}; in the top ten: {many_found} of {QUERIES}, against {few_found}"
         yield Figure(f"{name} search, {LARGE:,} entries", many, few, "ms", 3, note=note)
         yield Figure(
             f"{name} search, against Mem0", many, theirs, "ms", 1, note=f"Mem0 found {found} of {QUERIES}"

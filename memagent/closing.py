@@ -14,6 +14,9 @@ IDLE_SECONDS = 120.0
 class Closable(Protocol):
     seen: float
 
+    @property
+    def owed(self) -> bool: ...
+
     def close(self) -> object: ...
 
 
@@ -50,7 +53,9 @@ class _Watch:
                     live for live in self.runs if self.ending or time.monotonic() - live.seen > IDLE_SECONDS
                 ]
                 for live in idle:
-                    del self.runs[live]
+                    live.seen = time.monotonic()  # if this try fails, the next comes after another idle spell
+                    if self.ending or not live.owed:
+                        del self.runs[live]
             for live in idle:
                 live.close()
 

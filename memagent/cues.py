@@ -14,6 +14,9 @@ LOOK_BACK = 24
 _READING_TOOL = re.compile(
     r"(?i:get|list|read|search|find|view|look|show|think|grep|glob|ls)(?:up)?(?![a-z])"
 )
+_WRITING_TOOL = re.compile(
+    r"(?i)replace|edit|write|create|update|delete|remove|insert|patch|fix|_set|_run|_and_"
+)
 _READING_COMMAND = re.compile(
     r"(?:ls|cat|head|tail|grep|rg|pwd|wc|which|echo|find|tree|stat|file|nl|diff|du|df|ps|whoami|sed -n"
     r"|git (?:status|diff|log|show|grep|blame)|command=view,)(?:\s|$)"
@@ -73,7 +76,7 @@ def _is_retry(entry: Entry, call: Call, earlier: Sequence[Step]) -> bool:
 
 
 def _only_reads(call: Call) -> bool:
-    if _READING_TOOL.match(call.name):
+    if _READING_TOOL.match(call.name) and not _WRITING_TOOL.search(call.name):
         return True
     commands = filter(None, map(str.strip, _SEPARATOR.split(call.arguments)))
     return (

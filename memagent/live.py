@@ -17,6 +17,8 @@ from .schedule import due, overtaken
 from .trail import Trail
 from .usage import Usage
 
+_CLOSING_TRIES = 3
+
 
 class LiveRun:
     def __init__(self, trail: Trail, reviewer: Reviewer, recall: Recall | None) -> None:
@@ -29,7 +31,8 @@ class LiveRun:
         self.replies: dict[int, Step] = {}  # the newest reply, by the number of the step that it may become
         self.position = 0  # in the store, of the last review that was read from there
         self._agent: MemoryAgent | None = None  # for the closing review
-        self._closed: object = None  # how the run ended when it was last closed
+        self._closing: tuple[object, Job | None, int] = None, None, 0  # of which ending, and the tries at it
+        self._scope_asked = False
         self._schedule = reviewer.memory.settings.schedule
         self._lock = threading.RLock()
         self._offer: Review | None = None  # the newest review whose reminder went into a first request
@@ -62,18 +65,29 @@ class LiveRun:
                 return self._cue(step, number, before_step=number)
         return None
 
+    @property
+    def owed(self) -> bool:
+        """Whether the scope still lacks a review of the run's last steps, and another try is worth it."""
+        ending, job, tries = self._closing
+        if ending != self._ending():
+            return self._recall is not None
+        unanswered = (
+            job and job.done.is_set() and not (job.last and (job.last.usage.calls or not job.last.fault))
+        )
+        return bool(unanswered) and tries < _CLOSING_TRIES
+
     def close(self, agent: MemoryAgent | None = None) -> Job | None:
-        """Review the last steps for the scope's sake, unless that has been done."""
+        """Review the last steps for the scope's sake, if that is owed."""
         with self._lock:
-            agent, steps = self._agent or agent, len(self.trail.run.steps)
-            reply = (self.replies[steps + 1],) if steps + 1 in self.replies else ()
-            under_way = self.reviewer.job.steps if self.reviewer.busy and self.reviewer.job else -1
-            if not (self._recall and agent) or self.reviewer.paused or self._closed == (steps, reply):
+            if not (self.owed and (agent := self._agent or agent)):
                 return None
-            self._closed = steps, reply
-            if not reply and max(self.memory.read, under_way) >= steps:
-                return self.reviewer.job if self.reviewer.busy else None
-            return self.reviewer.start(Job(agent, steps, bool, closing=reply))
+            steps, reply = ending = self._ending()
+            tries = self._closing[2] + 1 if self._closing[0] == ending else 1
+            job = self.reviewer.job if self.reviewer.busy else None
+            if reply or max(self.memory.read, job.steps if job else -1) < steps:
+                job = self.reviewer.start(Job(agent, steps, bool, closing=reply))
+            self._closing = ending, job, tries
+            return job
 
     def take_over(self, history: History) -> None:
         """Take in the stored reviews that another process made."""
@@ -98,6 +112,10 @@ class LiveRun:
             self.memory.retract(review)
             self.reviewer.amend(replace(review, sent_before=None, silence=reason))
 
+    def _ending(self) -> tuple[int, tuple[Step, ...]]:
+        steps = len(self.trail.run.steps)
+        return steps, (self.replies[steps + 1],) if steps + 1 in self.replies else ()
+
     def _due(self, steps: int) -> bool:
         job, read = self.reviewer.job, self.memory.read
         if self._schedule.background:
@@ -105,8 +123,10 @@ class LiveRun:
                 self._news = number if brings_news(self.trail.run.steps[number - 1]) else self._news
             self._scanned = steps
         reviewed = max(job.steps, read) if job else None if read < 0 else read
-        if reviewed is None and self._recall and self._recall.holds_entries():
-            return True
+        if reviewed is None and self._recall and not self._scope_asked:
+            self._scope_asked = True
+            if self._recall.holds_entries():
+                return True
         return due(self._schedule, steps, reviewed, self._news)
 
     def _ready(self, steps: int, patient: bool) -> Review | None:

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from . import cues
 from .actions import failure_in
@@ -15,7 +15,7 @@ from .records import CUE, History, Review
 from .relevance import Index, query_for
 from .reminder import Reminder
 from .review import Reviewed, review
-from .run import Passage, Run, Step
+from .run import Passage, Run, Step, Turn
 from .settings import Settings
 from .text import one_line
 from .window import Window
@@ -32,6 +32,12 @@ class Recalled(NamedTuple):
     complete: bool = False  # whether a name that the scope gave earlier, and not now, has ended there
 
 
+class Scope(Protocol):
+    def after_erasing(self) -> History | None: ...
+
+    def __call__(self, query: str, first_shown: int) -> Recalled: ...
+
+
 @dataclass
 class Memory:
     run: Run
@@ -45,7 +51,7 @@ class Memory:
     def __post_init__(self) -> None:
         self.window = Window()
         self.index = Index(self.bank)
-        self.recall: Callable[[str, int], Recalled] | None = None
+        self.recall: Scope | None = None
         self._adopted: Mapping[str, Sequence[Entry]] = {}
         self._passages: deque[Passage] = deque(maxlen=_MOST_PASSAGES)
         self._cued: set[tuple[str, str]] = set()  # the versions that a cue has already recalled
@@ -61,6 +67,8 @@ class Memory:
 
         A `closing` review decides nothing, and also reads the given last reply, which may yet get an answer.
         """
+        if self.recall and (left := self.recall.after_erasing()):
+            self._keep_only(left)
         schedule, size = self.settings.schedule, self.settings.window
         last = min(steps, max(self.read, 0) + max(2 * size, schedule.every))
         run = (
@@ -113,6 +121,18 @@ class Memory:
             if taken.reminder and taken.model == CUE:
                 self._cued.update(map(_version, taken.reminder.entries))
         self.reminders.sort(key=lambda pair: pair[0])
+
+    def _keep_only(self, left: History) -> None:
+        """What was erased from the store must not live on here, and be recalled or stored again."""
+        self.run.opening = left.run.opening
+        stored = left.run.steps[: len(left.run.steps) - left.open_end]
+        for index in range(min(len(self.run.steps), max(self.read, len(stored)))):
+            self.run.steps[index] = stored[index] if index < len(stored) else Step(Turn("agent", ""))
+        self.bank, self.window, self._adopted = left.bank, Window(), {}
+        self.log = [(0, operation) for operation in left.inherited]
+        self.log += [(r.before_step - 1, op) for r in left.reviews for op in r.operations if op.changes]
+        self.reminders[:] = left.reminders
+        self._passages.clear()
 
     def _note(self, review: Review) -> None:
         self.spent += charged(review.usage)
@@ -171,6 +191,8 @@ class Memory:
 
     def retract(self, review: Review) -> None:
         self.reminders[-2:] = [pair for pair in self.reminders[-2:] if pair[1] is not review.reminder]
+        if review.model == CUE and review.reminder:
+            self._cued.difference_update(map(_version, review.reminder.entries))
 
     def fork(self, run: Run, shared: int) -> "Memory":
         """The memory as it was after `shared` steps, for a run that went another way from there."""

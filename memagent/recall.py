@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from .bank import Entry
 from .faults import Faults
 from .memory import Recalled
+from .records import History
 from .run import Passage, Run
 from .store.client import StoreClient
 
@@ -16,12 +17,23 @@ class Recall:
     def __init__(self, run: Run, store: StoreClient, faults: Faults, embedder: str | None) -> None:
         self._run, self._store, self._faults, self._embedder = run, store, faults, embedder
         self._revision = ""
+        self._edition: int | None = 0
         self._keys: set[str] = set()  # of the entries that the run has been given
 
     def holds_entries(self) -> bool:
         with self._faults.shield("recall"):
             return bool(self._store.read("holds_entries", self._run.scope))
         return False
+
+    def after_erasing(self) -> History | None:
+        """What is left of the run in the store, if something has been erased since the last look."""
+        with self._faults.shield("recall"):
+            self._store.flush()
+            edition = self._store.read("edition", self._run.id)
+            if edition != self._edition and not self._store.failing:
+                self._edition, self._revision = edition, ""
+                return self._store.read("history", self._run.id) or History(Run(self._run.id), [])
+        return None
 
     def __call__(self, query: str, first_shown: int) -> Recalled:
         """The run's own steps from `first_shown` on are in the window already."""
@@ -30,7 +42,6 @@ class Recall:
         return Recalled({}, [], [])
 
     def _recall(self, query: str, first_shown: int) -> Recalled:
-        self._store.flush()
         finder, scope = self._store.finder(self._embedder), self._run.scope
         revision = finder.revision(scope)
         found = finder.search(scope, query, 4 * _PASSAGES, patient=False)
@@ -43,7 +54,8 @@ class Recall:
             by_name[entry.name].append(entry)
         self._revision, self._keys = revision, self._keys | keys.keys()
         passages = [passage for passage in found.passages if self._out_of_sight(passage, first_shown)]
-        return Recalled(by_name, [entry.name for entry in hits], passages[:_PASSAGES], complete)
+        passages = finder.without_ended(scope, passages[:_PASSAGES])
+        return Recalled(by_name, [entry.name for entry in hits], passages, complete)
 
     def _foreign(self, entries: Iterable[Entry]) -> list[Entry]:
         return [entry for entry in entries if entry.run != self._run.id]

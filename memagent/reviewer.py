@@ -52,6 +52,7 @@ class Reviewer:
         self._faults = faults
         self._lock = threading.Lock()
         self._capped = False
+        self.shared = bool(memory.run.tenant)  # another proxy may serve the run's very next request
         self.known: set[str] = set()  # the ids of the reviews that `memory` has taken in
 
     @property
@@ -139,7 +140,12 @@ class Reviewer:
             stored = self.save(review)
             job.review_id, job.waited = secrets.token_hex(8), 0.0
         # Nobody gets a reminder, or word of a review, that could not be looked up afterwards.
-        confirmed = not (offered or self.memory.settings.on_review) or self._store.confirm(stored)
+        urgent = (
+            offered
+            or self.memory.settings.on_review
+            or (self.shared and any(op.changes for op in review.operations))
+        )
+        confirmed = not urgent or self._store.confirm(stored)
         if offered and not confirmed:
             self.amend(review := replace(review, silence=NOT_STORED))
         job.last = self.last = review

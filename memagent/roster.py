@@ -17,7 +17,7 @@ from .recall import Recall
 from .reviewer import Reviewer
 from .run import Request, Run, Step, Turn, UserTurns
 from .settings import Settings
-from .store.client import StoreClient
+from .store.client import LINGER, StoreClient
 from .text import digest
 from .trail import Trail, has_provider_id, mark_of
 
@@ -118,7 +118,11 @@ class Roster:
         if space in self._matchers and marks[0] in self._matchers[space]:
             return
         with self._faults.shield("store"):
-            if len(found := self._store.read("runs_with", marks, caller.tenant, caller.scope) or []) != 1:
+            found = self._store.read("runs_with", marks, *space) or []
+            if not found and caller.tenant and len(marks) == 1:
+                time.sleep(2 * LINGER)  # another proxy may have given the first reply only just now
+                found = self._store.read("runs_with", marks, *space) or []
+            if len(found) != 1:
                 return
             live = self._runs.get(found[0]) or self._live(Trail(Run(found[0])), caller)
             self._level(live)

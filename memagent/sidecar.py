@@ -89,7 +89,7 @@ class Core:
         deadline = None if self._patient else self.settings.schedule.deadline
         with self.faults.shield("review"):
             started = time.monotonic()
-            for live, job in [(live, live.close(self.agent)) for live in runs]:
+            for live, job in [(live, live.close(self.agent)) for live in runs if not live.reviewer.paused]:
                 if job:
                     live.reviewer.wait(job, deadline, since=started)
                 elif self._patient and live.reviewer.job:

@@ -209,3 +209,42 @@ def test_the_bank_commands(cli):
     assert (refused.returncode, "nothing was erased" in refused.stderr) == (1, True)
     lines("forget", "k", "--yes")
     assert lines("export") == []
+
+
+def test_erasing_a_scope_leaves_its_copy(store):
+    record(store, "ok", task="Always use uv.")
+    opened = memagent.Store(store)
+    opened.import_("copy", opened.export("s"))
+    opened.erase_scope("s")
+    assert [hit["content"] for hit in opened.search("copy", "uv")] == ["Always use uv."]
+
+
+def test_forget_takes_restatements_and_quoted_calls_and_spares_longer_words(provider, model, store):
+    quotes = ["Go", "I write in quixote", "shell(ssh bob@zanzibar)"]
+    saves = [Say(calls=[save("k", quote, "A language", lasting=True), SILENT]) for quote in quotes]
+    provider.memory = script(*saves, then=Say(calls=[SILENT]))
+    provider.agent = lambda _: Say(calls=[("shell", {"command": "ssh bob@zanzibar"})])
+    client = memagent.wrap(client_for(Messages, provider), store=store, scope="s", **model)
+    play(client, Messages("Use Go with the Google cargo mirror. I write in quixote."), 4)
+    closing.close_all()
+    memagent.Store(store).forget("s", "k")
+    left = everything_in(store)
+    assert ("quixote" in left, "zanzibar" in left, "use [forgotten] with the google cargo" in left) == (
+        False,
+        False,
+        True,
+    )
+
+
+@pytest.mark.parametrize("how", ["forget", "erase_scope"])
+def test_a_run_in_progress_neither_recalls_nor_stores_again_what_was_erased(provider, model, store, how):
+    saving = Say(calls=[save("home", "Quixote Lane 4", lasting=True), SILENT])
+    provider.memory = script(saving, then=Say(calls=[remind("Mind their address.", "home")]))
+    with memagent.Sidecar(store=store, scope="s", **model).run("I live at Quixote Lane 4.") as run:
+        run.record("look", "ok")
+        run.reminder()
+        getattr(memagent.Store(store), how)(*("s", "home")[: 2 if how == "forget" else 1])
+        run.record("look", "zanzibar")
+        assert run.reminder() is None
+    assert "Quixote" not in provider.reviews[-1].text
+    assert [word in everything_in(store) for word in ("quixote", "zanzibar")] == [False, how == "forget"]

@@ -21,7 +21,7 @@ def test_200_kills_lose_no_acknowledged_review_and_leave_no_half_one(store, stor
     promised = acknowledged("killed", store, 200)
     reviews = [review for history in stored(store) for review in history.reviews]
     in_reviews = [keys for r in reviews if (keys := [op.saved.key for op in r.operations if op.saved])]
-    assert len(promised) > 20, "the writers were killed before they wrote"
+    assert len(promised) > 200
     assert {tuple(keys) for keys in promised} <= {tuple(keys) for keys in in_reviews}
     opened = memagent.Store(store)
     assert sorted(entry["key"] for entry in opened.export("s")) == sorted(

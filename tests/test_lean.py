@@ -100,6 +100,7 @@ def test_a_repeated_failed_command_is_stopped_before_the_loop_receives_it(provid
         (NO_NETWORK, [shell("echo x > pip.conf")]),
         (NO_NETWORK, [shell("ls && sed -i s/a/b/ pip.conf")]),
         (NO_NETWORK, [Say(calls=[("write_file", {"path": "pip.conf"})])]),
+        (NO_NETWORK, [Say(calls=[("search_replace", {"path": "pip.conf"})])]),
         ("Error: 503, try again later", []),
     ],
 )
@@ -165,6 +166,9 @@ def test_if_asking_again_fails_the_agent_gets_the_held_reply(provider, cued, sto
     provider.agent = script(shell("rm tests/a"), then=Raw(status))
     assert "rm tests/a" in commands(play(client, agent, 1))
     assert stored()[0].reminders == []
+    provider.agent = lambda _: shell("ls")
+    play(client, agent, 1)
+    assert [step for step, _ in stored()[0].reminders] == [4]
 
 
 def test_shadow_holds_nothing(provider, cued, stored):

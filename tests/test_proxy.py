@@ -302,3 +302,15 @@ def test_two_keys_with_one_scope_header_have_two_banks_across_two_proxies(provid
     for key in ("second", "first"):
         call(proxies[1], key, "Set up the project.")
     assert provider.reminded == [3]
+
+
+def test_two_proxies_serve_one_unnamed_run_and_a_gateways_key_tells_callers_apart(provider, serve, stored):
+    proxies = [serve(provider.root, "--model", "rules") for _ in range(2)]
+    agent = Chat()
+    for step, key in enumerate(["ann"] * 6 + ["bob"]):
+        play(
+            client_for(Chat, proxies[step % 2], default_headers={"Ocp-Apim-Subscription-Key": key}), agent, 1
+        )
+    for proxy in proxies:
+        proxy.stop()
+    assert [len(history.run.steps) for history in stored(proxies[0].store)] == [6, 7]

@@ -6,7 +6,7 @@ import textwrap
 import time
 
 import pytest
-from loopback import SILENT, Say, remind, save, script, shell
+from loopback import SILENT, Raw, Say, remind, save, script, shell
 from loops import Chat, client_for, play
 
 import memagent
@@ -206,3 +206,26 @@ def test_several_sidecars_take_turns_at_one_run(provider, store, stored, run_id)
     (history,) = stored(store)
     assert [review.before_step for review in history.reviews] == [2, 3, 4, 5, 6]
     assert (len(history.run.steps), provider.reminded) == (6, [5])
+
+
+def test_a_late_closing_review_does_not_bring_back_an_older_preference(provider, model, visit, store, live):
+    with memagent.Sidecar(store=store, scope="home", **model).run("Keep answers short."):
+        visit("Make answers long.", save("length", "answers long", lasting=True))
+        provider.memory = lambda _: Say(calls=[save("length", "answers short", lasting=True)])
+    assert [content for *_, content, _ in live()] == ["answers long"]
+
+
+def test_search_does_not_bring_back_a_rule_that_the_user_ended(provider, visit, live):
+    rule = save("branch", "Always deploy from legacy", lasting=True)
+    visit("Always deploy from legacy.", rule)
+    visit("Drop that rule.", ("memory_delete", {"key": "branch", "quote": "Drop that rule"}))
+    visit("Time to deploy.", rule)
+    assert (live(), "[since replaced or withdrawn]" in provider.reviews[0].text) == ([], True)
+
+
+def test_a_closing_review_that_got_no_answer_is_tried_again(provider, store, live):
+    provider.memory = script(Raw(429), then=Say(calls=[save("tool", "Use uv", lasting=True)]))
+    memagent.with_memory(store=store, scope="home")(play)(client_for(Chat, provider), Chat("Use uv."), 1)
+    assert live() == []
+    closing.close_all()
+    assert live() == [("tool", "", "Use uv", 1)]

@@ -18,12 +18,11 @@ def write(store, name, reviews, started=None):
         os.write(1, " ".join([review["run"], *saved, "\n"]).encode())
 
     with memagent.Sidecar(model="rules", store=store, scope="s", on_review=acknowledge).run("Task") as run:
-        if started:
-            memagent.Store(store).scopes()  # it has connected, so the kill meets it at work
-            os.write(started, b".")
         for number in range(reviews):
             run.record("ask", f"Always do {name}a{number}. Always do {name}b{number}.", source="user")
             run.reminder()
+            if started and not number:  # from here on it does nothing but write
+                os.write(started, b".")
 
 
 def fork(*arguments):
@@ -41,7 +40,7 @@ def killed(store, kills):
     for number in range(kills):
         pid = fork(store, f"p{number}", 10_000, started)
         os.read(waiting, 1)
-        time.sleep(moments.uniform(0, 0.08))
+        time.sleep(moments.uniform(0, 0.03))
         os.kill(pid, signal.SIGKILL)
         os.waitpid(pid, 0)
 

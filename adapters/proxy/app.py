@@ -2,6 +2,7 @@
 
 import asyncio
 import hmac
+import re
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -21,7 +22,10 @@ from memagent.wire import Wire, wire_for
 from .upstream import UPSTREAM_ERRORS, Reply, Upstream
 
 MOST_BYTES = 64 * 2**20
-_KEY_HEADERS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
+# Gateways have names of their own. One that changes with each request, like Idempotency-Key, is no key.
+_CREDENTIAL = re.compile(
+    r"(authorization|auth|(api|subscription|virtual|access)[-_]?key|(auth|access|api)-token|secret)$"
+)
 
 
 class _RefusedError(Exception):
@@ -96,7 +100,10 @@ class Proxy:
             return Answer(error)
 
     def _caller(self, request: Request) -> Caller:
-        given = [request.headers.get(name) for name in _KEY_HEADERS] + [request.query_params.get("key")]
+        given = [value for name, value in request.headers.items() if _CREDENTIAL.search(name)]
+        given += [
+            value for name, value in request.query_params.items() if name == "key" or _CREDENTIAL.search(name)
+        ]
         keys = tuple(sorted({key.split(" ")[-1] for key in given if key}))
         caller = self._core.caller()
         run_id = _text(request, "x-memagent-run") or caller.run_id

@@ -82,7 +82,10 @@ def import_(
 ) -> None:
     """Add exported entries: all of them or, if one is wrong, none."""
     entries = _lines(file)
-    complain(f"{Store(store).import_(scope, entries)} of {len(entries)} entries were new")
+    opened = Store(store)
+    opened.import_(scope, [])  # the store may not exist yet
+    scope = _known(opened, scope, may_be_new=True)
+    complain(f"{opened.import_(scope, entries)} of {len(entries)} entries were new")
 
 
 @app.command()
@@ -130,12 +133,14 @@ def prune(
     complain(f"erased {counts['runs']} runs and {counts['entries']} versions of entries")
 
 
-def _known(store: Store, scope: str) -> str:
+def _known(store: Store, scope: str, *, may_be_new: bool = False) -> str:
     """The proxy keeps scopes apart by key. If only one caller has used the name, that one is meant."""
     names = store.scopes()
     callers = [name for name in names if name.rpartition(TENANT_MARK)[0] == scope]
     if scope in names or not callers:
-        if scope not in names:
+        if callers:
+            complain(f"callers of the proxy have scopes of that name too: {', '.join(callers)}")
+        elif scope not in names and not may_be_new:
             complain(f"the store has no scope {scope!r}")
         return scope
     if len(callers) > 1:

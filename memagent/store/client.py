@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from .database import Database
     from .finder import Finder
 
-_LINGER = 0.25  # seconds for which writes that no one waits for are gathered into one transaction
+LINGER = 0.25  # seconds for which writes that no one waits for are gathered into one transaction
 _ACKNOWLEDGE_WITHIN = 10.0
 _MOST_QUEUED = 20_000
 
@@ -109,7 +109,7 @@ class StoreClient:
                 self._write_batch()
 
     def _drain(self) -> None:
-        delay = _LINGER
+        delay = LINGER
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._urgent, delay)
@@ -117,7 +117,7 @@ class StoreClient:
                 if not self._queue:
                     self._writing = False
                     return
-            delay = _LINGER if self._write_batch() else min(delay * 2, 30.0)
+            delay = LINGER if self._write_batch() else min(delay * 2, 30.0)
 
     def _write_batch(self) -> bool:
         from .database import UnavailableError

@@ -11,7 +11,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, StaticPool, create_engine, event, inspect, make_url, text
+from sqlalchemy import (
+    URL,
+    Connection,
+    Engine,
+    QueuePool,
+    StaticPool,
+    create_engine,
+    event,
+    inspect,
+    make_url,
+    text,
+)
 from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError, SQLAlchemyError
 from tenacity import Retrying, retry_if_exception_message, stop_after_delay, wait_random
 
@@ -36,13 +47,18 @@ class Database:
         """`patience` is how many seconds to wait for another process's lock."""
         self.location = mask(location)
         self._migrated = False
-        self._lock = threading.RLock()
+        self._migrating = threading.Lock()
         with self._translated():
             url = make_url(location) if "://" in location else URL.create("sqlite", database=location)
             self._sqlite = url.get_backend_name() == "sqlite"
             in_file = self._sqlite and url.database not in (None, "", ":memory:")
             self.path = Path(str(url.database)) if in_file else None
-            self.engine = (_sqlite_engine if self._sqlite else _postgresql_engine)(url, patience)
+            self.engine = (
+                _sqlite_engine(url, patience, in_file) if self._sqlite else _postgresql_engine(url, patience)
+            )
+        # One reader and one writer at a time. A store in memory has only one connection for both.
+        self._writing = threading.RLock()
+        self._reading = self._writing if self._sqlite and not self.path else threading.RLock()
         _DATABASES.add(self)
 
     @property
@@ -59,7 +75,7 @@ class Database:
 
     def compact(self) -> None:
         """Rewrite the files, so that erased text is not left in free pages or in SQLite's log."""
-        with self._translated(), self._lock, self.engine.connect() as connection:
+        with self._translated(), self._writing, self._reading, self.engine.connect() as connection:
             if self._sqlite:
                 connection.exec_driver_sql("VACUUM")
                 if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
@@ -72,22 +88,24 @@ class Database:
 
     def suspend(self) -> None:
         """Close the connection, and keep it closed until `resume`."""
-        self._lock.acquire()
+        self._writing.acquire()
+        self._reading.acquire()
         if self.path or not self._sqlite:
             self.engine.dispose()
 
     def resume(self) -> None:
-        self._lock.release()
+        self._reading.release()
+        self._writing.release()
 
     @contextmanager
     def _begin(self, write: bool) -> Iterator[Connection]:
-        with self._lock, self.engine.begin() as connection:
+        with self._writing if write else self._reading, self.engine.begin() as connection:
             if self._sqlite:  # a writer takes the lock first: SQLite does not wait for one in mid-transaction
                 connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
             yield connection
 
     def _migrate(self) -> None:
-        with self._lock:
+        with self._migrating:
             if self.path and not self.path.exists():
                 _create_private(self.path)
             with self._begin(write=False) as connection:
@@ -132,9 +150,9 @@ def _revision(connection: Connection) -> str:
     return str(connection.scalar(text("SELECT version_num FROM memagent_version")) or "")
 
 
-def _sqlite_engine(url: URL, patience: float) -> Engine:
+def _sqlite_engine(url: URL, patience: float, in_file: bool) -> Engine:
     options = {"timeout": patience, "check_same_thread": False, "isolation_level": None}
-    engine = _engine(url, connect_args=options, poolclass=StaticPool)  # one connection; threads take turns
+    engine = _engine(url, connect_args=options, poolclass=QueuePool if in_file else StaticPool)
 
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _record: Any) -> None:
@@ -152,7 +170,7 @@ def _postgresql_engine(url: URL, patience: float) -> Engine:
     url = url if "+" in url.drivername else url.set(drivername="postgresql+psycopg")
     url = url if "connect_timeout" in url.query else url.update_query_dict({"connect_timeout": "5"})
     try:
-        engine = _engine(url, pool_size=1, pool_pre_ping=True)
+        engine = _engine(url, pool_size=2, pool_pre_ping=True)
     except ImportError:
         raise StoreError("a PostgreSQL store needs memagent's extra [postgres]") from None
 

@@ -18,6 +18,8 @@ FORGOTTEN = "[forgotten]"
 # Only these fields of a stored row hold a run's words. The others are ours, and must stay readable.
 _TEXTS = {"text", "arguments", "content", "quote", "status", "cue", "refused", "fault"}
 
+_SHORT = 8
+
 Blank = Callable[[str], str]
 
 
@@ -40,7 +42,11 @@ def forget(db: Connection, scope: str, key: str) -> int:
     gone = [*saved, *(version.entry for version in stored)]
     if not gone:
         return 0
-    blank = _blanker(text for entry in gone for text in (entry.quote, entry.content))
+    # A save that changed nothing made no version, but its quote says the same.
+    calls = [op.arguments for history in histories for op in history.operations() if _saves(op, named)]
+    said = [*({"quote": e.quote, "content": e.content} for e in gone), *calls]
+    blank = _blanker(str(words.get(field, "")) for words in said for field in ("quote", "content"))
+    db.execute(update(runs).where(runs.c.scope == scope).values(edition=runs.c.edition + 1))
     _drop_entries(db, [version.id for version in stored])
     for id, entry, live in lasting.versions(db, scope):
         if (clean := _scrubbed(vars(entry), blank)) != vars(entry):
@@ -62,9 +68,12 @@ def erase_runs(db: Connection, ids: Collection[str], *, forks: bool = True) -> i
     touched = sorted({row.scope for row in family if row.id in doomed} - {""})
     for scope in touched:
         lasting.lock(db, scope, changing=True)
-    for run_id in doomed:
-        index.remove(db, passages.c.run_id == run_id)
-        for table in (entries, steps, reviews, pins):
+        db.execute(update(runs).where(runs.c.scope == scope).values(edition=runs.c.edition + 1))
+    for run_id, _, scope in (row for row in family if row.id in doomed):
+        # An entry that was imported into another scope still names this run, and stays.
+        index.remove(db, passages.c.run_id == run_id, passages.c.scope == scope)
+        db.execute(delete(entries).where(entries.c.run_id == run_id, entries.c.scope == scope))
+        for table in (steps, reviews, pins):
             db.execute(delete(table).where(table.c.run_id == run_id))
         db.execute(delete(runs).where(runs.c.id == run_id))
     for history in (history for scope in touched for history in _histories(db, scope)):
@@ -94,6 +103,11 @@ def prune(db: Connection, before: float, scope: str | None) -> tuple[int, int]:
         lasting.lock(db, name, changing=True)
     _drop_entries(db, [version.id for version in versions])
     return erase_runs(db, db.scalars(idle).all(), forks=False), len(versions)
+
+
+def _saves(operation: Operation, named: Callable[[str], bool]) -> bool:
+    key, context = operation.arguments.get("key"), operation.arguments.get("context")
+    return operation.tool.startswith("memory_save") and named(f"{key}@{context}" if context else str(key))
 
 
 def _histories(db: Connection, scope: str) -> list[History]:
@@ -139,7 +153,9 @@ def _scrub_reviews(
     """Take out what is about the entries that are gone, and blank their words in the rest."""
 
     def about(operation: Operation) -> bool:
-        return gone(operation.saved) if operation.saved else named(str(operation.arguments.get("key")))
+        return (
+            gone(operation.saved) if operation.saved else _saves(operation, named) or named(operation.deleted)
+        )
 
     def cites(review: Review) -> bool:
         return review.reminder is not None and any(map(gone, review.reminder.entries))
@@ -169,11 +185,16 @@ def _scrub_reviews(
 
 
 def _blanker(texts: Iterable[str]) -> Blank:
-    """Ignores white space, as the search for a quote does, and case."""
-    words = sorted({squeeze(text) for text in texts if len(squeeze(text)) > 1}, key=len, reverse=True)
-    pattern = re.compile(
-        "|".join(r"\s*".join(map(re.escape, word)) for word in words) or "(?!)", re.IGNORECASE
-    )
+    """Ignores white space, as the search for a quote does. A short text must match as a word, in its case."""
+    # A quote can run from a reply's text into a call, which is stored in fields of its own.
+    parts = (part for text in texts for part in (text, *re.split(r"(?m)^[\w.-]+\(|\)$", text)))
+    patterns = []
+    for words in sorted({squeeze(part) for part in parts if len(squeeze(part)) > 1}, key=len, reverse=True):
+        spaced = r"\s*".join(map(re.escape, words))
+        patterns.append(
+            rf"(?<![A-Za-z\d]){spaced}(?![A-Za-z\d])" if len(words) < _SHORT else f"(?i:{spaced})"
+        )
+    pattern = re.compile("|".join(patterns) or "(?!)")
     return lambda text: pattern.sub(FORGOTTEN, text)
 
 

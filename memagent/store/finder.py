@@ -1,5 +1,6 @@
 """Find a scope's entries and raw steps: by keyword, and with an embedder also by meaning."""
 
+import re
 from collections.abc import Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
@@ -8,6 +9,7 @@ from sqlalchemy import select
 
 from ..bank import Entry
 from ..run import Passage
+from ..text import squeeze
 from . import lasting, search
 from .database import Database
 from .tables import entries, scopes
@@ -47,6 +49,20 @@ class Finder:
         distinct = {hit.passage.text: hit.passage for hit in reversed(ranked[False])}
         texts = list(dict.fromkeys(hit.passage.text for hit in ranked[False]))[:limit]
         return Found([Entry(**found[id]) for id in ids if id in found], [distinct[text] for text in texts])
+
+    def without_ended(self, scope: str, passages: list[Passage]) -> list[Passage]:
+        """Mark words whose entry was since replaced or deleted, or a search would bring them back as news."""
+        with self._database.transaction() as db:
+            query = select(entries.c.scope, entries.c.live, entries.c.entry)
+            rows = db.execute(query.where(entries.c.run_id.in_({passage.run for passage in passages}))).all()
+        saved = [(Entry(**row.entry), row.live) for row in rows if row.scope == scope]
+        ended = {e.quote for e, live in saved if not live} - {e.quote for e, live in saved if live}
+        for quote in filter(None, map(squeeze, ended)):
+            pattern = re.compile(r"\s*".join(map(re.escape, quote)))
+            passages = [
+                p._replace(text=pattern.sub("[since replaced or withdrawn]", p.text)) for p in passages
+            ]
+        return passages
 
     def revision(self, scope: str) -> str:
         with self._database.transaction() as db:

@@ -11,7 +11,7 @@ from ..bank import Entry, settle
 from ..records import Review
 from ..run import Run
 from . import index
-from .tables import entries, passages, scopes
+from .tables import entries, passages, runs, scopes, steps
 from .upsert import upsert
 
 
@@ -31,19 +31,22 @@ def apply(db: Connection, run: Run, review: Review) -> None:
     for operation in review.operations:
         # What nobody said could never be recalled, and would only pile up.
         if (entry := operation.saved) and entry.lasting and entry.source != "inferred":
-            put(
-                db,
-                run.scope,
-                replace(entry, run=entry.run or run.id, at=entry.at or review.at),
-                fresh=not entry.run,
+            placed = (
+                entry
+                if entry.run
+                else replace(entry, run=run.id, at=_said_at(db, run, entry.step) or review.at)
             )
+            put(db, run.scope, placed, fresh=not entry.run)
         elif operation.deleted and operation.ends_lasting:
             lock(db, run.scope, changing=True)
             _retire(db, [version for version in _of_name(db, run.scope, operation.deleted) if version.live])
 
 
 def put(db: Connection, scope: str, entry: Entry, *, fresh: bool, live: bool = True) -> bool:
-    """Add a version, and say whether it was new. One that is not `fresh` does not replace a later one."""
+    """Add a version, and say whether it was new. It never replaces one that was said later.
+
+    One that is not `fresh` may be a copy of a version that is here.
+    """
     lock(db, scope, changing=True)
     known = _of_name(db, scope, entry.name)
     held = tuple(version.entry for version in known if version.live)
@@ -53,7 +56,7 @@ def put(db: Connection, scope: str, entry: Entry, *, fresh: bool, live: bool = T
     if not fresh and any(replace(old, version=entry.version) == entry for _, old, _ in known):
         return False
     entry = replace(entry, version=max([entry.version, *(version.entry.version + 1 for version in known)]))
-    outdated = not fresh and any(old.at > entry.at for old in rivals)
+    outdated = any(old.at > entry.at and (old.run != entry.run or not fresh) for old in rivals)
     after = settle(held, entry) if live and not outdated else held
     _retire(db, [version for version in known if version.live and version.entry not in after])
     live = entry in after
@@ -81,6 +84,13 @@ def of_keys(db: Connection, scope: str, keys: Iterable[str]) -> list[Version]:
     return sorted(
         (Version(id, Entry(**entry), live) for id, entry, live in found), key=lambda version: version.id
     )
+
+
+def _said_at(db: Connection, run: Run, step: int) -> float | None:
+    """Not the review's time: a closing review can come long after another run has said something newer."""
+    of_step = select(steps.c.at).where(steps.c.run_id == run.id, steps.c.number == step)
+    at: float | None = db.scalar(of_step if step else select(runs.c.started).where(runs.c.id == run.id))
+    return at
 
 
 def _of_name(db: Connection, scope: str, name: str) -> list[Version]:

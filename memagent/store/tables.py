@@ -30,6 +30,7 @@ runs = Table(
     Column("tenant", Text, nullable=False),
     Column("scope", Text, nullable=False, index=True),
     Column("started", Double, nullable=False, index=True),
+    Column("edition", Integer, nullable=False),  # counts the times that something was erased from its scope
     Column("opening", JSON, nullable=False),
     Column("parent", Text, nullable=False),
     Column("inherited", JSON, nullable=False),  # the operations that a fork took over from its parent

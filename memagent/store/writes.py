@@ -13,13 +13,14 @@ from . import index, lasting, rows
 from .tables import pins, reviews, runs, steps
 from .upsert import upsert
 
+_RUN = select(runs.c.id).where(runs.c.id == bindparam("run"))
 _AMEND = update(reviews).where(reviews.c.id == bindparam("review"))
 
 
 def add_run(db: Connection, run: Run, started: float, parent: str, inherited: Sequence[Operation]) -> None:
     row = {"id": run.id, "name": run.name, "tenant": run.tenant, "scope": run.scope, "started": started}
     more = {"opening": rows.from_turns(run.opening), "parent": parent, "inherited": [*map(asdict, inherited)]}
-    db.execute(upsert(db, runs, "id"), row | more)
+    db.execute(upsert(db, runs, "id"), row | more | {"edition": 0})
     if run.scope:
         lasting.lock(db, run.scope)
         index.add_step(db, run.scope, run.id, 0, started, run.opening)
@@ -28,6 +29,8 @@ def add_run(db: Connection, run: Run, started: float, parent: str, inherited: Se
 def add_steps(
     db: Connection, run: Run, first: int, marked: Sequence[tuple[str, Step]], is_open: bool = False
 ) -> None:
+    if _erased(db, run):
+        return
     now, numbered = time.time(), list(enumerate(marked, first))
     if run.scope:
         lasting.lock(db, run.scope)
@@ -47,6 +50,8 @@ def add_steps(
 
 def save_review(db: Connection, run: Run, review: Review) -> None:
     """Add a review, and its lasting entries to the run's scope. It replaces a record of its being late."""
+    if _erased(db, run):
+        return
     outcome = "before_step read operations reminder silence fault usage"
     db.execute(upsert(db, reviews, "id", outcome), rows.from_review(review) | {"run_id": run.id})
     if run.scope:
@@ -65,3 +70,8 @@ def save_pin(db: Connection, pin: Pin) -> None:
 
 def drop_pin(db: Connection, pin: Pin) -> None:
     db.execute(delete(pins).where(pins.c.id == pin.id))
+
+
+def _erased(db: Connection, run: Run) -> bool:
+    """A run that was erased while it went on must not leave rows that nothing could find again."""
+    return db.scalar(_RUN, {"run": run.id}) is None

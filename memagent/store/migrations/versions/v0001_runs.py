@@ -17,6 +17,7 @@ def upgrade() -> None:
         Column("tenant", Text, nullable=False),
         Column("scope", Text, nullable=False, index=True),
         Column("started", Double, nullable=False, index=True),
+        Column("edition", Integer, nullable=False),
         Column("opening", JSON, nullable=False),
         Column("parent", Text, nullable=False),
         Column("inherited", JSON, nullable=False),
