@@ -1,6 +1,6 @@
 """A call with no review due, against the bare SDK call. Storing its step is counted in."""
 
-import copy
+import gc
 import secrets
 import statistics
 import tempfile
@@ -17,7 +17,7 @@ from . import upstream
 from .figures import Figure
 from .loops import chat_step, messages_step, opening
 
-ROUNDS, CALLS = 7, 12
+ROUNDS, CALLS = 9, 20
 Step = Callable[[Any, list[Any]], None]
 
 
@@ -48,8 +48,9 @@ def _play(step: Step, client: Any, messages: list[Any], calls: int) -> None:
 
 
 def _timed(play: Callable[..., None], step: Step, client: Any, history: list[Any]) -> float:
-    messages = copy.deepcopy(history)
+    messages = list(history)
     play(step, client, messages, 1)  # takes in the history, which a live run would have done step by step
+    gc.collect()
     started = time.perf_counter()
     play(step, client, messages, CALLS)
     return (time.perf_counter() - started) / CALLS

@@ -65,7 +65,10 @@ class Exchange:
         try:
             step = await off_loop(plan.__next__)
             while isinstance(step, bytes):
-                step = await off_loop(partial(plan.send, await send(step)))
+                answer = await send(step)
+                # Only a refusal or a held reply can make the rest wait for the store.
+                quick = answer.ok and not self._core.settings.schedule.cues
+                step = plan.send(answer) if quick else await off_loop(partial(plan.send, answer))
         except BaseException:
             self._abandon()
             raise
@@ -99,9 +102,9 @@ class Exchange:
 
     def _read(self, original: bytes) -> None:
         with self._core.faults.shield("request"):
-            self._body = decode(original)
+            _, _, self._body, request = self._core.reader.read(self._wire, original)
             self._request = replace(
-                self._wire.read(self._body),
+                request,
                 tenant=self._caller.tenant,
                 changeable=self._wire.can_place(self._body),
             )

@@ -49,6 +49,7 @@ _PATTERNS = [
         ),
     ]
 ]
+_SHORTEST_SECRET = 6  # with its label, as in ://:x@
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 
@@ -62,7 +63,7 @@ def mask(text: str, *known: str) -> str:
         if len(secret) >= 12:
             text = text.replace(secret, MASK)
     lowered = text.lower()
-    for hints, pattern in _PATTERNS:
+    for hints, pattern in _PATTERNS if len(text) >= _SHORTEST_SECRET else ():
         for hint in hints:
             if hint in lowered:
                 text = pattern.sub(rf"\1{MASK}" if pattern.groups else MASK, text)

@@ -37,12 +37,20 @@ class Matcher:
 
     def match(self, request: Request, intake: Intake, own: Container[Trail]) -> Match:
         """Find or start the request's run, and add its new steps. `own` are the runs of the same caller."""
-        opening, steps = split(request.turns)
         if request.follows and (mark := digest(request.follows)) in self._by_mark:
             trail = next(reversed(self._by_mark[mark]))  # a conversation goes on where it last got a reply
             number = trail.marks[mark]
             reply = trail.pending.get(mark) or trail.run.steps[number - 1].reply
             return self._continue(trail, number, continued(reply, request), intake)
+        last = next(
+            (i for i in reversed(range(len(request.turns))) if request.turns[i].source == "agent"), None
+        )
+        mark = (
+            mark_of(request.turns[last]) if last is not None and has_provider_id(request.turns[last]) else ""
+        )
+        if sole := self._sole(mark):  # the usual case, which needs no look at the rest of the history
+            return self._continue(sole, sole.marks[mark], split(request.turns[last:])[1], intake)
+        opening, steps = split(request.turns)
         for index in reversed(range(len(steps))):
             if (mark := mark_of(steps[index].reply)) in self._by_mark:
                 if found := self._choose(mark, opening, steps, index, intake, own):
@@ -71,6 +79,11 @@ class Matcher:
             if not self._by_mark[mark]:
                 del self._by_mark[mark]
 
+    def _sole(self, mark: str) -> Trail | None:
+        """A reply that only ever came in a request may be one that the harness writes into every run."""
+        trails = list(self._by_mark.get(mark, ()))
+        return trails[0] if len(trails) == 1 and mark in trails[0].arrived else None
+
     def _choose(
         self,
         mark: str,
@@ -83,8 +96,7 @@ class Matcher:
         """Among the runs that had the reply of `steps[index]`, the right one, and that reply's number."""
         reply = steps[index].reply
         numbers = {trail: trail.marks[mark] for trail in self._by_mark[mark]}
-        # A reply that only ever came in a request may be one that the harness writes into every run.
-        unique = len(numbers) == 1 and mark in next(iter(numbers)).arrived
+        unique = self._sole(mark)
         if unique and has_provider_id(reply):
             return next(iter(numbers.items()))
         for trail, number in numbers.items():

@@ -110,7 +110,7 @@ class Roster:
             if not run.name and run.id in self._runs:
                 self._matchers[run.tenant, run.scope].index(live.trail, marks)
             # A run's last reply is never sent back to us, and would otherwise be missing from the store.
-            self._store.write("add_steps", run, number, [(marks[0], step)], True)
+            self._store.write("add_step", run, number, marks[0], step, True)
 
     def _fetch(self, marks: list[str], caller: Caller) -> None:
         """If we never saw the last of these replies, another process may have stored their run."""
@@ -155,10 +155,9 @@ class Roster:
         run = live.trail.run
         if new:
             self._store.write("add_run", run, time.time(), parent, [op for _, op in live.memory.log])
-        first = live.stored_steps
-        if marked := list(zip(live.trail.step_marks[first:], run.steps[first:], strict=True)):
-            self._store.write("add_steps", run, first + 1, marked)
-            live.stored_steps += len(marked)
+        for index in range(live.stored_steps, len(run.steps)):
+            self._store.write("add_step", run, index + 1, live.trail.step_marks[index], run.steps[index])
+        live.stored_steps = max(live.stored_steps, len(run.steps))
         live.seen = time.monotonic()
         self._runs[run.id] = live
         self._runs.move_to_end(run.id)

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any, Self, TypedDict
@@ -92,7 +93,7 @@ class Settings(BaseSettings):
             shown = "…" if name == "api_key" else mask(repr(problem["input"]))
             raise SettingsError(f"{label}={shown}: {message[0].lower()}{message[1:]}") from None
 
-    @property
+    @cached_property
     def schedule(self) -> Preset:
         preset = PRESETS[self.preset]
         return replace(preset, every=self.every or preset.every, deadline=self.deadline or preset.deadline)

@@ -20,6 +20,7 @@ from .run import Request, Turn
 from .settings import Settings, check_takes, name_from
 from .store.client import StoreClient
 from .visit import Visit, context_of
+from .wire.reader import Reader
 
 _STRAYS_BEFORE_WARNING = 3
 
@@ -38,6 +39,7 @@ class Core:
         self.faults = Faults(live=not self._patient)
         self.store = StoreClient(self.settings.store, self.faults)
         self.roster = Roster(self.settings, self.store, self.faults)
+        self.reader = Reader()
         self.pins = Pins(self.store, self.faults)
         self.agent = named(self.settings.model, self.settings) if self.settings.model else None
         self.strict_endpoints: set[tuple[str, str]] = set()  # refused a reminder as a message of its own

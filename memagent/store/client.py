@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 LINGER = 0.25  # seconds for which writes that no one waits for are gathered into one transaction
 _ACKNOWLEDGE_WITHIN = 10.0
-_MOST_QUEUED = 20_000
+_MOST_QUEUED = 100_000
 
 
 class _Write(NamedTuple):
@@ -161,8 +161,7 @@ class StoreClient:
         from . import writes
 
         with self.database.transaction(write=True) as db:
-            for write in batch:
-                getattr(writes, write.name)(db, *write.arguments)
+            writes.perform(db, [(write.name, write.arguments) for write in batch])
 
 
 _STORES: weakref.WeakSet[StoreClient] = weakref.WeakSet()

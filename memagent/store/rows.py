@@ -1,7 +1,7 @@
 """Convert between records and what their columns hold."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 from ..bank import Entry, Operation
@@ -31,7 +31,13 @@ def to_operations(rows: Iterable[Row]) -> tuple[Operation, ...]:
 
 
 def from_review(review: Review) -> Row:
-    return asdict(review)
+    """As `asdict` would give, without its deep copies."""
+    reminder = review.reminder and {
+        "text": review.reminder.text,
+        "entries": [*map(vars, review.reminder.entries)],
+    }
+    operations = [vars(op) | {"saved": op.saved and vars(op.saved)} for op in review.operations]
+    return vars(review) | {"operations": operations, "reminder": reminder, "usage": vars(review.usage)}
 
 
 def to_review(row: Mapping[Any, Any]) -> Review:
