@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import secrets
 import socket
 import statistics
 import subprocess
@@ -20,6 +21,7 @@ from .figures import ROOT, Figure, Unavailable
 from .loops import chat_append, opening
 
 LITELLM = "1.108.22"
+KEY = f"sk-{secrets.token_hex(32)}"  # LiteLLM does not start without one
 RUNS, STEPS = 200, 8
 
 
@@ -69,7 +71,11 @@ def _litellm() -> str:
 def _serving(command: list[str]) -> Iterator[str]:
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    environment = os.environ | {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_LOG": "ERROR"}
+    environment = os.environ | {
+        "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+        "LITELLM_LOG": "ERROR",
+        "LITELLM_MASTER_KEY": KEY,
+    }
     quiet = subprocess.DEVNULL
     with subprocess.Popen(
         [*command, "--port", str(port)], env=environment, stdout=quiet, stderr=quiet
@@ -90,7 +96,9 @@ def _serving(command: list[str]) -> Iterator[str]:
 async def _load(url: str) -> tuple[float, float]:
     """The median milliseconds of a request on its own, and the requests a second of many runs at once."""
     async with aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0), raise_for_status=True
+        connector=aiohttp.TCPConnector(limit=0),
+        raise_for_status=True,
+        headers={"authorization": f"Bearer {KEY}"},
     ) as session:
 
         async def run(pause: float = 0.0) -> list[float]:
