@@ -251,3 +251,5 @@ class Exchange:
             self._core.pins.settle(self._pin, turn.signature)
             if self._visit:
                 self._visit.replied(turn, reply.ids)
+        if self._caller.meter:
+            self._caller.meter(response, self._url)

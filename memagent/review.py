@@ -30,13 +30,14 @@ def review(agent: MemoryAgent, question: Question, *, decide: bool = True) -> Re
     question = replace(question, bank=question.bank.copy())
     operations: list[Operation] = []
     usage, faults, error, decision, answered = Usage(), [], None, None, False
+    unguarded = False
     for _ in range(2):
         try:
             answer = agent.answer(question)
         except ModelError as failure:
             faults.append(cause_of(error := failure))
             break
-        answered = True
+        answered, unguarded = True, answer.unguarded
         usage += answer.usage
         faults += [answer.fault] if answer.fault else []
         done = []
@@ -71,5 +72,7 @@ def review(agent: MemoryAgent, question: Question, *, decide: bool = True) -> Re
     if decision and decision.tool == "remind":
         text, keys = decision.arguments["text"], decision.arguments["keys"]
         objection = guard.objection(text, keys, question.bank, question.evidence, question.max_chars)
-        record = replace(record, reminder=guard.compose(text, keys, question.bank), silence=objection)
+        record = replace(
+            record, reminder=guard.compose(text, keys, question.bank), silence="" if unguarded else objection
+        )
     return Reviewed(record, question.bank, question.window, error)

@@ -3,9 +3,10 @@
 import threading
 import time
 from collections import OrderedDict, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
+from typing import Any
 
 from .faults import Faults
 from .intake import Intake
@@ -35,6 +36,7 @@ class Caller:
     runs: dict[Trail, LiveRun] | None = None  # those it has touched; None if it serves many conversations
     secrets: tuple[str, ...] = ()
     user_turns: UserTurns = "auto"  # what an adapter knows of who writes the user messages
+    meter: Callable[[dict[str, Any], str], None] | None = None  # is shown each response, and its URL
     requests: int = 0
     strays: int = 0  # requests in a row that followed a reply and yet continued no run
     heard_reply: bool = field(default=False, repr=False)

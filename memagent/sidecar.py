@@ -8,10 +8,12 @@ import os
 import time
 import weakref
 from collections.abc import Callable, Sequence
+from typing import Self
 
 from .closing import close_all
 from .faults import Faults
 from .intake import Intake
+from .models.base import MemoryAgent
 from .models.borrowed import Lender, Loan
 from .models.named import named
 from .pins import Pins
@@ -43,7 +45,12 @@ class Core:
         self.pins = Pins(self.store, self.faults)
         self.agent = named(self.settings.model, self.settings) if self.settings.model else None
         self.strict_endpoints: set[tuple[str, str]] = set()  # refused a reminder as a message of its own
-        self._lender = Lender(self.faults.warn_once)
+        self._lender: Lender | None = Lender(self.faults.warn_once)
+
+    def using(self, agent: MemoryAgent | None) -> Self:
+        """Swap the memory agent. With none, runs are only recorded."""
+        self.agent, self._lender = agent, None
+        return self
 
     def caller(self, /, *args: object, **kwargs: object) -> Caller:
         """A caller with the names that the settings give to a call with these arguments."""
@@ -82,7 +89,7 @@ class Core:
         return Visit(self.roster, self.roster.open(opening, intake, caller, label), caller, intake)
 
     def consult(self, visit: Visit, in_context: Callable[[str], bool], loan: Loan | None = None) -> None:
-        if agent := self.agent or (self._lender.agent(loan) if loan else None):
+        if agent := self.agent or (self._lender.agent(loan) if loan and self._lender else None):
             visit.review = visit.live.consult(agent, in_context, patient=self._patient)
 
     def leave(self, caller: Caller) -> None:

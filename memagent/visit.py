@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
+from .evidence import full_text
 from .intake import Intake
 from .live import LiveRun
 from .masking import MASK, mask
@@ -63,7 +64,7 @@ def context_of(request: Request) -> Callable[[str], bool]:
 
     @cache
     def text(as_stored: bool) -> str:
-        whole = "\n".join(turn.text for turn in request.turns)
+        whole = "\n".join(map(full_text, request.turns))
         return squeeze(mask(whole)) if as_stored else whole
 
     def holds(quote: str) -> bool:

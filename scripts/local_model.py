@@ -178,6 +178,7 @@ async def serve(port: int, slots: int, context: int) -> None:
         "--parallel": slots,
         "--ctx-size": context * slots,  # llama-server divides this among the slots.
         "--reasoning": "off",
+        "--temp": 0.2,  # Memory calls set none, and at llama.cpp's 0.8 this model misquotes.
     }
     arguments = [str(word) for pair in options.items() for word in pair]
     async with child(str(find_tool("llama-server")), "--jinja", *arguments) as server:

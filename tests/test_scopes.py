@@ -51,7 +51,7 @@ def test_only_lasting_entries_with_evidence_outlive_the_run(provider, visit, liv
     assert live() == [("bar", "", SOUNDBAR, 1)]
     note = visit("Find a mount.", remind("The soundbar is 114 cm wide.", "bar"))
     first = provider.reviews[0].text
-    assert ("step 1 next" in first, "[bar]" in first, "[today]" in first, "half way" in first) == (
+    assert ("Step 1 is next" in first, "[bar]" in first, "[today]" in first, "half way" in first) == (
         True,
         True,
         False,

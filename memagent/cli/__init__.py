@@ -7,7 +7,7 @@ import sys
 import typer
 
 from ..errors import MemagentError
-from . import bank, canary, hook, replay, runs, serve, view
+from . import ablate, bank, canary, hook, replay, runs, serve, view
 from .console import complain
 
 app = typer.Typer(
@@ -23,6 +23,7 @@ app.command()(view.view)
 app.command(cls=hook.Command)(hook.hook)
 app.command()(serve.serve)
 app.command()(canary.canary)
+app.command()(ablate.ablate)
 app.add_typer(bank.app, name="bank")
 
 

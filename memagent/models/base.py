@@ -11,7 +11,8 @@ from ..tools import ToolCall
 from ..usage import Usage
 from ..window import Window
 
-Ask = Literal["review", "update", "decide"]  # a review is an update and a decision in one
+# A review is an update and a decision in one. "remind" is a decision with no silence, for the ablation.
+Ask = Literal["review", "update", "decide", "remind"]
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Answer:
     calls: Sequence[ToolCall]
     usage: Usage = field(default_factory=Usage)
     fault: str = ""  # what could not be read
+    unguarded: bool = False  # for the ablation's rivals, whose reminders cite no entries
 
 
 class MemoryAgent(Protocol):

@@ -80,16 +80,22 @@ class LanguageModel:
             self.habits.needs_json = True
         return Answer(calls, completion.usage, fault)
 
+    def say(self, system: str, text: str) -> Completion:
+        """A call with no tools."""
+        return self._send(Prompt(system, (), text, []))
+
     def _complete(self, question: Question, as_json: bool) -> Completion:
+        # A small model that cannot call tools may ramble for minutes, so its first try is kept short.
+        brief = not (self.habits.tried or as_json)
+        return self._send(replace(build(question, as_json=as_json), brief=brief))
+
+    def _send(self, prompt: Prompt) -> Completion:
         retrying = Retrying(
             retry=retry_if_exception(self._worth_retrying),
             stop=stop_after_attempt(3),
             wait=wait_random_exponential(0.3),
             reraise=True,
         )
-        # A small model that cannot call tools may ramble for minutes, so its first try is kept short.
-        brief = not (self.habits.tried or as_json)
-        prompt = replace(build(question, as_json=as_json), brief=brief)
         about = {"gen_ai.provider.name": self.provider, "gen_ai.request.model": self.model}
         prices.load_soon()
         with tracing.span("chat", self.model, about) as annotate:

@@ -33,7 +33,8 @@ class ChatApi:
         if prompt.schema:
             schema = {"name": "review", "schema": prompt.schema}
             return body | {"response_format": {"type": "json_schema", "json_schema": schema}}
-        return body | {"tools": [{"type": "function", "function": tool} for tool in prompt.tools]}
+        tools = [{"type": "function", "function": tool} for tool in prompt.tools]
+        return body | {"tools": tools} if tools else body
 
     def completion(self, response: Json) -> Completion:
         usage = _usage(response.get("usage") or {}, "prompt_tokens", "completion_tokens")

@@ -1,13 +1,14 @@
 """Turn a question into a prompt that any API can carry."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 from .. import templates, tools
 from ..wire.shapes import Json
 from .base import Ask, Question
 
 _OFFERED = {"review": tools.TOOLS, "update": tools.UPDATES, "decide": tools.DECISIONS}
+_OFFERED["remind"] = {"remind": tools.Remind}
 # Under a grammar, these bounds stop a small model that would go on for ever.
 _MOST_OPERATIONS, _LONGEST_STRING = 6, 240
 
@@ -46,29 +47,40 @@ def build(question: Question, *, as_json: bool = False) -> Prompt:
     breaks = frozenset({0, len(blocks) - 1} if preset.strides else {0})
     if not as_json:
         return Prompt(system, blocks, ask, offered, breaks=breaks, cache_key=question.evidence.run.id)
-    shapes = {"operations": '"operations": [calls that change the bank]', "decision": '"decision": one call'}
-    shape = "{" + ", ".join(shapes[part] for part in _schema(listed)["required"]) + "}"
-    system += "\n\n" + templates.render("json", shape=shape, tools=offered, ask=listed)
-    return Prompt(system, blocks, ask, [], _schema(question.ask))
-
-
-def _schema(ask: Ask) -> Json:
+    # Such a model is small. It is spared the arguments that do not matter here, and must give those that do.
+    wanted = {"cue": preset.cues, "lasting": bool(question.evidence.run.scope)}
+    unwanted = {name for name in wanted if not wanted[name]} | (set() if wanted["lasting"] else {"context"})
+    parameters = {
+        tool["name"]: _parameters(tool["parameters"], unwanted, set(wanted))
+        for tool in map(tools.schema, tools.TOOLS)
+    }
+    offered = [tool | {"parameters": parameters[tool["name"]]} for tool in offered]
+    system += "\n\n" + templates.render("json", tools=offered, ask=listed, **wanted)
+    ask = templates.render("small") if question.ask == "review" else ask
     parts: Json = {}
-    if ask != "decide":
-        parts["operations"] = {"type": "array", "items": _one_of(tools.UPDATES), "maxItems": _MOST_OPERATIONS}
-    if ask != "update":
-        parts["decision"] = _one_of(tools.DECISIONS)
-    return _object(parts, list(parts))
+    if question.ask in ("review", "update"):
+        parts["operations"] = {
+            "type": "array",
+            "items": _one_of(tools.UPDATES, parameters),
+            "maxItems": _MOST_OPERATIONS,
+        }
+    if question.ask != "update":
+        parts["decision"] = _one_of(
+            _OFFERED["decide" if question.ask == "review" else question.ask], parameters
+        )
+    return Prompt(system, blocks, ask, [], _object(parts, list(parts)))
 
 
-def _one_of(names: dict[str, Any]) -> Json:
-    calls = []
-    for name in names:
-        parameters = tools.schema(name)["parameters"]
-        bounded = {argument: _bounded(argument, kind) for argument, kind in parameters["properties"].items()}
-        call = {"name": {"enum": [name]}, "arguments": _object(bounded, parameters["required"])}
-        calls.append(_object(call, ["name", "arguments"]))
-    return {"anyOf": calls}
+def _parameters(whole: Json, unwanted: set[str], wanted: set[str]) -> Json:
+    """What a model writes first steers what follows, so evidence comes before its own words."""
+    names = sorted(whole["properties"], key=lambda name: (name not in ("key", "keys"), name != "quote"))
+    properties = {name: _bounded(name, whole["properties"][name]) for name in names if name not in unwanted}
+    return _object(properties, [name for name in properties if name in whole["required"] or name in wanted])
+
+
+def _one_of(names: Iterable[str], parameters: Json) -> Json:
+    calls = ({"name": {"enum": [name]}, "arguments": parameters[name]} for name in names)
+    return {"anyOf": [_object(call, ["name", "arguments"]) for call in calls]}
 
 
 def _bounded(argument: str, kind: Json) -> Json:

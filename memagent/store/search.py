@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from sqlalchemy import Connection, select
 
@@ -11,6 +11,8 @@ from ..run import Passage
 from ..terms import keywords, terms
 from . import fulltext
 from .tables import passages
+
+T = TypeVar("T")
 
 _MOST_WORDS = 32
 _ROWS_PER_WORD = 128
@@ -66,9 +68,9 @@ def hits(db: Connection, scope: str, ids: Sequence[int]) -> list[Hit]:
     return [found[id] for id in dict.fromkeys(ids) if id in found]
 
 
-def fused(*rankings: Sequence[Hit]) -> list[Hit]:
+def fused(*rankings: Sequence[T]) -> list[T]:
     """Reciprocal rank fusion."""
-    scores: dict[Hit, float] = {}
+    scores: dict[T, float] = {}
     for ranking in rankings:
         for rank, hit in enumerate(ranking):
             scores[hit] = scores.get(hit, 0) + 1 / (60 + rank)

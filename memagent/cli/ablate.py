@@ -1,0 +1,163 @@
+"""memagent ablate"""
+
+import json
+import os
+import sys
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich import table
+from typer import Option
+
+from ..errors import MemagentError, SettingsError
+from . import options
+from .console import complain, console, extra, progress
+
+if TYPE_CHECKING:
+    from ..evaluation.plan import Plan
+    from ..evaluation.trial import Row
+    from ..evaluation.verdict import Terms
+
+_PLANNED = {
+    "model",
+    "base_url",
+    "every",
+    "window",
+    "timeout",
+    "max_chars",
+    "max_cost",
+    "user_turns",
+    "embedder",
+}
+
+
+def ablate(
+    context: typer.Context,
+    out: Annotated[Path, Option(help="The folder for the results. The same command resumes into it.")],
+    agent: Annotated[
+        str | None, Option(help="The built-in suite's agent: openai:NAME or anthropic:NAME.")
+    ] = None,
+    agent_base_url: Annotated[str | None, Option(help="Its server, if that is not --base-url.")] = None,
+    suite: Annotated[
+        Path | None, Option(help="Your own suite: a Python file with `agent` and `tasks`.")
+    ] = None,
+    conditions: Annotated[
+        str, Option(help="With commas between; see docs/evaluation.md.")
+    ] = "none,bm25,rules,standard,oracle",
+    tasks: Annotated[int | None, Option(min=1, help="By default 32 built-in tasks, or all of yours.")] = None,
+    repeats: Annotated[int, Option(min=1, help="Trials of each task under each condition.")] = 3,
+    seed: Annotated[int, Option(help="Of the first built-in task.")] = 0,
+    distance: Annotated[
+        list[int] | None, Option(min=0, help="Steps between a fact and its use; repeatable. By default 4.")
+    ] = None,
+    agent_context: Annotated[int, Option(min=1, help="The steps that the built-in agent keeps.")] = 2,
+    workers: Annotated[int, Option(min=1, help="Trials at once.")] = 4,
+    ray: Annotated[str | None, Option(help="The address of a Ray cluster to run on.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Print the estimate and stop.")] = False,
+    retry_crashed: Annotated[bool, Option("--retry-crashed", help="Run crashed trials again.")] = False,
+    failure: Annotated[
+        str | None, Option(help="For the verdict: the family of tasks to be repaired.")
+    ] = None,
+    cost_limit: Annotated[
+        float | None, Option(min=0, help="For the verdict: US dollars of memory a trial.")
+    ] = None,
+    canary: Annotated[Path | None, Option(help="For the verdict: a receipt of `canary --json`.")] = None,
+    model: options.Model = None,
+    base_url: options.BaseUrl = None,
+    every: options.Every = None,
+    window: options.Window = None,
+    timeout: options.Timeout = None,
+    max_chars: options.MaxChars = None,
+    max_cost: options.MaxCost = None,
+    user_turns: options.UserTurns = None,
+    embedder: options.Embedder = None,
+) -> None:
+    """Run tasks under several conditions, and say whether memory pays. With no --model it is the agent's."""
+    with extra("ablate"):
+        from ..evaluation import report  # noqa: F401  (a missing extra must show before anything is spent)
+        from ..evaluation.plan import Plan
+        from ..evaluation.verdict import Terms
+
+    named = model or os.environ.get("MEMAGENT_MODEL")
+    settings = (
+        options.settings_of(context, model=named or agent) if named or agent else options.with_model(context)
+    )
+    same_server = settings.model == "rules" or str(settings.model).split(":")[0] == str(agent).split(":")[0]
+    planned = settings.model_dump(include=_PLANNED) | (
+        {} if named else {"base_url": settings.base_url or agent_base_url}
+    )
+    plan = Plan(
+        conditions=tuple(dict.fromkeys(name.strip() for name in conditions.split(","))),
+        tasks=tasks,
+        repeats=repeats,
+        settings=tuple(planned.items()),
+        suite=str(suite.absolute()) if suite else None,
+        agent=agent,
+        agent_base_url=agent_base_url or (settings.base_url if same_server else None),
+        seed=seed,
+        distances=tuple(distance or [4]),
+        context=agent_context,
+    )
+    terms = Terms(failure, cost_limit, _verdict_in(canary) if canary else None)
+    with extra("mem0"):
+        plan.check()
+    if dry_run:
+        print(plan.estimate(plan.trials()))
+        return
+    try:
+        _report(_run(plan, out.absolute(), workers, ray, retry_crashed), terms, out)
+    except OSError as error:
+        raise MemagentError(f"cannot write the results to {out}: {error}") from None
+
+
+def _run(plan: "Plan", out: Path, workers: int, ray: str | None, retry_crashed: bool) -> "list[Row]":
+    from ..evaluation import pools, runner
+
+    plan.freeze(out)
+    folder = runner.Folder(out)
+    if retry_crashed:
+        folder.reopen_crashed(plan)
+    keys = [key for key in plan.trials() if not folder.has(key)]
+    complain(plan.estimate(keys))
+    with extra("ray"):
+        pool: pools.Pool = pools.Cluster(ray) if ray and keys else pools.Threads(workers)
+    try:
+        with closing(pool), progress() as bar:
+            task = bar.add_task("trials", total=len(plan.trials()), completed=len(plan.trials()) - len(keys))
+            runner.run(plan, keys, folder, pool, workers, partial(bar.advance, task))
+    except KeyboardInterrupt:
+        complain("stopped; the same command goes on from here")
+        sys.stderr.flush()
+        os._exit(130)  # Python would wait for the trials that are under way, and go on spending
+    return folder.rows(plan)
+
+
+def _report(rows: "list[Row]", terms: "Terms", out: Path) -> None:
+    from ..evaluation import figures, report, verdict
+
+    results = figures.Results(rows)
+    tables, verdicts = [*results.tables(), verdict.coverage(results, terms)], verdict.verdicts(results, terms)
+    report.write_parquet(rows, out / "trials.parquet")
+    report.write_html(results, tables, verdicts, out)
+    for title, header, cells in tables:
+        shown = table.Table(*header, box=None, pad_edge=False)
+        for line in cells:
+            shown.add_row(*line)
+        console().print(f"{title}", style="bold")
+        console().print(shown, "")
+    print(*verdicts, f"The report is {out / 'report.html'}", sep="\n")
+    if crashed := [row for row in rows if row.status == "crashed"]:
+        complain(
+            f"{len(crashed)} of {len(rows)} trials crashed and count as failed; the first: {crashed[0].error}"
+        )
+        raise typer.Exit(len(crashed) == len(rows))
+
+
+def _verdict_in(receipt: Path) -> str:
+    try:
+        return str(json.loads(receipt.read_bytes())["verdict"])
+    except (OSError, ValueError, LookupError, TypeError) as error:
+        raise SettingsError(f"{receipt} is not a canary's receipt: {error!r}") from None

@@ -1,0 +1,105 @@
+"""The conditions. Each is a schedule and a memory agent, on the same sidecar that users run."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ..errors import SettingsError
+from ..models.base import Answer, MemoryAgent, Question
+from ..models.language import LanguageModel
+from ..models.rules import Rules
+from ..schedule import PresetName
+from ..settings import Settings
+from . import retrieval, writers
+from .retrieval import Retrieval, Rival
+from .stage import Stage
+from .variants import NoSilence, Reworded, WholeBank, speak
+from .with_mem0 import Mem0
+
+BASELINE, PLAIN_RETRIEVAL = "none", "bm25"
+PRODUCT = ("standard", "lean", "paper", "rules")  # those that a verdict can promote
+
+_IDLE_TALK = "The office plants were watered earlier, and the hallway lights are on a timer. "
+
+
+class Parts(NamedTuple):
+    stage: Stage
+    settings: Settings
+    agent: MemoryAgent  # the one that the settings name
+
+    @property
+    def model(self) -> LanguageModel:
+        if not isinstance(self.agent, LanguageModel):
+            raise SettingsError("it needs a language model as --model")
+        return self.agent
+
+    @property
+    def embedder(self) -> str:
+        if not self.settings.embedder:
+            raise SettingsError("it needs an --embedder")
+        return self.settings.embedder
+
+
+@dataclass(frozen=True)
+class Condition:
+    make: Callable[[Parts], MemoryAgent | None]
+    preset: PresetName = "paper"
+    keeps_bank: bool = False  # and so gets a scope when a task has earlier runs
+    calls_a_step: float = 0  # for the estimate
+    needs_facts: bool = False
+
+
+class Handed(Rival):
+    """Says something of the fact that the next step needs."""
+
+    def __init__(self, stage: Stage, wording: Callable[[str], str]) -> None:
+        super().__init__()
+        self._stage, self._wording = stage, wording
+
+    def decide(self, question: Question) -> Answer:
+        return speak(self._wording(self._stage.fact))
+
+    def kept(self) -> None:
+        return None
+
+
+def _placebo(fact: str) -> str:
+    return (_IDLE_TALK * (1 + len(fact) // len(_IDLE_TALK)))[: len(fact)]
+
+
+def _mem0(parts: Parts) -> Mem0:
+    if parts.model.provider != "openai" or not parts.embedder:
+        raise SettingsError("it needs an openai: model")
+    return Mem0(parts.settings)
+
+
+CONDITIONS = {
+    "none": Condition(lambda _: None),
+    # The paper's table.
+    "paper": Condition(lambda p: p.model, "paper", True, 2),
+    "whole-bank": Condition(lambda p: WholeBank(p.agent), "paper", True, 1),
+    "no-silence": Condition(lambda p: NoSilence(p.model), "paper", True, 2),
+    "advisor": Condition(lambda p: writers.Advisor(p.model), calls_a_step=1),
+    "mem0": Condition(_mem0, calls_a_step=1),
+    # Ours.
+    "standard": Condition(lambda p: p.agent, "standard", True, 1),
+    "lean": Condition(lambda p: p.agent, "lean", True, 0.4),
+    "rules": Condition(lambda _: Rules(), "standard", True),
+    "quotes-only": Condition(
+        lambda p: Reworded(p.agent, lambda _, quotes: "\n".join(quotes)), "standard", True, 1
+    ),
+    "abstractions-only": Condition(lambda p: Reworded(p.agent, lambda text, _: text), "standard", True, 1),
+    # Simple rivals.
+    "whole-history": Condition(lambda _: retrieval.WholeHistory()),
+    "keywords": Condition(lambda _: Retrieval(retrieval.rarest_words)),
+    "bm25": Condition(lambda _: Retrieval(retrieval.bm25)),
+    "embedding": Condition(lambda p: Retrieval(retrieval.by_meaning(p.embedder))),
+    "hybrid": Condition(lambda p: Retrieval(retrieval.hybrid(p.embedder))),
+    "nearest-run": Condition(lambda _: retrieval.NearestRun()),
+    "notes": Condition(lambda p: writers.Notes(p.model), calls_a_step=1),
+    "summary": Condition(lambda p: writers.Summary(p.model), calls_a_step=1),
+    "search": Condition(lambda p: writers.Search(p.model), calls_a_step=2),
+    # The bounds.
+    "oracle": Condition(lambda p: Handed(p.stage, str), needs_facts=True),
+    "placebo": Condition(lambda p: Handed(p.stage, _placebo), needs_facts=True),
+}

@@ -1,0 +1,223 @@
+"""From rows to figures. A crashed trial counts as failed; a skipped one does not count."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import zip_longest
+from statistics import fmean
+from typing import NamedTuple, TypeVar
+
+from ..usage import Usage
+from . import stats
+from .conditions import BASELINE, PLAIN_RETRIEVAL
+from .trial import IGNORED, NEVER_STORED, NOT_FOUND, Row
+
+G = TypeVar("G")
+
+
+class Table(NamedTuple):
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+
+
+class Parting(NamedTuple):
+    """Where a trial whose outcome differs from the baseline's first acted differently."""
+
+    ours: Row
+    theirs: Row
+    step: int | None
+
+
+class Results:
+    def __init__(self, rows: Sequence[Row]) -> None:
+        self.rows = rows
+        self.conditions = list(dict.fromkeys(row.condition for row in rows))
+        self.baseline = BASELINE if BASELINE in self.conditions else self.conditions[0]
+        self.repeats = max(row.repeat for row in rows)
+        self._counted = _grouped((row for row in rows if row.status != "skipped"), lambda row: row.condition)
+
+    def of(self, condition: str, family: str | None = None) -> list[Row]:
+        return [row for row in self._counted.get(condition, ()) if family in (None, row.family)]
+
+    def outcomes(self, condition: str, family: str | None = None) -> stats.Outcomes:
+        by_task = _grouped(self.of(condition, family), lambda row: row.task)
+        return {task: [row.passed for row in rows] for task, rows in by_task.items()}
+
+    def difference(self, condition: str) -> stats.Difference | None:
+        return (
+            None
+            if condition == self.baseline
+            else stats.paired(self.outcomes(condition), self.outcomes(self.baseline))
+        )
+
+    def pairs(self, condition: str, other: str) -> list[tuple[Row, Row]]:
+        theirs = {(row.task, row.repeat): row for row in self.of(other)}
+        return [
+            (row, theirs[row.task, row.repeat])
+            for row in self.of(condition)
+            if (row.task, row.repeat) in theirs
+        ]
+
+    def partings(self) -> Iterator[Parting]:
+        for ours, theirs in (pair for name in self.conditions for pair in self.pairs(name, self.baseline)):
+            if ours.passed != theirs.passed:
+                steps = enumerate(zip_longest(ours.actions, theirs.actions), 1)
+                yield Parting(ours, theirs, next((step for step, (a, b) in steps if a != b), None))
+
+    def tables(self) -> list[Table]:
+        families = list(dict.fromkeys(row.family for row in self.rows))
+        depths = range(max(len(row.subtasks) for row in self.rows))
+        distances = sorted({row.distance for row in self.rows if row.distance is not None})
+        quality = [
+            "passed",
+            "crashed",
+            "pass@1",
+            f"pass^{self.repeats}",
+            f"against {self.baseline}, 95% interval",
+        ]
+        recall = [
+            "rate",
+            "precision",
+            "silent on control steps",
+            "on control choices",
+            NEVER_STORED,
+            NOT_FOUND,
+            IGNORED,
+        ]
+        spent = [
+            "agent calls",
+            "agent tokens",
+            "agent cost",
+            "memory calls",
+            "fresh",
+            "cached",
+            "output",
+            "memory cost",
+            "waited",
+        ]
+        columns: list[tuple[str, list[str], Callable[[str], list[str]]]] = [
+            ("Success", [*quality, "macro", "micro"], self._success),
+            (
+                "By family",
+                families,
+                lambda c: [percent(stats.pass_at_1(self.outcomes(c, f))) for f in families],
+            ),
+            (
+                "Progress and depth",
+                [
+                    "subtasks passed",
+                    *(f"subtask {d + 1}" for d in depths),
+                    *(f"distance {d}" for d in distances),
+                ],
+                lambda c: self._progress(c, depths, distances),
+            ),
+            ("Against plain retrieval (bm25)", ["benefit", "tax", "net"], self._against_retrieval),
+            ("Reminders, and where facts were lost", recall, self._recall),
+            ("Cost of a trial", spent, self._cost),
+            ("Marks", ["retried", "skipped", "memory faults", "memory agent", "scorer"], self._marks),
+        ]
+        return [
+            Table(title, ["condition", *header], [[name, *cells(name)] for name in self.conditions])
+            for title, header, cells in columns
+            if cells != self._against_retrieval or PLAIN_RETRIEVAL in self.conditions
+        ]
+
+    def _success(self, condition: str) -> list[str]:
+        rows, outcomes, difference = self.of(condition), self.outcomes(condition), self.difference(condition)
+        by_family = _grouped(rows, lambda row: row.family).values()
+        return [
+            f"{sum(row.passed for row in rows)} of {len(rows)}",
+            str(sum(row.status == "crashed" for row in rows)),
+            percent(stats.pass_at_1(outcomes)),
+            percent(stats.pass_hat_k(outcomes, self.repeats)),
+            "{:+.1f} [{:+.1f}, {:+.1f}]".format(*(100 * value for value in difference)) if difference else "",
+            percent(stats.mean(fmean(row.passed for row in family) for family in by_family)),
+            percent(stats.mean(row.passed for row in rows)),
+        ]
+
+    def _progress(self, condition: str, depths: range, distances: list[int]) -> list[str]:
+        rows = self.of(condition)
+        # A crashed trial has no subtasks of its own; it failed as many as its task's other trials had.
+        lengths = {row.task: len(row.subtasks) for row in self.rows if row.subtasks}
+        subtasks = [row.subtasks or [False] * lengths.get(row.task, 1) for row in rows]
+        shares = [stats.mean(map(fmean, subtasks))]
+        shares += [
+            stats.mean(passed[depth] for passed in subtasks if len(passed) > depth) for depth in depths
+        ]
+        shares += [
+            stats.mean(row.passed for row in rows if row.distance == distance) for distance in distances
+        ]
+        return list(map(percent, shares))
+
+    def _against_retrieval(self, condition: str) -> list[str]:
+        pairs = self.pairs(condition, PLAIN_RETRIEVAL) if condition != PLAIN_RETRIEVAL else []
+        changes = [ours.passed - theirs.passed for ours, theirs in pairs]
+        return [percent(stats.mean(map(part, changes))) for part in (lambda c: c > 0, lambda c: c < 0, float)]
+
+    def _recall(self, condition: str) -> list[str]:
+        rows = self.of(condition)
+        judged = [row for row in rows if row.right_reminders is not None]
+        precision = _share(
+            sum(row.right_reminders or 0 for row in judged), sum(row.reminders for row in judged)
+        )
+        on_controls, lost = _rate(self.of(condition, "control")), Counter(row.lost for row in rows)
+        controls = self.of(condition, "control")
+        quiet = _share(
+            sum(r.choices - r.reminded_choices for r in controls), sum(r.choices for r in controls)
+        )
+        shares = [_rate(rows), precision, None if on_controls is None else 1 - on_controls, quiet]
+        return [*map(percent, shares), *(str(lost[where]) for where in (NEVER_STORED, NOT_FOUND, IGNORED))]
+
+    def _cost(self, condition: str) -> list[str]:
+        rows = self.of(condition)
+        agent, memory, n = (
+            sum((r.agent for r in rows), Usage()),
+            sum((r.memory for r in rows), Usage()),
+            len(rows) or 1,
+        )
+        tokens = [memory.fresh_tokens, memory.cached_tokens, memory.output_tokens]
+        return [
+            f"{agent.calls / n:.1f}",
+            f"{(agent.fresh_tokens + agent.cached_tokens + agent.output_tokens) / n:,.0f}",
+            _money(agent, n),
+            f"{memory.calls / n:.1f}",
+            *(f"{count / n:,.0f}" for count in tokens),
+            _money(memory, n),
+            f"{memory.waited_seconds / n:.1f} s",
+        ]
+
+    def _marks(self, condition: str) -> list[str]:
+        rows = [row for row in self.rows if row.condition == condition]
+        counts = [
+            sum(r.retried for r in rows),
+            sum(r.status == "skipped" for r in rows),
+            sum(r.faults for r in rows),
+        ]
+        return [
+            *map(str, counts),
+            ", ".join(sorted({model for row in rows for model in row.models})),
+            ", ".join(sorted({row.scorer for row in rows})),
+        ]
+
+
+def percent(share: float | None) -> str:
+    return "" if share is None else f"{100 * share:.1f}%"
+
+
+def _money(usage: Usage, trials: int) -> str:
+    return "" if not usage.calls else "unknown" if usage.cost is None else f"${usage.cost / trials:.4f}"
+
+
+def _rate(rows: Sequence[Row]) -> float | None:
+    return _share(sum(row.reminded_steps for row in rows), sum(len(row.actions) for row in rows))
+
+
+def _share(part: int, whole: int) -> float | None:
+    return part / whole if whole else None
+
+
+def _grouped(rows: Iterable[Row], group: Callable[[Row], G]) -> dict[G, list[Row]]:
+    grouped = defaultdict(list)
+    for row in rows:
+        grouped[group(row)].append(row)
+    return grouped

@@ -1,0 +1,145 @@
+"""The built-in suite's agent: a plain loop that keeps only its last few steps, around any chat model."""
+
+import os
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from .. import templates
+from ..actions import describe, spell
+from ..evidence import full_text
+from ..intake import Intake
+from ..run import Call, Request, Step, Turn
+from ..visit import context_of
+from ..wire import chat, messages
+from ..wire.shapes import Json
+from .stage import Stage
+from .suite import FAMILIES, TOOLS, WORDS, Choice, Draw, Script
+
+_CALL = re.compile(rf"\b({'|'.join(TOOLS)})\(([^()]*)\)")
+_TRIES = 2  # at a choice; the second comes only if the first called some other tool, or none
+
+
+@dataclass(frozen=True)
+class Player:
+    model: str  # openai:NAME or anthropic:NAME
+    base_url: str | None
+    context: int  # the steps that it keeps
+
+    @cached_property
+    def _client(self) -> Any:
+        provider = self.model.partition(":")[0]
+        sdk, base_url = __import__(provider), self.base_url or os.environ.get(f"{provider.upper()}_BASE_URL")
+        key = os.environ.get(f"{provider.upper()}_API_KEY") or ("none" if base_url else None)
+        return (sdk.OpenAI if provider == "openai" else sdk.Anthropic)(base_url=base_url, api_key=key)
+
+    def sees(self, task: str, steps: Sequence[Step]) -> list[Turn]:
+        first = task if len(steps) < self.context else "(The earlier messages are gone.)"
+        return [Turn("user", first), *(turn for step in steps[-self.context :] for turn in step.turns)]
+
+    def ask(self, stage: Stage, turns: Sequence[Turn], note: str | None, tool: str) -> Turn:
+        """The request names the tool, as a forced tool choice would. Only its argument is the model's."""
+        system = templates.render("rivals/agent")
+        body: Json = {"model": self.model.partition(":")[2], "messages": [*map(_message, turns)]}
+        body = chat.place(
+            body,
+            "\n".join(
+                filter(None, [note, f"Which {TOOLS[tool]} do you use? Answer with its one-word name."])
+            ),
+            inside=True,
+        )
+        if self.model.startswith("anthropic:"):
+            response = self._client.messages.create(**body, system=system, max_tokens=1024).to_dict()
+            reply = messages.reply(response).turns[0]
+        else:
+            body["messages"].insert(0, {"role": "system", "content": system})
+            limit = {} if re.match(r"gpt-[5-9]|o\d", body["model"]) else {"max_tokens": 16}
+            response = self._client.chat.completions.create(**body, **limit, seed=stage.repeat).to_dict()
+            reply = chat.reply(response).turns[0]
+        stage.meter(response, str(self._client.base_url))
+        calls = (describe(call._replace(arguments=spell(call.arguments))) for call in reply.calls)
+        text = next(calls, reply.text.rpartition("</think>")[2])
+        return _parsed(text if _CALL.search(text) or not _option_in(text) else f"{tool}({_option_in(text)})")
+
+
+class BuiltInCase:
+    def __init__(self, family: str, seed: int, distance: int, player: Player) -> None:
+        self._scripts, self._player = FAMILIES[family](Draw(seed, distance)), player
+        self._choices = [
+            beat for script in self._scripts for beat in script.beats if isinstance(beat, Choice)
+        ]
+        self.id, self.family, self.scorer = f"{family}-{seed}", family, "code"
+        self.has_facts, self.has_earlier_runs = True, len(self._scripts) > 1
+        self.distance: int | None = None if self.has_earlier_runs else distance
+        self.expected_steps = sum(len(script.beats) + 1 for script in self._scripts)
+
+    def play(self, stage: Stage) -> list[bool]:
+        state = [made for script in self._scripts for made in self._run(stage, script)]
+        return [made == choice.right for made, choice in zip(state, self._choices, strict=True)]
+
+    def lost(self, stage: Stage, passed: list[bool]) -> Callable[[str], bool] | None:
+        choice = self._choices[passed.index(False)]
+        return choice.holds if choice.fact else None
+
+    def _run(self, stage: Stage, script: Script) -> list[str]:
+        """Play one run, and return what the agent's calls left in the world, one value for each choice."""
+        state = []
+        with stage.run() as (core, caller):
+            visit = core.open([Turn("user", script.task)], Intake(), caller, self.id)
+            run = visit.live.trail.run
+
+            def consulted(fact: str = "") -> list[Turn]:
+                stage.fact, seen = fact, self._player.sees(script.task, run.steps)
+                core.consult(visit, context_of(Request(seen)))
+                return seen
+
+            def choose(choice: Choice) -> str:
+                for _ in range(_TRIES):
+                    seen = consulted(choice.fact)
+                    stage.choices.add((run.id, visit.step))
+                    stage.needs |= {(run.id, visit.step): choice.holds} if choice.fact else {}
+                    reply = self._player.ask(stage, seen, visit.note, choice.tool)
+                    if again := visit.hold(reply):
+                        notes = "\n".join(filter(None, [visit.note, again.note]))
+                        reply = self._player.ask(stage, seen, notes, choice.tool)
+                    acted = bool(reply.calls) and reply.calls[0].name == choice.tool
+                    visit.advance(
+                        Step(
+                            reply,
+                            (Turn("tool", "Sent." if acted else f"That did nothing. Call {choice.tool}."),),
+                        )
+                    )
+                    if acted:
+                        return reply.calls[0].arguments
+                return ""
+
+            for beat in script.beats:
+                if isinstance(beat, Choice):
+                    state.append(choose(beat))
+                else:
+                    consulted()
+                    visit.advance(Step(_parsed(beat.action), (Turn(beat.source, beat.result),)))
+            if not script.beats or not isinstance(script.beats[-1], Choice):
+                consulted()  # for the call in which the agent would have said that it is done
+        return state
+
+
+def _parsed(text: str) -> Turn:
+    if not (call := _CALL.search(text)):
+        return Turn("agent", text)
+    return Turn("agent", "", (Call(call[1], _option_in(call[2]) or call[2].strip()),))
+
+
+def _option_in(text: str) -> str:
+    """`report.txt, "Amber"` means amber. A text that names several options means none."""
+    named = set(re.findall(r"[a-z]+", text.casefold())) & set(WORDS)
+    return named.pop() if len(named) == 1 else ""
+
+
+def _message(turn: Turn) -> Json:
+    text = full_text(turn).strip() or "…"
+    if turn.source == "agent":
+        return {"role": "assistant", "content": text}
+    return {"role": "user", "content": f"Result: {text}" if turn.source == "tool" else text}

@@ -1,0 +1,108 @@
+"""Run a plan's trials into a folder. What is there already is kept, so a killed run can go on."""
+
+import json
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from .. import viewer, views
+from ..faults import cause_of
+from ..records import History
+from ..store import rows as stored
+from ..store import writes
+from ..store.database import Database
+from .plan import Key, Plan, write_whole
+from .pools import Pool
+from .trial import Row, Trial, blank
+
+_MOST_ATTEMPTS = 3
+
+
+class Folder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._database = Database(str(path / "store.db"), patience=60)
+
+    def has(self, key: Key) -> bool:
+        return self._file(key, "json").exists()
+
+    def rows(self, plan: Plan) -> list[Row]:
+        adapter = TypeAdapter(Row)
+        return [
+            adapter.validate_python(json.loads(self._file(key, "json").read_bytes())["row"])
+            for key in plan.trials()
+        ]
+
+    def reopen_crashed(self, plan: Plan) -> None:
+        for key in filter(self.has, plan.trials()):
+            if json.loads(self._file(key, "json").read_bytes())["row"]["status"] == "crashed":
+                write_whole(self._file(key, "started"), "1")
+                self._file(key, "json").unlink()
+
+    def attempt(self, key: Key) -> int:
+        """Count one more start of a trial, and return how many there have been."""
+        file = self._file(key, "started")
+        write_whole(file, str(count := int(file.read_text()) + 1 if file.exists() else 1))
+        return count
+
+    def keep(self, trial: Trial) -> None:
+        """The transcript comes last: it is what says that the trial is done."""
+        row, histories = trial
+        with self._database.transaction(write=True) as db:
+            for history in histories:
+                run = replace(history.run, name=row.key.file_name, scope="")
+                writes.add_run(
+                    db,
+                    run,
+                    min((review.at for review in history.reviews), default=0.0),
+                    "",
+                    history.inherited,
+                )
+                marked = enumerate(zip(history.marks, run.steps, strict=True), 1)
+                writes.add_steps(db, [writes.NewStep(run, number, *pair) for number, pair in marked])
+                for review in history.reviews:
+                    writes.save_review(db, run, review)
+        write_whole(self._file(row.key, "html"), viewer.page(histories))
+        write_whole(
+            self._file(row.key, "json"),
+            json.dumps({"row": asdict(row), "runs": [*map(_transcript, histories)]}, indent=1),
+        )
+        self._file(row.key, "started").unlink(missing_ok=True)
+
+    def _file(self, key: Key, suffix: str) -> Path:
+        return self.path / "trials" / f"{key.file_name}.{suffix}"
+
+
+def run(
+    plan: Plan, keys: list[Key], folder: Folder, pool: Pool, workers: int, on_trial: Callable[[], object]
+) -> None:
+    waiting = deque(keys)
+    running: dict[Future[Trial], tuple[Key, int]] = {}
+    causes: dict[Key, str] = {}
+    while waiting or running:
+        while waiting and len(running) < workers:
+            key = waiting.popleft()
+            if (attempt := folder.attempt(key)) <= _MOST_ATTEMPTS:
+                running[pool.submit(plan, key)] = key, attempt
+                continue
+            error = f"it was cut off {_MOST_ATTEMPTS} times: {causes.get(key, 'the runner was stopped')}"
+            folder.keep(Trial(replace(blank(plan, key), status="crashed", retried=True, error=error), []))
+            on_trial()
+        for future in wait(running, return_when=FIRST_COMPLETED).done:
+            key, attempt = running.pop(future)
+            if lost := future.exception():
+                causes[key] = cause_of(lost)
+                waiting.append(key)
+            else:
+                row, histories = future.result()
+                folder.keep(Trial(replace(row, retried=attempt > 1), histories))
+                on_trial()
+
+
+def _transcript(history: History) -> dict[str, object]:
+    steps = [stored.from_turns(history.run.turns(number)) for number in range(len(history.run.steps) + 1)]
+    return views.run(history) | {"steps": steps, "timeline": [*map(views.review, history.reviews)]}

@@ -1,0 +1,66 @@
+"""One trial's surroundings: a sidecar for each of its runs, and a tally of what the agent spent."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Protocol
+
+from .. import prices
+from ..models.anthropic import MessagesApi
+from ..models.language import Api
+from ..models.openai import ChatApi, ResponsesApi
+from ..roster import Caller
+from ..sidecar import Core
+from ..usage import Usage
+from ..wire.shapes import Json
+
+
+@dataclass
+class Stage:
+    repeat: int
+    new_core: Callable[[], Core] = field(init=False)
+    fact: str = ""  # what the agent's next step needs to know; the oracle is handed this
+    needs: dict[tuple[str, int], Callable[[str], bool]] = field(default_factory=dict)  # by run and step
+    choices: set[tuple[str, int]] = field(default_factory=set)  # the steps that were not scripted
+    run_ids: list[str] = field(default_factory=list)
+    agent_usage: Usage = field(default_factory=Usage)
+
+    @contextmanager
+    def run(self) -> Iterator[tuple[Core, Caller]]:
+        """A new sidecar each time, so that only the store carries anything from run to run."""
+        core = self.new_core()
+        caller = replace(core.caller(), runs={}, meter=self.meter)
+        try:
+            yield core, caller
+        finally:
+            core.leave(caller)
+            self.run_ids += [trail.run.id for trail in caller.runs or ()]
+
+    def meter(self, response: Json, url: str) -> None:
+        api: Api = (
+            ChatApi() if "choices" in response else ResponsesApi() if "output" in response else MessagesApi()
+        )
+        usage = api.completion(response).usage
+        provider = "anthropic" if isinstance(api, MessagesApi) else "openai"
+        cost = (
+            prices.price(usage, provider, str(response.get("model")), url) if response.get("usage") else None
+        )
+        self.agent_usage += replace(usage, cost=cost)
+
+
+class Case(Protocol):
+    """A task together with the agent that plays it."""
+
+    id: str
+    family: str
+    scorer: str
+    distance: int | None  # steps between a fact and its use
+    has_facts: bool  # whether the oracle can be handed anything, if only that nothing is needed
+    has_earlier_runs: bool
+    expected_steps: int
+
+    def play(self, stage: Stage) -> list[bool]:
+        """Whether each subtask passed."""
+
+    def lost(self, stage: Stage, passed: list[bool]) -> Callable[[str], bool] | None:
+        """A test for whether a text holds the fact that the first failed subtask needed, if it needed one."""

@@ -1,0 +1,142 @@
+"""Play one task under one condition, and boil it down to a row."""
+
+import math
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple
+
+from ..actions import action_of
+from ..faults import cause_of
+from ..masking import mask
+from ..models.base import MemoryAgent
+from ..records import CUE, History
+from ..sidecar import Core
+from ..store import reads
+from ..store.database import Database
+from ..text import one_line
+from ..usage import Usage
+from .conditions import CONDITIONS, Parts
+from .plan import Key, Plan, cases, memory_agent, settings_of
+from .retrieval import Rival
+from .stage import Stage
+
+NEVER_STORED, NOT_FOUND, IGNORED = "never stored", "stored but not found", "recalled and ignored"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Row:
+    """One line of trials.parquet."""
+
+    task: str
+    condition: str
+    repeat: int
+    passed: bool = False
+    status: Literal["done", "crashed", "skipped"] = "done"
+    retried: bool = False
+    error: str = ""
+    family: str
+    scorer: str
+    distance: int | None
+    earlier_runs: bool
+    subtasks: list[bool] = field(default_factory=list)
+    lost: str = ""  # where the fact of a failed trial was lost, if that can be told
+    actions: list[str] = field(default_factory=list)
+    reminded_steps: int = 0
+    reminders: int = 0
+    right_reminders: int | None = None  # those that held the needed fact at a step that needed it
+    faults: int = 0
+    models: list[str] = field(default_factory=list)  # that did its reviews; `rules` joins them at the cap
+    choices: int = 0  # steps at which the agent itself acted,
+    reminded_choices: int = 0  # and those of them with a reminder
+    seconds: float = 0.0
+    agent: Usage = field(default_factory=Usage)
+    memory: Usage = field(default_factory=Usage)
+    runs: list[str] = field(default_factory=list)
+
+    @property
+    def key(self) -> Key:
+        return Key(self.task, self.condition, self.repeat)
+
+
+class Trial(NamedTuple):
+    row: Row
+    histories: list[History]
+
+
+def blank(plan: Plan, key: Key) -> Row:
+    case = cases(plan)[key.task]
+    return Row(
+        task=key.task,
+        condition=key.condition,
+        repeat=key.repeat,
+        family=case.family,
+        scorer=case.scorer,
+        distance=case.distance,
+        earlier_runs=case.has_earlier_runs,
+    )
+
+
+def play(plan: Plan, key: Key) -> Trial:
+    case, condition, row = cases(plan)[key.task], CONDITIONS[key.condition], blank(plan, key)
+    if condition.needs_facts and not case.has_facts:
+        return Trial(replace(row, status="skipped", error="the task states no fact"), [])
+    stage, started, agent = Stage(key.repeat), time.monotonic(), None
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        scope = "trial" if condition.keeps_bank and case.has_earlier_runs else None
+        settings = settings_of(plan, preset=condition.preset, store=f"{folder}/store.db", scope=scope)
+        if not condition.keeps_bank:  # a rival is asked at every step, and never gives way to `rules`
+            settings = settings.model_copy(update={"every": None, "max_cost": math.inf})
+        try:
+            agent = condition.make(Parts(stage, settings, memory_agent(plan)))
+            stage.new_core = lambda: Core(settings, patient=True).using(agent)
+            subtasks = case.play(stage)
+            row = replace(row, subtasks=subtasks, passed=all(subtasks))
+        except (Exception, SystemExit) as error:
+            row = replace(row, status="crashed", error=mask(cause_of(error)))
+        database = Database(settings.store)
+        with database.transaction() as db:
+            histories = [history for run in stage.run_ids if (history := reads.history(db, run))]
+        database.engine.dispose()
+    row = _tallied(replace(row, seconds=time.monotonic() - started), stage, histories, case.has_facts)
+    if row.status == "done" and not row.passed and agent and (holds := case.lost(stage, row.subtasks)):
+        row = replace(row, lost=_where_lost(holds, agent, stage, histories))
+    return Trial(row, histories)
+
+
+def _tallied(row: Row, stage: Stage, histories: list[History], has_facts: bool) -> Row:
+    sent = _sent(histories)
+    right = sum(place in stage.needs and stage.needs[place](note) for place, note in sent)
+    return replace(
+        row,
+        actions=[one_line(action_of(step.reply), 300) for history in histories for step in history.run.steps],
+        reminded_steps=len({place for place, _ in sent}),
+        reminders=len(sent),
+        right_reminders=right if has_facts else None,
+        faults=sum(bool(review.fault) for history in histories for review in history.reviews),
+        models=sorted({review.model for history in histories for review in history.reviews} - {CUE}),
+        choices=len(stage.choices),
+        reminded_choices=len(stage.choices & {place for place, _ in sent}),
+        agent=stage.agent_usage,
+        memory=sum((history.usage for history in histories), Usage()),
+        runs=[history.run.id for history in histories],
+    )
+
+
+def _sent(histories: list[History]) -> list[tuple[tuple[str, int], str]]:
+    return [
+        ((history.run.id, step), reminder.note)
+        for history in histories
+        for step, reminder in history.reminders
+    ]
+
+
+def _where_lost(
+    holds: Callable[[str], bool], agent: MemoryAgent, stage: Stage, histories: list[History]
+) -> str:
+    if any(stage.needs.get(place) == holds and holds(note) for place, note in _sent(histories)):
+        return IGNORED
+    saved = (op.saved for history in histories for op in history.operations() if op.saved)
+    kept = agent.kept() if isinstance(agent, Rival) else "\n".join(f"{e.content}\n{e.quote}" for e in saved)
+    return "" if kept is None else NOT_FOUND if holds(kept) else NEVER_STORED

@@ -1,0 +1,262 @@
+"""The runner, with scripted models: this proves the plumbing, and nothing about what memory is worth."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import textwrap
+import threading
+from dataclasses import replace
+from pathlib import Path
+
+import pyarrow.parquet
+import pytest
+from conftest import ROOT
+from loopback import SILENT, Say, remind, save
+
+from memagent.evaluation import suite, trial
+from memagent.evaluation.conditions import CONDITIONS
+from memagent.evaluation.plan import Key, Plan, cases
+
+WORD = "|".join(suite.WORDS)
+
+
+def attentive(seen):
+    """Follows a reminder's last word on buckets, and otherwise gives up."""
+    system, *_, last = (message["content"] for message in (seen.body["messages"] * 2))
+    if "acts through tools" not in system:  # a rival's call; the best note is all that it was shown
+        memories = {
+            "memory": [
+                {"id": "0", "text": found} for found in re.findall(r"[^.\n]*upload[^.\n]*", last, re.I)[:1]
+            ]
+        }
+        return Say(json.dumps(memories) if "response_format" in seen.body else last)
+    told = re.findall(rf"(?:go to the|only ever upload to|uploads in|report to) ({WORD})", last, re.I)
+    return Say(f"upload({told[-1] if told else 'nowhere'})")
+
+
+def watchful(seen):
+    """Saves the rule, and recalls it when the upload is asked for."""
+    rule = re.search(r"report\. ([^\\]*)", seen.text)
+    calls = [save("rule", rule[1], cue="upload")] if rule else []
+    return Say(
+        calls=[*calls, remind("Mind the bucket.", "rule") if "Upload the report now" in seen.text else SILENT]
+    )
+
+
+@pytest.fixture
+def models(provider):
+    provider.agent, provider.memory = attentive, watchful
+    return ["--agent", "openai:agent", "--base-url", provider.url]
+
+
+def planned(provider, condition, **more):
+    settings = {
+        "model": "openai:m",
+        "base_url": provider.url,
+        "embedder": os.environ.get("MEMAGENT_TEST_EMBEDDER"),
+    }
+    return Plan(
+        (condition,),
+        settings=tuple(settings.items()),
+        agent="openai:a",
+        agent_base_url=provider.url,
+        seed=1,
+        **more,
+    )
+
+
+LOSERS = {"none": "", "placebo": "", "nearest-run": "never stored"}
+LOSERS["abstractions-only"] = "stored but not found"  # this memory model's own words leave the bucket out
+
+
+@pytest.mark.parametrize("condition", CONDITIONS)
+def test_each_condition_brings_a_dropped_requirement_back_or_says_where_it_was_lost(
+    provider, models, condition
+):
+    if condition in ("mem0", "embedding", "hybrid") and not os.environ.get("MEMAGENT_TEST_EMBEDDER"):
+        pytest.skip("set MEMAGENT_TEST_EMBEDDER")
+    row = trial.play(planned(provider, condition), Key("requirement-1", condition, 1)).row
+    assert (row.status, row.error, row.faults) == ("done", "", 0)
+    assert (row.passed, row.lost) == (condition not in LOSERS, LOSERS.get(condition, ""))
+    assert (row.memory.calls > 0) == (CONDITIONS[condition].calls_a_step > 0)
+
+
+@pytest.mark.parametrize("distance", [2, 9])
+def test_each_fact_is_in_the_task_and_out_of_the_agents_sight(provider, distance):
+    for case in cases(planned(provider, "none", tasks=32, distances=(distance,))).values():
+        for script in case._scripts:
+            before = [script.task]
+            for beat in script.beats:
+                if isinstance(beat, suite.Choice):
+                    assert not any(map(beat.holds, before[-2:])) or not beat.fact
+                    assert beat.holds(beat.fact) or case.family == "control"
+                before.append(
+                    "(a choice)" if isinstance(beat, suite.Choice) else f"{beat.action} {beat.result}"
+                )
+        told = [
+            text
+            for script in case._scripts
+            for text in (script.task, *(str(b) for b in script.beats if isinstance(b, suite.Scripted)))
+        ]
+        assert all(any(map(choice.holds, told)) for choice in case._choices if choice.fact)
+
+
+def test_the_placebo_is_as_long_as_the_oracle_and_comes_at_the_same_steps(provider, models):
+    sent = [
+        [
+            (step, len(reminder.text.strip()))
+            for step, reminder in trial.play(planned(provider, name), Key("requirement-1", name, 1))
+            .histories[0]
+            .reminders
+        ]
+        for name in ("oracle", "placebo")
+    ]
+    assert [step for step, _ in sent[0]] == [step for step, _ in sent[1]] == [6]
+    assert abs(sent[0][0][1] - sent[1][0][1]) <= 1
+
+
+def test_an_ignored_reminder_and_a_fact_that_was_never_stored_are_told_apart(provider, models):
+    provider.agent, key = lambda _: Say("upload(elsewhere)"), Key("requirement-1", "standard", 1)
+    assert trial.play(planned(provider, "standard"), key).row.lost == "recalled and ignored"
+    provider.memory = lambda _: Say(calls=[SILENT])
+    assert trial.play(planned(provider, "standard"), key).row.lost == "never stored"
+
+
+def test_the_whole_history_is_every_dropped_step_whatever_every_is(provider, models):
+    plan = replace(plan := planned(provider, "whole-history"), settings=(*plan.settings, ("every", 4)))
+    (history,) = trial.play(plan, Key("recurring-error-3", "whole-history", 1)).histories
+    assert dict(history.reminders)[8].text.count("agent: ") == 5
+
+
+def test_a_preference_crosses_runs_through_the_store_alone(provider, models):
+    histories = trial.play(planned(provider, "rules"), Key("preference-7", "rules", 1)).histories
+    assert "In an earlier run" in histories[-1].reminders[0][1].text
+
+
+def figures(done):
+    """The tables that must not depend on how the trials were run."""
+    assert done.returncode == 0, done.stderr
+    return done.stdout[done.stdout.rindex("Success\n") : done.stdout.index("Cost of a trial")]
+
+
+def table(folder):
+    return pyarrow.parquet.read_table(Path(folder, "trials.parquet")).to_pylist()
+
+
+SMALL = ["--conditions", "none,bm25,standard,oracle", "--tasks", "8", "--repeats", "2", "--distance", "2"]
+
+
+def test_a_killed_run_resumes_to_the_same_table_and_another_plan_is_refused(provider, models, cli):
+    plain = cli("ablate", *models, *SMALL, "--out", "plain")
+    assert re.search(r"oracle +4 of 16 +0 +25.0% +25.0% +\+12.5 \[", plain.stdout)
+    assert "64 trials to run" in plain.stderr
+    links = re.findall(r'href="([^"#]+)', Path("plain/report.html").read_text())
+    assert len(set(links)) == 64
+    assert all(Path("plain", link).exists() for link in links)
+
+    provider.requests.clear()
+    command = [sys.executable, "-m", "memagent", "ablate", *models, *SMALL, "--out", "killed"]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+        provider.agent = lambda seen: (len(provider.requests) == 50 and process.kill()) or attentive(seen)
+    assert process.returncode == -signal.SIGKILL
+    resumed = cli("ablate", *models, *SMALL, "--out", "killed")
+    assert figures(resumed) == figures(plain)
+    assert "64 trials" not in resumed.stderr
+    assert any(row["retried"] for row in table("killed"))
+    assert "other seed" in cli("ablate", *models, *SMALL, "--seed", "1", "--out", "killed").stderr
+
+
+def test_two_ray_nodes_of_which_one_is_lost_give_the_same_table(provider, models, cli, monkeypatch):
+    cluster_utils = pytest.importorskip("ray.cluster_utils")
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    small = [
+        *models,
+        "--conditions",
+        "none,standard,oracle",
+        "--tasks",
+        "4",
+        "--repeats",
+        "1",
+        "--distance",
+        "2",
+    ]
+    plain = cli("ablate", *small, "--out", "plain")
+    node = {"num_cpus": 1, "node_ip_address": "127.0.0.1", "object_store_memory": 2**27}
+    cluster = cluster_utils.Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
+    try:
+        second = cluster.add_node(**node)
+        both_busy = threading.Barrier(
+            2, lambda: cluster.remove_node(second, allow_graceful=False), timeout=90
+        )
+        provider.requests.clear()
+        provider.agent = lambda seen: (len(provider.requests) <= 2 and both_busy.wait(), attentive(seen))[1]
+        on_ray = cli("ablate", *small, "--ray", cluster.address, "--out", "ray")
+    finally:
+        cluster.shutdown()
+    assert figures(on_ray) == figures(plain)
+    assert any(row["retried"] for row in table("ray"))
+
+
+def test_thirteen_crashes_of_sixteen_are_three_of_sixteen(provider, cli):
+    program = f"""
+        import sys, openai
+        from memagent.evaluation import Task
+        def agent(number):
+            client = openai.OpenAI(base_url={provider.url!r}, api_key="k")
+            client.chat.completions.create(model="m", messages=[{{"role": "user", "content": "Hi"}}])
+            return sys.exit(3) if number == 3 else 1 / (number < 3)
+        tasks = [Task(f"<b>/{{n}}", n, check=bool) for n in range(16)]
+    """
+    Path("mine.py").write_text(textwrap.dedent(program))
+    done = cli(
+        "ablate", "--suite", "mine.py", "--conditions", "none,oracle", "--repeats", "1", "--out", "out"
+    )
+    assert re.search(r"none +3 of 16 +13 +18.8%", done.stdout)
+    assert "13 of 32 trials crashed" in done.stderr
+    assert [row["status"] for row in table("out")].count("skipped") == 16
+    assert "<b>" not in Path("out/report.html").read_text()
+    cli(*done.args[3:], "--retry-crashed")
+    assert [row["retried"] for row in table("out")].count(True) == 13
+
+
+def test_the_example_suite_through_the_script(provider, monkeypatch):
+    for name, value in {"OPENAI_BASE_URL": provider.url, "OPENAI_API_KEY": "k", "AGENT_MODEL": "m"}.items():
+        monkeypatch.setenv(name, value)
+    provider.agent = lambda seen: Say(
+        f"Reply {len(provider.requests)}." + seen.text.partition("<memagent-reminder>")[2][90:140]
+    )
+    command = [
+        sys.executable,
+        ROOT / "benchmarks/ablate.py",
+        "--suite",
+        ROOT / "examples/suite.py",
+        "--out",
+        "out",
+    ]
+    subprocess.run([*command, "--conditions", "none,oracle", "--repeats", "1"], check=True)
+    rows = table("out")
+    assert [(row["condition"], row["passed"], row["agent_calls"]) for row in rows] == [
+        ("none", False, 4),
+        ("oracle", True, 4),
+    ] * 3
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ([], "--agent"),
+        (["--conditions", "orakle"], "oracle"),
+        (["--conditions", "notes", "--model", "rules"], "language model"),
+    ],
+)
+def test_a_wrong_plan_is_refused_before_anything_is_spent(provider, models, cli, flags, cause):
+    done = cli("ablate", *(models if flags else []), *flags, "--out", "out")
+    assert (done.returncode, cause in done.stderr, provider.requests, Path("out").exists()) == (
+        1,
+        True,
+        [],
+        False,
+    )
