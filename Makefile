@@ -1,6 +1,7 @@
 PYTHON ?= python3
 HARNESS_PYTHON ?= 3.12
 BIN := .venv/bin
+PIP ?= $(BIN)/python -m pip
 
 .PHONY: demo test test-adapters lint bench local-model
 
@@ -8,7 +9,7 @@ demo: .venv/.core  ## run an example loop under the decorator and print its time
 	@$(BIN)/python examples/demo.py
 
 test: .venv/.dev  ## the test suite: no key, no network, no model
-	$(BIN)/python -m pytest -q -n auto
+	$(BIN)/python -m pytest -q -n auto -rfEs --ignore tests/adapters
 
 test-adapters: .venv-harnesses/.ready tests/node/node_modules  ## every harness for real; needs tmux and Node
 	.venv-harnesses/bin/mypy adapters examples/harnesses
@@ -43,9 +44,9 @@ tests/node/node_modules: tests/node/package.json
 	cd tests/node && npm install --silent --no-package-lock && touch node_modules
 
 .venv/.core: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install -q -e .
+	$(PIP) install -q -e .
 	@touch $@
 
 .venv/.%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install -q -e '.[$*]'
+	$(PIP) install -q -e '.[$*]'
 	@touch $@ .venv/.core

@@ -13,6 +13,7 @@ from rich import table
 from typer import Option
 
 from ..errors import MemagentError, SettingsError
+from ..settings import Settings
 from . import options
 from .console import complain, console, extra, progress
 
@@ -34,6 +35,7 @@ _PLANNED = {
 }
 
 
+@options.with_settings(without=Settings.model_fields.keys() - _PLANNED)
 def ablate(
     context: typer.Context,
     out: Annotated[Path, Option(help="The folder for the results. The same command resumes into it.")],
@@ -65,15 +67,6 @@ def ablate(
         float | None, Option(min=0, help="For the verdict: US dollars of memory a trial.")
     ] = None,
     canary: Annotated[Path | None, Option(help="For the verdict: a receipt of `canary --json`.")] = None,
-    model: options.Model = None,
-    base_url: options.BaseUrl = None,
-    every: options.Every = None,
-    window: options.Window = None,
-    timeout: options.Timeout = None,
-    max_chars: options.MaxChars = None,
-    max_cost: options.MaxCost = None,
-    user_turns: options.UserTurns = None,
-    embedder: options.Embedder = None,
 ) -> None:
     """Run tasks under several conditions, and say whether memory pays. With no --model it is the agent's."""
     with extra("ablate"):
@@ -81,7 +74,7 @@ def ablate(
         from ..evaluation.plan import Plan
         from ..evaluation.verdict import Terms
 
-    named = model or os.environ.get("MEMAGENT_MODEL")
+    named = context.params["model"] or os.environ.get("MEMAGENT_MODEL")
     settings = (
         options.settings_of(context, model=named or agent) if named or agent else options.with_model(context)
     )

@@ -18,9 +18,13 @@ if TYPE_CHECKING:
 
 _EXIT_CODES = {"healthy": 0, "failed": 1, "uncertain": 3}
 
-Unused = Annotated[str | None, Option(help="Not used: the canary names its own scopes and runs.")]
 
-
+@options.with_settings(
+    without=(
+        "scope",
+        "run_id",
+    )
+)
 def canary(
     context: typer.Context,
     agent: Annotated[
@@ -31,22 +35,6 @@ def canary(
     ] = None,
     repeats: Annotated[int, Option(min=1, help="How often to make every check, each with new values.")] = 1,
     as_json: Annotated[bool, Option("--json", help="Print the receipt as one JSON object.")] = False,
-    model: options.Model = None,
-    base_url: options.BaseUrl = None,
-    preset: options.Preset = None,
-    every: options.Every = None,
-    window: options.Window = None,
-    deadline: options.Deadline = None,
-    timeout: options.Timeout = None,
-    max_chars: options.MaxChars = None,
-    max_cost: options.MaxCost = None,
-    user_turns: options.UserTurns = None,
-    store: options.Store = None,
-    scope: Unused = None,
-    embedder: options.Embedder = None,
-    run_id: Unused = None,
-    shadow: options.Shadow = None,
-    disabled: options.Disabled = None,
 ) -> None:
     """Check the memory path, from a write to an agent's action. Exit 0: healthy, 1: failed, 3: uncertain."""
     from ..canary.agent import Agent

@@ -26,23 +26,9 @@ class Command(TyperCommand):
             raise SettingsError(error.format_message()) from None
 
 
+@options.with_settings(without=("user_turns",))
 def hook(
     context: typer.Context,
-    model: options.Model = None,
-    base_url: options.BaseUrl = None,
-    preset: options.Preset = None,
-    every: options.Every = None,
-    window: options.Window = None,
-    deadline: options.Deadline = None,
-    timeout: options.Timeout = None,
-    max_chars: options.MaxChars = None,
-    max_cost: options.MaxCost = None,
-    store: options.Store = None,
-    scope: options.Scope = None,
-    embedder: options.Embedder = None,
-    run_id: options.RunId = None,
-    shadow: options.Shadow = None,
-    disabled: options.Disabled = None,
 ) -> None:
     """Be a Claude Code hook, for UserPromptSubmit and PostToolBatch: read the event on standard input."""
     from memagent.adapters.claude import answer

@@ -1,7 +1,10 @@
-"""The settings as flags. A command lists the ones that it takes, and `settings_of` collects them."""
+"""The settings as flags. `with_settings` gives a command all of them, and `settings_of` collects them."""
 
-from collections.abc import Iterator
+import inspect
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from functools import update_wrapper
+from inspect import Parameter
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -37,6 +40,41 @@ RunId = Annotated[str | None, Option(help="A name for the run.")]
 Shadow = Annotated[bool | None, Option("--shadow", help="Review and record, but never remind.")]
 Disabled = Annotated[bool | None, Option("--disabled", help="Do not review.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object a line.")]
+
+
+_FLAGS: dict[str, Any] = {
+    "model": Model,
+    "base_url": BaseUrl,
+    "preset": Preset,
+    "every": Every,
+    "window": Window,
+}
+_FLAGS |= {"deadline": Deadline, "timeout": Timeout, "max_chars": MaxChars, "max_cost": MaxCost}
+_FLAGS |= {"user_turns": UserTurns, "store": Store, "scope": Scope, "embedder": Embedder, "run_id": RunId}
+_FLAGS |= {"shadow": Shadow, "disabled": Disabled}
+
+Command = Callable[..., None]
+
+
+def with_settings(without: Collection[str] = ()) -> Callable[[Command], Command]:
+    """Give a command a flag for each setting. It reads them with `settings_of`."""
+    flags = {name: flag for name, flag in _FLAGS.items() if name not in without}
+
+    def decorate(command: Command) -> Command:
+        def run(**given: Any) -> None:
+            command(**{name: value for name, value in given.items() if name not in flags})
+
+        own = inspect.signature(command)
+        more = (
+            Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=flag)
+            for name, flag in flags.items()
+        )
+        update_wrapper(run, command)
+        run.__dict__["__signature__"] = own.replace(parameters=[*own.parameters.values(), *more])
+        run.__annotations__ = command.__annotations__ | flags
+        return run
+
+    return decorate
 
 
 def settings_of(context: typer.Context, **fixed: Any) -> Settings:

@@ -15,6 +15,7 @@ from .console import complain, console, print_json, progress
 from .timeline import timeline
 
 
+@options.with_settings()
 def replay(
     context: typer.Context,
     files: Annotated[
@@ -22,22 +23,6 @@ def replay(
         typer.Argument(help="Recorded runs: files, folders, or - for standard input.", readable=False),
     ],
     as_json: options.AsJson = False,
-    model: options.Model = None,
-    base_url: options.BaseUrl = None,
-    preset: options.Preset = None,
-    every: options.Every = None,
-    window: options.Window = None,
-    deadline: options.Deadline = None,
-    timeout: options.Timeout = None,
-    max_chars: options.MaxChars = None,
-    max_cost: options.MaxCost = None,
-    user_turns: options.UserTurns = None,
-    store: options.Store = None,
-    scope: options.Scope = None,
-    embedder: options.Embedder = None,
-    run_id: options.RunId = None,
-    shadow: options.Shadow = None,
-    disabled: options.Disabled = None,
 ) -> None:
     """Run the memory agent over recorded runs, and show what it would have said."""
     options.settings_of(context)

@@ -9,6 +9,7 @@ from . import options
 from .console import complain, extra
 
 
+@options.with_settings()
 def serve(
     context: typer.Context,
     upstream: Annotated[str, Option(envvar="MEMAGENT_UPSTREAM", help="The provider's root URL.")],
@@ -17,22 +18,6 @@ def serve(
     token: Annotated[
         str, Option(envvar="MEMAGENT_PROXY_TOKEN", help="Callers send it as X-Memagent-Token.")
     ] = "",
-    model: options.Model = None,
-    base_url: options.BaseUrl = None,
-    preset: options.Preset = None,
-    every: options.Every = None,
-    window: options.Window = None,
-    deadline: options.Deadline = None,
-    timeout: options.Timeout = None,
-    max_chars: options.MaxChars = None,
-    max_cost: options.MaxCost = None,
-    user_turns: options.UserTurns = None,
-    store: options.Store = None,
-    scope: options.Scope = None,
-    embedder: options.Embedder = None,
-    run_id: options.RunId = None,
-    shadow: options.Shadow = None,
-    disabled: options.Disabled = None,
 ) -> None:
     """Serve a proxy that gives a memory agent to any agent. With no --model it borrows each caller's."""
     settings = options.settings_of(context)
