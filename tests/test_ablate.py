@@ -26,7 +26,7 @@ WORD = "|".join(suite.WORDS)
 def attentive(seen):
     """Follows a reminder's last word on buckets, and otherwise gives up."""
     system, *_, last = (message["content"] for message in (seen.body["messages"] * 2))
-    if "acts through tools" not in system:  # a rival's call; the best note is all that it was shown
+    if "You act for a user" not in system:  # a rival's call; the best note is all that it was shown
         memories = {
             "memory": [
                 {"id": "0", "text": found} for found in re.findall(r"[^.\n]*upload[^.\n]*", last, re.I)[:1]
@@ -172,6 +172,7 @@ def test_a_killed_run_resumes_to_the_same_table_and_another_plan_is_refused(prov
 def test_two_ray_nodes_of_which_one_is_lost_give_the_same_table(provider, models, cli, monkeypatch):
     cluster_utils = pytest.importorskip("ray.cluster_utils")
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # keeps Ray on loopback, on Linux too
     small = [
         *models,
         "--conditions",

@@ -77,7 +77,8 @@ def save(history):
     database = Database("store.db")
     with database.transaction(write=True) as db:
         writes.add_run(db, history.run, len(history.run.steps), "", ())
-        writes.add_steps(db, history.run, 1, [(str(n), it) for n, it in enumerate(history.run.steps)])
+        steps = enumerate(history.run.steps, 1)
+        writes.add_steps(db, [writes.NewStep(history.run, n, str(n), step) for n, step in steps])
         for done in history.reviews:
             writes.save_review(db, history.run, done)
     database.engine.dispose()
