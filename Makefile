@@ -3,7 +3,7 @@ HARNESS_PYTHON ?= 3.12
 BIN := .venv/bin
 PIP ?= $(BIN)/python -m pip
 
-.PHONY: demo test test-adapters lint bench local-model
+.PHONY: demo test test-adapters lint lint-adapters bench local-model
 
 demo: .venv/.core  ## run an example loop under the decorator and print its timeline
 	@$(BIN)/python examples/demo.py
@@ -12,8 +12,10 @@ test: .venv/.dev  ## the test suite: no key, no network, no model
 	$(BIN)/python -m pytest -q -n auto -rfEs --ignore tests/adapters
 
 test-adapters: .venv-harnesses/.ready tests/node/node_modules  ## every harness for real; needs tmux and Node
-	.venv-harnesses/bin/mypy adapters examples/harnesses
 	MEMAGENT_TEST_HARNESSES=1 .venv-harnesses/bin/pytest -q -n auto tests/adapters tests/test_proxy.py::test_the_node_sdks
+
+lint-adapters: .venv-harnesses/.ready
+	.venv-harnesses/bin/mypy --cache-dir .mypy_cache/harnesses adapters examples/harnesses
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

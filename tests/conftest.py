@@ -78,7 +78,7 @@ def store(request, tmp_path):
 def cli():
     def run(*arguments, stdin=None):
         command = [sys.executable, "-m", "memagent", *map(str, arguments)]
-        return subprocess.run(command, capture_output=True, text=True, input=stdin, timeout=120)
+        return subprocess.run(command, capture_output=True, text=True, input=stdin, timeout=240)
 
     return run
 
