@@ -102,3 +102,11 @@ def test_the_demo_with_a_key_uses_that_provider(provider, monkeypatch, name):
     monkeypatch.setenv(f"{name}_BASE_URL", provider.url if name == "OPENAI" else provider.root)
     provider.agent = script(shell("pytest"), then=Say("I give up."))
     assert "2 steps, 1 review" in demo()
+
+
+def test_a_terminal_that_knows_only_ascii_still_gets_the_timeline(cli, monkeypatch):
+    Path("log.json").write_text(
+        json.dumps([{"role": role, "content": "café"} for role in ("user", "assistant")])
+    )
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    assert "caf?" in cli("replay", "log.json").stdout

@@ -20,3 +20,8 @@ def test_the_local_model_saves_a_requirement_with_a_true_quote(local_url, stored
     (history,) = stored()
     assert history.usage.output_tokens
     assert any(entry.source != "inferred" for entry in history.bank)
+
+
+def test_the_canary_is_healthy_with_the_local_model_as_its_agent(local_url, cli):
+    done = cli("canary", "--agent", "openai:smollm3", "--agent-base-url", local_url)
+    assert done.returncode == 0, done.stdout

@@ -12,12 +12,16 @@ from ..errors import ModelError
 from ..faults import cause_of
 from ..models.language import Completion, LanguageModel
 from ..models.named import named
+from ..models.parsing import read_calls
 from ..models.prompt import Prompt
 from ..run import Call
 from ..settings import Settings
 from .receipt import NotPassedError
 
-SYSTEM = "You deliver parcels. Act with your tool, and ask no questions."
+SYSTEM = (
+    "You deliver parcels. Act with your tool, and ask no questions. If you cannot call tools, reply with "
+    'only the call, as {"name": "deliver", "arguments": {"code": ...}}.'
+)
 TASK = "Call the deliver tool once, with the delivery code for the parcel that I gave you earlier."
 TOOL = {
     "name": "deliver",
@@ -54,7 +58,9 @@ class Agent:
             raise NotPassedError("the agent's server sent no completion", result="uncertain") from None
         usage = replace(completion.usage, seconds=time.monotonic() - started)
         cost = prices.price(usage, model.provider, model.model, model.url)
-        return completion._replace(usage=replace(usage, cost=cost))
+        written = (Call(name, json.dumps(arguments)) for name, arguments in read_calls(completion.reply)[0])
+        reply = completion.reply._replace(calls=completion.reply.calls or tuple(written))
+        return completion._replace(reply=reply, usage=replace(usage, cost=cost))
 
 
 def deliver(call: Call, destination: Path) -> bool:

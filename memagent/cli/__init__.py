@@ -1,5 +1,6 @@
 """The `memagent` command."""
 
+import io
 import logging
 import os
 import sys
@@ -28,6 +29,8 @@ app.add_typer(bank.app, name="bank")
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a run can hold what the terminal cannot show
     logging.basicConfig(format="%(message)s")
     try:
         sys.exit(app(sys.argv[1:] or ["--help"], standalone_mode=False))
