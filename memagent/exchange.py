@@ -34,7 +34,7 @@ class Answer:
         return 200 <= self.status < 300
 
 
-class _Held(NamedTuple):
+class _Placed(NamedTuple):
     visit: Visit
     pin: Pin | None
     body: bytes
@@ -47,7 +47,7 @@ class Exchange:
         self._request: Request | None = None
         self._visit: Visit | None = None
         self._pin: Pin | None = None
-        self._inside = self._abandoned = False
+        self._abandoned = False
 
     def run(self, original: bytes, send: Callable[[bytes], Answer]) -> Answer:
         plan = self._plan(original)
@@ -121,24 +121,31 @@ class Exchange:
         try:
             loan = Loan.of(self._wire, self._url, body, self._lend, self._caller.secrets)
             self._visit = self._core.meet(self._request, self._caller, loan)
-            return self._placed(body, self._request, self._visit)
+            note = self._visit.note
+            if not (note and (placed := self._placed(body, self._request, self._visit, note))):
+                return None
+            self._pin = placed.pin
+            return placed.body
         except Exception as error:
             self._core.faults.record("request", cause_of(error))
             self._withdraw(FAULT)
             return None
 
-    def _placed(self, body: Json, request: Request, visit: Visit) -> bytes | None:
-        if not (note := visit.note):
-            return None
-        self._inside = self._endpoint in self._core.strict_endpoints
+    def _placed(self, body: Json, request: Request, visit: Visit, note: str) -> _Placed | None:
+        """`body` with `note` in it. None if the note needs a pin and that could not be stored."""
+        inside, pin = self._endpoint in self._core.strict_endpoints, None
         if self._wire is messages:
-            self._pin = self._core.pins.hold(request, visit.live.trail.run.id, note, inside=self._inside)
-            if not self._pin:
+            pin = self._core.pins.hold(request, visit.live.trail.run.id, note, inside=inside)
+            if not pin:
                 visit.withdraw(NO_PIN)
                 return None
-        return encode(self._wire.place(body, note, inside=self._inside))
+        try:
+            return _Placed(visit, pin, encode(self._wire.place(body, note, inside=inside)))
+        except Exception:
+            self._core.pins.settle(pin, "")
+            raise
 
-    def _held(self, body: Json, answer: Answer, *, reminded: bool) -> _Held | None:
+    def _held(self, body: Json, answer: Answer, *, reminded: bool) -> _Placed | None:
         """The request for asking once more, if the reply trips a cue and asking again has no effects."""
         with self._core.faults.shield("cue"):
             visit, request = self._visit, self._request
@@ -155,17 +162,10 @@ class Exchange:
             if reply.hosted or len(reply.turns) != 1 or not (again := visit.hold(reply.turns[0])):
                 return None
             note = "\n".join(filter(None, [visit.note if reminded else None, again.note]))
-            inside, run_id = self._endpoint in self._core.strict_endpoints, visit.live.trail.run.id
-            pin = (
-                self._core.pins.hold(request, run_id, note, inside=inside) if self._wire is messages else None
-            )
-            if self._wire is messages and not pin:
-                again.withdraw(NO_PIN)
-                return None
-            return _Held(again, pin, encode(self._wire.place(body, note, inside=inside)))
+            return self._placed(body, request, again, note)
         return None
 
-    def _choose(self, held: _Held, first: Answer, second: Answer) -> Answer:
+    def _choose(self, held: _Placed, first: Answer, second: Answer) -> Answer:
         """If asking again failed, the agent gets the reply that was held."""
         with self._core.faults.shield("cue"):
             self._core.pins.settle(self._pin if second.ok else held.pin, "")

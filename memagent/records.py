@@ -69,6 +69,15 @@ class History:
         return sorted(sent, key=lambda pair: pair[0])
 
     @property
+    def review_count(self) -> int:
+        """A cue's reminder has a record too, but took no review."""
+        return sum(review.model != CUE for review in self.reviews)
+
+    @property
+    def faults(self) -> list[str]:
+        return [review.fault for review in self.reviews if review.fault]
+
+    @property
     def usage(self) -> Usage:
         return sum((review.usage for review in self.reviews), Usage())
 

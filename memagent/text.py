@@ -22,6 +22,11 @@ def squeeze(text: str) -> str:
     return "".join(text.split())
 
 
+def spaced(words: str) -> str:
+    """A pattern that finds squeezed words again, however they are wrapped."""
+    return r"\s*".join(map(re.escape, words))
+
+
 def digest(*parts: str) -> str:
     return hashlib.blake2b("\0".join(parts).encode(errors="replace"), digest_size=16).hexdigest()
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from .errors import ModelError
 from .exchange import Answer, Exchange
+from .models.borrowed import OF_ONE_REQUEST
 from .roster import Caller
 from .sidecar import Core
 from .wire import Wire, wire_for
@@ -18,7 +19,6 @@ from .wire import Wire, wire_for
 Sender = Callable[..., Any]
 
 _KEY_HEADERS = ("authorization", "x-api-key", "api-key")
-_OF_ONE_REQUEST = ("content-length", "idempotency-key", "x-client-request-id")
 
 
 def wire_of(request: Any) -> Wire | None:
@@ -106,7 +106,7 @@ async def _atapped(
 
 def _lend(sender: Sender, pattern: Any, timeout: float, url: str, body: bytes) -> tuple[int, bytes]:
     """Send the memory agent's call with the agent's own client and headers."""
-    headers = [(name, value) for name, value in pattern.headers.items() if name not in _OF_ONE_REQUEST]
+    headers = [(name, value) for name, value in pattern.headers.items() if name not in OF_ONE_REQUEST]
     extensions = {"timeout": dict.fromkeys(("connect", "read", "write", "pool"), timeout)}
     library = _library(pattern)
     request = library.Request("POST", url, headers=headers, content=body, extensions=extensions)

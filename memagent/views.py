@@ -3,7 +3,7 @@
 from dataclasses import asdict
 
 from .bank import Entry
-from .records import CUE, History, Review, Summary
+from .records import History, Review, Summary
 from .run import Passage
 from .wire.shapes import Json
 
@@ -18,8 +18,8 @@ def run(history: History) -> Json:
         "name": history.run.name,
         "scope": history.run.scope,
         "agent_steps": len(history.run.steps),
-        "reviews": sum(review.model != CUE for review in history.reviews),
-        "faults": sum(bool(review.fault) for review in history.reviews),
+        "reviews": history.review_count,
+        "faults": len(history.faults),
         "usage": asdict(history.usage),
         "reminders": [
             {"before_step": step, "text": reminder.text, "keys": reminder.keys}
@@ -27,6 +27,10 @@ def run(history: History) -> Json:
         ],
         "entries": [entry(live) for live in history.bank],
     }
+
+
+def run_with_timeline(history: History) -> Json:
+    return run(history) | {"timeline": [*map(review, history.reviews)]}
 
 
 def review(review: Review) -> Json:

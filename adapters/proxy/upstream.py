@@ -18,13 +18,13 @@ from yarl import URL
 from memagent.errors import ModelError
 from memagent.faults import cause_of
 from memagent.log import logger
+from memagent.models.borrowed import OF_ONE_REQUEST
 
 UPSTREAM_ERRORS = (aiohttp.ClientError, OSError)
 
 _HOP_BY_HOP = {b"connection", b"keep-alive", b"te", b"trailer", b"transfer-encoding", b"upgrade"}
 _HOP_BY_HOP |= {b"proxy-authenticate", b"proxy-authorization", b"proxy-connection"}
 _SET_ANEW = {b"host", b"content-length", b"expect"}
-_OF_ONE_REQUEST = {"idempotency-key", "x-client-request-id"}
 _DECODERS: dict[str, Callable[[], Callable[[bytes], bytes]]] = {
     "gzip": lambda: zlib.decompressobj(zlib.MAX_WBITS | 32).decompress,
     "deflate": lambda: zlib.decompressobj(zlib.MAX_WBITS | 32).decompress,
@@ -94,7 +94,7 @@ class Upstream:
         self, request: Request, loop: asyncio.AbstractEventLoop, timeout: float, url: str, body: bytes
     ) -> tuple[int, bytes]:
         """Send the memory agent's call with the caller's own key, from a review's thread."""
-        headers = [(name, value) for name, value in _headers(request) if name not in _OF_ONE_REQUEST]
+        headers = [(name, value) for name, value in _headers(request) if name not in OF_ONE_REQUEST]
 
         async def call() -> tuple[int, bytes]:
             async with asyncio.timeout(timeout):

@@ -74,7 +74,7 @@ class Runs:
         # Not from the environment: its `disabled` or `max_cost` would silence or replace the script.
         settings = Settings.model_construct(store=self.store, embedder=self.embedder, deadline=_DEADLINE)
         with sidecar(settings, self.scope, label) as core:
-            core.agent = script
+            core.using(script)
             with RunHandle(core, task, "") as run:
                 if reply:
                     run.record(reply, "ok")

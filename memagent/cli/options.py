@@ -93,12 +93,12 @@ def with_model(context: typer.Context) -> Settings:
 
 
 @contextmanager
-def opened(settings: Settings, *, write: bool = False) -> Iterator["Connection"]:
+def opened(settings: Settings) -> Iterator["Connection"]:
     """A transaction on a store that exists already."""
     from ..store.database import Database
 
     database = Database(settings.store, patience=30)
     if not database.exists:
         raise StoreError(f"there is no store at {database.location}; nothing has run here, or pass --store")
-    with database.transaction(write=write) as db:
+    with database.transaction() as db:
         yield db

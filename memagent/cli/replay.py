@@ -39,7 +39,7 @@ def replay(
         with progress() as bar:
             task = bar.add_task(recording.name, total=len(recording.steps))
             history = replay_one(core, recording, partial(bar.advance, task))
-        if faults := [review.fault for review in history.reviews if review.fault]:
+        if faults := history.faults:
             complain(f"{recording.name}: {len(faults)} reviews had a fault; the last: {faults[-1]}")
         if as_json:
             print_json(views.run(history) | {"format": recording.format})

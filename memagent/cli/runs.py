@@ -54,6 +54,6 @@ def show(
         history = reads.history(db, reads.resolve(db, run))
     assert history is not None
     if as_json:
-        print_json(views.run(history) | {"timeline": [views.review(review) for review in history.reviews]})
+        print_json(views.run_with_timeline(history))
     else:
         console().print(timeline(history))

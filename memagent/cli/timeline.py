@@ -83,10 +83,10 @@ def _table(rows: list[Row]) -> Table:
 def _totals(history: History) -> str:
     counts = {
         "step": len(history.run.steps),
-        "review": sum(review.model != CUE for review in history.reviews),
+        "review": history.review_count,
         "reminder": len(history.reminders),
+        "fault": len(history.faults),
     }
-    counts["fault"] = sum(bool(review.fault) for review in history.reviews)
     models = ", ".join(dict.fromkeys(review.model for review in history.reviews if review.model != CUE))
     line = ", ".join(f"{count} {word}{'' if count == 1 else 's'}" for word, count in counts.items())
     return f"{line}; memory agent: {models}{_spent(history.usage)}" if models else line

@@ -160,8 +160,8 @@ class Results:
         precision = _share(
             sum(row.right_reminders or 0 for row in judged), sum(row.reminders for row in judged)
         )
-        on_controls, lost = _rate(self.of(condition, "control")), Counter(row.lost for row in rows)
         controls = self.of(condition, "control")
+        on_controls, lost = _rate(controls), Counter(row.lost for row in rows)
         quiet = _share(
             sum(r.choices - r.reminded_choices for r in controls), sum(r.choices for r in controls)
         )

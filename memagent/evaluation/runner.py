@@ -105,4 +105,4 @@ def run(
 
 def _transcript(history: History) -> dict[str, object]:
     steps = [stored.from_turns(history.run.turns(number)) for number in range(len(history.run.steps) + 1)]
-    return views.run(history) | {"steps": steps, "timeline": [*map(views.review, history.reviews)]}
+    return views.run_with_timeline(history) | {"steps": steps}

@@ -114,7 +114,7 @@ def _tallied(row: Row, stage: Stage, histories: list[History], has_facts: bool) 
         reminded_steps=len({place for place, _ in sent}),
         reminders=len(sent),
         right_reminders=right if has_facts else None,
-        faults=sum(bool(review.fault) for history in histories for review in history.reviews),
+        faults=sum(len(history.faults) for history in histories),
         models=sorted({review.model for history in histories for review in history.reviews} - {CUE}),
         choices=len(stage.choices),
         reminded_choices=len(stage.choices & {place for place, _ in sent}),

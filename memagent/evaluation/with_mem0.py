@@ -22,7 +22,8 @@ class Mem0(Rival):
     def __init__(self, settings: Settings) -> None:
         super().__init__()
         os.environ.setdefault("MEM0_TELEMETRY", "False")
-        os.environ.setdefault("MEM0_DIR", tempfile.mkdtemp(prefix="mem0-"))
+        if "MEM0_DIR" not in os.environ:
+            os.environ["MEM0_DIR"] = tempfile.mkdtemp(prefix="mem0-")
         from mem0 import Memory
 
         from .. import embedding

@@ -11,6 +11,9 @@ from .anthropic import MessagesApi
 from .language import Api, Habits, LanguageModel
 from .openai import ChatApi, ResponsesApi, at_openai
 
+# Headers of the agent's request that must not be copied into the memory agent's.
+OF_ONE_REQUEST = ("content-length", "idempotency-key", "x-client-request-id")
+
 Send = Callable[[str, bytes], tuple[int, bytes]]  # URL and body in, status and body out
 
 

@@ -10,7 +10,7 @@ from sqlalchemy import Connection, delete, select, update
 from ..bank import Entry, Operation
 from ..records import History, Review
 from ..reminder import Reminder
-from ..text import squeeze
+from ..text import spaced, squeeze
 from . import index, lasting, reads, rows
 from .tables import entries, passages, pins, reviews, runs, scopes, steps
 
@@ -190,10 +190,8 @@ def _blanker(texts: Iterable[str]) -> Blank:
     parts = (part for text in texts for part in (text, *re.split(r"(?m)^[\w.-]+\(|\)$", text)))
     patterns = []
     for words in sorted({squeeze(part) for part in parts if len(squeeze(part)) > 1}, key=len, reverse=True):
-        spaced = r"\s*".join(map(re.escape, words))
-        patterns.append(
-            rf"(?<![A-Za-z\d]){spaced}(?![A-Za-z\d])" if len(words) < _SHORT else f"(?i:{spaced})"
-        )
+        found = spaced(words)
+        patterns.append(rf"(?<![A-Za-z\d]){found}(?![A-Za-z\d])" if len(words) < _SHORT else f"(?i:{found})")
     pattern = re.compile("|".join(patterns) or "(?!)")
     return lambda text: pattern.sub(FORGOTTEN, text)
 

@@ -9,7 +9,7 @@ from sqlalchemy import select
 
 from ..bank import Entry
 from ..run import Passage
-from ..text import squeeze
+from ..text import spaced, squeeze
 from . import lasting, search
 from .database import Database
 from .tables import entries, scopes
@@ -58,7 +58,7 @@ class Finder:
         saved = [(Entry(**row.entry), row.live) for row in rows if row.scope == scope]
         ended = {e.quote for e, live in saved if not live} - {e.quote for e, live in saved if live}
         for quote in filter(None, map(squeeze, ended)):
-            pattern = re.compile(r"\s*".join(map(re.escape, quote)))
+            pattern = re.compile(spaced(quote))
             passages = [
                 p._replace(text=pattern.sub("[since replaced or withdrawn]", p.text)) for p in passages
             ]

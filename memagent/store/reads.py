@@ -37,15 +37,17 @@ def summaries(db: Connection, limit: int) -> list[Summary]:
 def resolve(db: Connection, wanted: str, *, exactly: bool = False) -> str:
     """The id of the run that `wanted` means: the newest of that name, the start of an id, or "last"."""
     newest = select(runs.c.id).order_by(runs.c.started.desc())
-    named = db.scalar(newest.where(or_(runs.c.name == wanted, runs.c.id == wanted)))
-    if exactly and len(db.scalars(newest.where(or_(runs.c.name == wanted, runs.c.id == wanted))).all()) != 1:
+    named = db.scalars(newest.where(or_(runs.c.name == wanted, runs.c.id == wanted)).limit(2)).all()
+    if exactly and len(named) != 1:
         raise StoreError(
             f"several runs have the name {wanted!r}; give an id"
             if named
             else f"the store has no run {wanted!r}"
         )
-    if named := named or (db.scalar(newest) if wanted == "last" else None):
-        return str(named)
+    if named:
+        return str(named[0])
+    if wanted == "last" and (last := db.scalar(newest)):
+        return str(last)
     ids = db.scalars(newest.where(runs.c.id.startswith(wanted, autoescape=True)).limit(2)).all()
     if len(ids) != 1:
         raise StoreError(f"{wanted!r} starts several run ids" if ids else f"the store has no run {wanted!r}")
