@@ -105,11 +105,11 @@ class Proxy:
         async def send(outgoing: Outgoing) -> Received:
             try:
                 reply = await self._upstream.send(request, outgoing)
-                if not reply.is_stream(wire.STREAM.content_type):
+                if not reply.is_stream(wire.STREAM):
                     return Received(reply, reply.status, await reply.read())
             except UpstreamError as error:
                 return Received(error)
-            if outgoing.buffer:
+            if outgoing.buffer and reply.content_type == wire.STREAM.content_type:
                 downstream.keep_alive(reply, wire.STREAM.keep_alive)
             return Received(reply, reply.status, await reply.buffer() if outgoing.buffer else None, True)
 

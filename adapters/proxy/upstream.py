@@ -19,6 +19,7 @@ from yarl import URL
 from memagent.errors import MemagentError, ModelError
 from memagent.intercept.http import Outgoing
 from memagent.models.borrowed import Answered, lendable
+from memagent.wire.events import Framing
 
 _LONGEST_HEADER = 2**18  # aiohttp stops at 8 KB, and the callers' own clients take far more
 _HOP_BY_HOP = {b"connection", b"keep-alive", b"te", b"trailer", b"transfer-encoding", b"upgrade"}
@@ -51,9 +52,11 @@ class Reply:
         self._decode = _DECODERS.get(encoding, lambda: bytes)()
         self.decodable = encoding in (*_DECODERS, "identity")
         self.status, self.headers = response.status, _end_to_end(response.raw_headers)
+        self.content_type = response.content_type
 
-    def is_stream(self, content_type: str) -> bool:
-        return self._response.ok and self._response.content_type == content_type
+    def is_stream(self, framing: Framing) -> bool:
+        whole = self._response.content_length is not None
+        return self._response.ok and framing.is_stream(self.content_type, whole=whole)
 
     async def read(self) -> bytes:
         with _as_upstream_error():

@@ -175,11 +175,8 @@ def _changed(route: Route, request: Any, signer: signing.Signer | None, outgoing
 
 
 def _is_stream(response: Any, wire: Wire) -> bool:
-    kind = wire.STREAM.content_type
-    said = response.headers.get("content-type", "" if response.is_closed else kind)
-    # To read a stream of some other kind here would keep it from the agent until its end.
-    other = not response.is_closed and "json" not in said
-    return bool(response.is_success and (kind in said or other))
+    content_type = response.headers.get("content-type", "")
+    return bool(response.is_success) and wire.STREAM.is_stream(content_type, whole=response.is_closed)
 
 
 def _handed_over(outcome: Outcome, reader: str, tapped: Callable[..., Any]) -> Any:

@@ -15,6 +15,10 @@ class Framing(NamedTuple):
     reader: Callable[[], Callable[[bytes], Iterator[Json]]]  # makes one that takes a stream's chunks in turn
     keep_alive: bytes  # what a client reads past
 
+    def is_stream(self, content_type: str, *, whole: bool) -> bool:
+        """Whether to pass a reply on as it comes. Unless it is `whole` already, that is any but JSON."""
+        return self.content_type in content_type or not (whole or "json" in content_type)
+
 
 class _ServerSentEvents:
     def __init__(self) -> None:

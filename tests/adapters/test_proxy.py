@@ -185,6 +185,22 @@ def test_the_first_event_arrives_before_a_pause_ends_and_an_error_event_unchange
         assert b"".join(chunks) == error
 
 
+@pytest.mark.parametrize("kind", ["text/plain", "application/octet-stream"])
+def test_a_stream_of_another_kind_is_not_held_back(upstream, proxy, kind):
+    arrived, in_time = threading.Event(), []
+
+    def chunks():
+        yield b"data: one\n\n"
+        in_time.append(arrived.wait(5))
+        yield b"data: two\n\n"
+
+    upstream.agent = lambda _: Raw(200, chunks(), {"content-type": kind})
+    with post(proxy, Chat(stream=True).arguments) as response:
+        for _ in response.iter_raw():
+            arrived.set()
+    assert in_time == [True]
+
+
 @pytest.mark.parametrize("started", [False, True], ids=["before the answer", "in mid-stream"])
 def test_a_client_that_hangs_up_cancels_the_upstream_call(serve, started):
     with socket.create_server(("127.0.0.1", 0)) as listener:
