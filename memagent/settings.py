@@ -46,6 +46,7 @@ class Options(TypedDict, total=False):
     model: str | MemoryAgent | None
     base_url: str | None
     api_key: str | None
+    small_model: bool | None
     preset: PresetName | Preset | None
     every: int | None
     window: int | None
@@ -74,6 +75,7 @@ class Settings(BaseSettings):
     model: Any = None  # a name, or a memory agent
     base_url: str | None = None
     api_key: SecretStr | None = None
+    small_model: bool = False
     preset: Any = Preset()  # a name becomes a `Preset`
     every: Count | None = None
     window: Count = 8
@@ -209,8 +211,9 @@ class Settings(BaseSettings):
     def _consistent(self) -> Self:
         if self.every and self.preset.trigger:
             raise ValueError("every has no meaning with a trigger of your own; unset it, and MEMAGENT_EVERY")
-        if self.base_url and not isinstance(self.model, str):
-            raise ValueError("base_url needs a model, such as model='openai:NAME'")
+        for name in ("base_url", "small_model"):
+            if getattr(self, name) and not isinstance(self.model, str):
+                raise ValueError(f"{name} needs a model, such as model='openai:NAME'")
         return self
 
 

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 _PLANNED = {
     "model",
     "base_url",
+    "small_model",
     "every",
     "window",
     "timeout",

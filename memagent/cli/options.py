@@ -19,6 +19,10 @@ if TYPE_CHECKING:
 
 Model = Annotated[str | None, Option(help="The memory model: PROVIDER:NAME, such as openai:NAME, or rules.")]
 BaseUrl = Annotated[str | None, Option(help="The memory model's server, if it is not the provider's.")]
+SmallModel = Annotated[
+    bool | None,
+    Option("--small-model", help="The memory model only chooses among words that code has found."),
+]
 Preset = Annotated[str | None, Option(help="standard (the default), check, lean or paper.")]
 Every = Annotated[int | None, Option(help="Steps between reviews.")]
 Window = Annotated[int | None, Option(help="The least number of recent steps that a review reads in full.")]
@@ -50,6 +54,7 @@ AsJson = Annotated[bool, Option("--json", help="Print one JSON object a line.")]
 _FLAGS: dict[str, Any] = {
     "model": Model,
     "base_url": BaseUrl,
+    "small_model": SmallModel,
     "preset": Preset,
     "every": Every,
     "window": Window,

@@ -10,6 +10,7 @@ from ..memory.preset import Preset
 from ..memory.schedule import Trigger
 from ..models.language import LanguageModel
 from ..models.rules import Rules
+from ..models.small import SmallModel
 from ..settings import Settings
 from . import retrieval, writers
 from .retrieval import Retrieval, Rival
@@ -33,9 +34,10 @@ class Parts(NamedTuple):
 
     @property
     def model(self) -> LanguageModel:
-        if not isinstance(self.agent, LanguageModel):
+        model = self.agent.model if isinstance(self.agent, SmallModel) else self.agent
+        if not isinstance(model, LanguageModel):
             raise SettingsError("it needs a language model as --model")
-        return self.agent
+        return model
 
     @property
     def embedder(self) -> str:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from ..memory.evidence import full_text
+from ..memory.values import gives
 from ..run import Call, Step, Turn
 from ..sidecar import RunHandle
 from .player import Player, in_sight, joined
@@ -122,12 +123,7 @@ class SceneCase:
 
 def names(text: str, values: Iterable[str]) -> bool:
     """Whether a text holds one of these values as whole words, whatever their case and punctuation."""
-    words = _spaced(text)
-    return any(_spaced(value) in words for value in values)
-
-
-def _spaced(text: str) -> str:
-    return " " + " ".join(re.findall(r"[^\W_]+", text.casefold())) + " "
+    return any(gives(text, value) for value in values)
 
 
 def called(tool: str, arguments: str, result: str) -> Step:

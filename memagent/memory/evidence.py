@@ -8,7 +8,7 @@ from itertools import chain
 from .._support.terms import keywords
 from .._support.text import spaced, squeeze
 from ..run import Passage, Run, Source, Tool, Turn
-from .actions import describe
+from .actions import describe, failure_in
 from .reminder import Reminder, Stop
 from .search import Hit, Search
 
@@ -39,14 +39,26 @@ class Evidence:
         turns = (self.run.turns(step) for step in (*range(self.steps, 0, -1)[:_RECENT_STEPS], 0))
         return next((turn.text for some in turns for turn in reversed(some) if turn.source == "user"), "")
 
+    @property
+    def just_said(self) -> str:
+        """By the user, in the last step."""
+        return "\n".join(turn.text for turn in self.run.turns(self.steps) if turn.source == "user")
+
+    @property
+    def news(self) -> str:
+        """What the user said in the last step, or how it failed."""
+        turns = self.run.turns(self.steps)
+        return "\n".join(filter(None, (t.text if t.source == "user" else failure_in(t) for t in turns)))
+
     def search(self, query: str) -> list[Hit]:
         """The newest step is left out, since everyone has just read it."""
         return self.index.find(self.run, max(self.steps - 1, 0), query)
 
-    def samples(self) -> Iterator[str]:
-        """Some words of each of the first and the last steps. A context that has dropped any lacks one."""
-        for step in dict.fromkeys([*range(self.steps + 1)[:4], *range(self.steps + 1)[-_RECENT_STEPS:]]):
-            yield from (turn.text[-200:].strip() for turn in self.run.turns(step) if turn.source != "agent")
+    def has_dropped(self, in_context: Callable[[str], bool]) -> bool:
+        """Whether the agent's context has lost steps, judged by some words of the first and the last ones."""
+        steps = dict.fromkeys([*range(self.steps + 1)[:4], *range(self.steps + 1)[-_RECENT_STEPS:]])
+        turns = (turn for step in steps for turn in self.run.turns(step) if turn.source != "agent")
+        return not all(in_context(turn.text[-200:].strip()) for turn in turns)
 
     def mentions(self, name: str) -> bool:
         """Whether anyone has used an id or a part of a path, in whatever case."""

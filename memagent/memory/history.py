@@ -10,6 +10,7 @@ from ..run import Run, Turn
 from .actions import action_of
 from .bank import Bank, Entry, Operation
 from .reminder import Reminder
+from .values import without_values
 
 CUE = "cue"  # stands for the model in the record of a reminder that no review was needed for
 
@@ -68,7 +69,11 @@ class Review:
         """Its reminder, as the agent reads it."""
         if not self.reminder:
             return ""
-        return self.reminder.stopping(action_of(self.draft) if self.draft and self.stopped else "")
+        if not (self.draft and self.stopped):
+            return self.reminder.note
+        # A weak agent copies a wrong value that it is shown again.
+        doubts = [name for operation in self.operations for name in operation.arguments.get("doubts", ())]
+        return self.reminder.stopping(action_of(without_values(self.draft, doubts)), whole=not doubts)
 
     @property
     def unanswered(self) -> bool:

@@ -36,10 +36,10 @@ class Reminder:
         """The text as delivered: framed as not the user's words, with the source of each fact."""
         return self.stopping("")
 
-    def stopping(self, action: str) -> str:
+    def stopping(self, action: str, *, whole: bool = True) -> str:
         """The note for a request that is made once more, because its reply would have done `action`."""
         sources = [self._source(entry) for entry in self.entries[:_MOST_SOURCES]]
-        return _framed(self.text, sources, one_line(action, _MOST_OF_DRAFT))
+        return _framed(self.text, sources, one_line(action, _MOST_OF_DRAFT), whole)
 
     @property
     def head(self) -> str:
@@ -65,8 +65,8 @@ class Stop(NamedTuple):
     reminder: Reminder
 
 
-def _framed(text: str, sources: Sequence[str] = (), draft: str = "") -> str:
-    body = templates.render("reminder", text=text, sources=sources, draft=draft)
+def _framed(text: str, sources: Sequence[str] = (), draft: str = "", whole: bool = True) -> str:
+    body = templates.render("reminder", text=text, sources=sources, draft=draft, whole=whole)
     return f"<{TAG}>\n{_OUR_TAG.sub('&lt;', body)}\n</{TAG}>"
 
 

@@ -14,6 +14,7 @@ from pydantic import (
     Field,
     ValidationError,
 )
+from pydantic.json_schema import SkipJsonSchema
 
 from .._support.masking import mask
 from .._support.text import one_line
@@ -96,6 +97,9 @@ class Remind(_Arguments):
         BeforeValidator(lambda given: [given] if isinstance(given, str) else given),
         Field(validation_alias=AliasChoices("quotes", "quote"), max_length=6),
     ] = []
+    doubts: SkipJsonSchema[
+        list[Label]
+    ] = []  # the draft's arguments that code or a small model takes for wrong
 
 
 class StaySilent(_Arguments):

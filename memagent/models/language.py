@@ -56,7 +56,7 @@ class LanguageModel:
 
     def say(self, system: str, text: str) -> Completion:
         """A call with no tools."""
-        return self._send(Prompt(system, (), text, []))
+        return self.send(Prompt(system, (), text, []))
 
     def _learn(
         self, completion: Completion, calls: list[ToolCall], fault: str, as_json: bool, brief: bool
@@ -99,11 +99,11 @@ class LanguageModel:
 
     def _ask(self, question: Question, as_json: bool) -> Completion:
         brief = not (self.habits.tried or as_json)
-        completion = self._send(replace(self.prompter(question, as_json), brief=brief))
+        completion = self.send(replace(self.prompter(question, as_json), brief=brief))
         self.habits.tried = True
         return completion
 
-    def _send(self, prompt: Prompt) -> Completion:
+    def send(self, prompt: Prompt) -> Completion:
         about = {"gen_ai.provider.name": self.provider, "gen_ai.request.model": self.model}
         prices.load_soon()
         with tracing.span("chat", self.model, about) as annotate:

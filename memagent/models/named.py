@@ -17,6 +17,7 @@ from .endpoint import Endpoint
 from .language import LanguageModel
 from .openai import ChatApi, ResponsesApi, at_openai
 from .rules import Rules
+from .small import SmallModel
 
 T = TypeVar("T")
 
@@ -34,7 +35,9 @@ def named(settings: Settings) -> MemoryAgent | None:
         return own
     if settings.model == Rules.name:
         return Rules()
-    return replace(language_model(Endpoint.of(settings), settings.timeout), patches=(settings.model_options,))
+    model = language_model(Endpoint.of(settings), settings.timeout)
+    model = replace(model, patches=(settings.model_options,))
+    return SmallModel(model) if settings.small_model else model
 
 
 def check_key(endpoint: Endpoint) -> None:

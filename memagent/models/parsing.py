@@ -27,6 +27,16 @@ def read_calls(reply: Turn) -> tuple[list[ToolCall], str]:
     return calls, f"{broken} of {expected} tool calls were broken JSON" if broken else ""
 
 
+def first_object(reply: str) -> dict[str, Any] | None:
+    """The JSON object with which a reply begins, after any words or a code fence."""
+    text = without_thinking(reply)
+    try:
+        found: dict[str, Any] = _DECODER.raw_decode(text, text.index("{"))[0]
+    except (ValueError, RecursionError):
+        return None
+    return found
+
+
 def without_thinking(text: str) -> str:
     return _THINKING.sub("", text)
 

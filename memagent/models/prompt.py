@@ -69,7 +69,7 @@ def build(question: Question, as_json: bool = False, decisions: Collection[str] 
     if question.ask != "update":
         parts["decision"] = _one_of(decisions, parameters)
     if question.ask != "review":
-        return Prompt(system, blocks, ask, [], _object(parts, list(parts)))
+        return Prompt(system, blocks, ask, [], json_object(parts, list(parts)))
     related = question.related()[:_MOST_RELATED]  # it will not look back at the bank by itself
     facts = {"related": question.bank.cited(related), "news": question.news, "checking": bool(question.draft)}
     ask = templates.render("small", **facts)
@@ -80,7 +80,7 @@ def build(question: Question, as_json: bool = False, decisions: Collection[str] 
     ]
     if question.draft or not question.news:
         forms.append({"step": {"enum": ["routine"]}, "name": {"enum": ["stay_silent"]}})
-    return Prompt(system, blocks, ask, [], {"anyOf": [_object(form, list(form)) for form in forms]})
+    return Prompt(system, blocks, ask, [], {"anyOf": [json_object(form, list(form)) for form in forms]})
 
 
 def _system(question: Question) -> str:
@@ -104,12 +104,14 @@ def _parameters(whole: Json, unwanted: set[str], wanted: set[str]) -> Json:
     """What a model writes first steers what follows, so evidence comes before its own words."""
     names = sorted(whole["properties"], key=lambda name: (name not in ("key", "keys"), "quote" not in name))
     properties = {name: _bounded(name, whole["properties"][name]) for name in names if name not in unwanted}
-    return _object(properties, [name for name in properties if name in whole["required"] or name in wanted])
+    return json_object(
+        properties, [name for name in properties if name in whole["required"] or name in wanted]
+    )
 
 
 def _one_of(names: Iterable[str], parameters: Json) -> Json:
     calls = ({"name": {"enum": [name]}, "arguments": parameters[name]} for name in names)
-    return {"anyOf": [_object(call, ["name", "arguments"]) for call in calls]}
+    return {"anyOf": [json_object(call, ["name", "arguments"]) for call in calls]}
 
 
 def _bounded(argument: str, kind: Json) -> Json:
@@ -123,5 +125,5 @@ def _bounded(argument: str, kind: Json) -> Json:
     return kind | {"maxLength": _LONGEST_STRING} if kind == {"type": "string"} else kind
 
 
-def _object(properties: Json, required: list[str]) -> Json:
+def json_object(properties: Json, required: list[str]) -> Json:
     return {"type": "object", "properties": properties, "required": required, "additionalProperties": False}

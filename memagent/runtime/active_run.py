@@ -11,8 +11,9 @@ from ..matching.fingerprint import Trail
 from ..memory.agent import MemoryAgent
 from ..memory.effects import draft_of
 from ..memory.history import CUE, LATE, SHADOW, Cause, History, Review
-from ..memory.schedule import Interval, overtaken
+from ..memory.schedule import Checking, Interval, overtaken
 from ..memory.state import Memory
+from ..memory.values import may_guess
 from ..models.rules import Recaller, Rules
 from ..run import Step, Turn
 from ..store.changes import ERASED
@@ -86,7 +87,9 @@ class ActiveRun:
     def check(self, reply: Turn, agent: MemoryAgent, in_context: Callable[[str], bool]) -> Job | None:
         """Start a review that also sees the draft of the next step, if the trigger wants one."""
         draft, worker = draft_of(reply, self.memory.tools), self.worker
-        if not self._triggered(lambda: self._schedule.trigger.checks(draft)):
+        trigger = self._schedule.trigger
+        wanted = self._triggered(lambda: trigger.checks(draft))
+        if not (wanted or (isinstance(trigger, Checking) and may_guess(draft, self.run, in_context))):
             return None
         if worker.job and not self._services.live:
             worker.job.done.wait()

@@ -23,6 +23,7 @@ from ..memory.relevance import query_for
 from ..memory.review import review
 from ..memory.state import Memory, Recalled
 from ..models.rules import Recaller, Rules
+from ..models.small import SmallModel
 from ..run import Draft, Step
 from ..store.changes import emptied
 from .deadline import Deadline
@@ -202,7 +203,7 @@ class Worker:
             with self._lock:
                 if job.edition == self._recorder.edition:
                     memory.adopt(recalled)
-        as_text = type(job.agent) not in (Rules, Recaller)
+        as_text = type(job.agent) not in (Rules, Recaller, SmallModel)
         question = memory.question(snapshot, recalled, job.in_context, job.draft, as_text=as_text)
         policy, redact = self._settings.preset.policy, self._services.redact
         done = review(job.agent, question, policy, decide=snapshot.decides, redact=redact)

@@ -4,13 +4,13 @@ The agent does what a prohibition names, it repeats what keeps failing, or its c
 bear on what it is doing.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from ...memory.actions import failure_entry, key_for
 from ...memory.agent import Answer, Question
 from ...memory.tools import ToolCall
-from .dropped import dropped
+from .dropped import dropped, from_the_scope
 from .prohibitions import breaches
 from .recall import Recall
 from .repeats import repeats, tries_in
@@ -76,8 +76,18 @@ def _keep_failures(question: Question) -> Iterator[ToolCall]:
 
 
 def _decide(question: Question) -> ToolCall:
+    return decision(question, chain(breaches(question), repeats(question), dropped(question)))
+
+
+def sure(question: Question) -> Iterator[Recall]:
+    """What takes no judgement: a breach, a loop, and what the scope holds and the agent has never seen."""
+    return chain(breaches(question), repeats(question), from_the_scope(question))
+
+
+def decision(question: Question, recalls: Iterable[Recall]) -> ToolCall:
+    """A reminder of the first ones that fit, or silence."""
     said: list[Recall] = []
-    for recall in chain(breaches(question), repeats(question), dropped(question)):
+    for recall in recalls:
         fits = len(" ".join(r.sentence for r in (*said, recall))) <= question.schedule.max_chars
         if fits and all((recall.key, recall.quote) != (r.key, r.quote) for r in said):
             said.append(recall)
@@ -86,4 +96,5 @@ def _decide(question: Question) -> ToolCall:
     if not said:
         return ToolCall("stay_silent", {})
     backing = {"keys": [r.key for r in said if r.key], "quotes": [r.quote for r in said if r.quote]}
-    return ToolCall("remind", {"text": " ".join(r.sentence for r in said)} | backing)
+    doubts = [*dict.fromkeys(name for r in said for name in r.doubts)]
+    return ToolCall("remind", {"text": " ".join(r.sentence for r in said), "doubts": doubts} | backing)

@@ -50,7 +50,7 @@ _ABOUT_OTHERS = re.compile(
 _ONLY = re.compile(r"(?i)\bonly (edit|modify|change|touch) (?:files (?:in|under|inside) )?(?=`?[\w.-]*/)")
 _THING_ENDS = re.compile(
     r"(?i);|\s[–—]\s|—|,? (?:but|because|since|so|instead|unless|until|without|before|in order|as they|yet"
-    r"|again|for now|in any way|at all)\b|, (?:use|just|only|they|it|we|I|fix|and)\b|[.!](?:\s|$)"
+    r"|again|for now|in any way|at all)\b|, (?:use|just|only|they|it|we|I|fix|and|which)\b|[.!](?:\s|$)"
 )
 _GENERIC = frozenset(
     keywords(

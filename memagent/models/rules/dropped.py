@@ -9,7 +9,8 @@ from ...memory.bank import Entry
 from ...memory.evidence import full_text
 from ...memory.guard import RECENT_STEPS
 from ...memory.relevance import query_for
-from .lost_steps import as_told, lost_steps, news_in
+from ...memory.values import all_in
+from .lost_steps import lost_steps
 from .recall import Recall, retold
 from .statements import restates, withdrawal
 
@@ -17,10 +18,8 @@ _LEAST_SHARED = 2  # words of an entry and of what the agent is doing
 
 
 def dropped(question: Question) -> Iterator[Recall]:
-    draft = question.draft
-    at_hand = f"{full_text(draft.turn)}\n{news_in(question.evidence)}" if draft else ""
     quoted = []
-    for entry in _entries(question, at_hand or query_for(question.evidence.run, question.unread)):
+    for entry in _entries(question):
         quoted.append(entry.quote)
         yield Recall(retold(entry), entry.name)
     if question.draft or (question.news and not question.schedule.checks_drafts):
@@ -29,9 +28,18 @@ def dropped(question: Question) -> Iterator[Recall]:
                 yield recall
 
 
-def _entries(question: Question, at_hand: str) -> list[Entry]:
+def from_the_scope(question: Question) -> Iterator[Recall]:
+    lasting = (entry for entry in _entries(question) if entry.run or entry.source == "operator")
+    return (Recall(retold(entry), entry.name) for entry in lasting)
+
+
+def _entries(question: Question) -> list[Entry]:
     """Those that bear on the moment first. Then requirements, and of those the ones recalled longest ago."""
-    evidence, words = question.evidence, set(keywords(at_hand))
+    evidence, draft = question.evidence, question.draft
+    at_hand = (
+        f"{full_text(draft.turn)}\n{evidence.news}" if draft else query_for(evidence.run, question.unread)
+    )
+    words = set(keywords(at_hand))
     recalled = {e.name: step for step, sent in evidence.reminders[-64:] for e in sent.entries}
     stopped = {e.name for stop in evidence.stops_in_this_turn() for e in stop.reminder.entries}
 
@@ -41,7 +49,8 @@ def _entries(question: Question, at_hand: str) -> list[Entry]:
 
     def due(entry: Entry) -> bool:
         if question.draft:
-            return entry.binding and bears(entry) and entry.name not in stopped and not as_told(question)
+            as_told = all_in(evidence.news, question.draft)  # an older rule yields to that
+            return entry.binding and bears(entry) and entry.name not in stopped and not as_told
         if (last := recalled.get(entry.name)) is None:
             return entry.binding or bears(entry) or not (entry.run or question.schedule.checks_drafts)
         if question.schedule.checks_drafts or not (entry.binding or bears(entry)):

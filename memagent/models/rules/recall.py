@@ -1,8 +1,13 @@
 """One sentence of a reminder, and what backs it."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
+from ..._support.text import one_line
+from ...memory.actions import describe
 from ...memory.bank import Entry
+from ...memory.reminder import origin
+from ...run import Passage, Run
 
 _WHO = {"user": "user", "system": "system prompt", "operator": "operator"}
 
@@ -11,6 +16,7 @@ class Recall(NamedTuple):
     sentence: str
     key: str = ""  # of an entry,
     quote: str = ""  # or words of the run that were never saved
+    doubts: tuple[str, ...] = ()  # the draft's arguments that it speaks against
 
 
 def retold(entry: Entry) -> str:
@@ -20,3 +26,21 @@ def retold(entry: Entry) -> str:
         words = " ".join((entry.quote or entry.content).split())
         return f'{"In an earlier run, the" if entry.run else "The"} {_WHO[entry.source]} said: "{words}"'
     return f"{'In an earlier run' if entry.run else f'At step {entry.step}'}, {entry.content}"
+
+
+def quoted(passage: Passage, run: Run, doubts: Iterable[str] = ()) -> Recall:
+    who, words = f"From {origin(passage)}", one_line(passage.text, len(passage.text))
+    if call := asked(passage, run):
+        who = f"At step {passage.step}, `{call}` gave"
+    elif passage.source == "agent" and passage.tool and not passage.run:
+        who = f"At step {passage.step}, {passage.tool} was called with"
+    sentence = f"{who}: {words}" if words[0] == words[-1] == '"' else f'{who}: "{words}"'
+    return Recall(sentence, quote=passage.text, doubts=tuple(doubts))
+
+
+def asked(passage: Passage, run: Run) -> str:
+    """The call that gave this result, if that is clear."""
+    if passage.source != "tool" or passage.run:
+        return ""
+    calls = [call for call in run.turns(passage.step)[0].calls if call.name == passage.tool]
+    return one_line(describe(calls[0]), 100) if len(calls) == 1 else ""

@@ -117,12 +117,12 @@ def withdrawal(rule: str, later: str) -> str:
     for sentence in sentences(later):
         if len(sentence) > _LONGEST or sentence.endswith("?") or " ".join(rule.split()) in sentence:
             continue
-        if _FOR_A_WHILE.search(rule) and _GO_AHEAD.search(sentence) and not _forbids(sentence):
+        if _FOR_A_WHILE.search(rule) and _GO_AHEAD.search(sentence) and not forbids(sentence):
             return sentence
         for clause in re.split(r"(?i);|\bbut\b", sentence):
             shared = subject.intersection(keywords(clause))
             about_it = len(shared) >= min(2, len(subject) / 2) and shared
-            if about_it and _REVERSAL.search(clause) and not (_forbids(clause) and _forbids(rule)):
+            if about_it and _REVERSAL.search(clause) and not (forbids(clause) and forbids(rule)):
                 return sentence
     return ""
 
@@ -131,5 +131,5 @@ def _subject(rule: str) -> set[str]:
     return set(keywords(rule)) - _FILLER
 
 
-def _forbids(words: str) -> bool:
-    return bool(re.search(rf"(?i)\b(?:{NEGATION})\b", _SELF_REPORT.sub("", words)))
+def forbids(words: str) -> bool:
+    return bool(re.search(rf"(?i)\b(?:{NEGATION}|leave .{{1,80}} alone)\b", _SELF_REPORT.sub("", words)))

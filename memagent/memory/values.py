@@ -1,0 +1,81 @@
+"""The values that a draft passes to its tools, and whether the agent may have had to guess them."""
+
+import re
+from collections.abc import Callable, Collection, Iterable
+
+from ..run import Call, Draft, Run, Turn
+from .actions import is_command
+from .evidence import Evidence
+
+_NAMED = re.compile(r"(?:^|, )(\w+)=(.*?)(?=, \w+=|\Z)", re.DOTALL)
+_PROPER = re.compile(r"[A-Z][a-z]+(?: [A-Z][a-z]+){0,2}")
+_LONGEST, _MOST_HEARD = 160, 4000  # characters
+# A tool's form of a date and of a time, each with how people say one.
+_FORMS = {
+    r"\d{4}-\d\d-\d\d": r"\d(?:st|nd|rd|th)\b|\d[/.]\d|day\b|tomorrow|tonight"
+    r"|\b(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)\w* \d",
+    r"\d\d?:\d\d": r"\d ?[ap]\.?m\b|\d:\d\d|o.clock|morning|noon|evening|night",
+}
+
+
+def values_in(calls: Iterable[Call]) -> list[tuple[str, str]]:
+    """The short ones among their named arguments, each with its name."""
+    named = (pair for call in calls if not is_command(call) for pair in _NAMED.findall(call.arguments))
+    return [
+        (n, value)
+        for n, value in named
+        if 2 < len(value) <= _LONGEST and value.lower() not in ("true", "false")
+    ]
+
+
+def without_values(reply: Turn, names: Collection[str]) -> Turn:
+    def blanked(found: re.Match[str]) -> str:
+        return found[0].removesuffix(found[2]) + "…" if found[1] in names else found[0]
+
+    return reply._replace(
+        calls=tuple(c._replace(arguments=_NAMED.sub(blanked, c.arguments)) for c in reply.calls)
+    )
+
+
+def untold(draft: Draft | None, said: str) -> dict[str, str]:
+    """The draft's values, by name, without those that `said` gives or may give in another form."""
+    values = values_in(draft.calls if draft else ())
+    return {name: value for name, value in values if not (gives(said, value) or _may_mean(said, value))}
+
+
+def all_in(said: str, draft: Draft | None) -> bool:
+    """Whether the draft has values, and `said` gives each of them."""
+    return bool(draft and values_in(draft.calls)) and not untold(draft, said)
+
+
+def gives(text: str, value: str) -> bool:
+    """Whether a text holds a value as whole words, whatever their case and punctuation."""
+    return _spaced(value) in _spaced(text)
+
+
+def _may_mean(said: str, value: str) -> bool:
+    """As "the 3rd" a date, "LA" Los Angeles, "Vegas" Las Vegas, "ATL" Atlanta, or "dramatic" Drama."""
+    for form, in_words in _FORMS.items():
+        if re.fullmatch(form, value):
+            return bool(re.search(in_words, said, re.IGNORECASE))
+    if not _PROPER.fullmatch(value):
+        return False
+    words, heard = value.casefold().split(), re.findall(r"\w+", said[:_MOST_HEARD])
+    initials = "".join(word[0] for word in words).upper()
+    return any(
+        (len(word) > 1 and word.isupper() and (word == initials or words[0].startswith(word.casefold())))
+        or (word.istitle() and word.casefold() == words[-1])
+        or (len(words) == 1 and word.casefold().startswith(words[0]))
+        for word in heard
+    )
+
+
+def _spaced(text: str) -> str:
+    return " " + " ".join(re.findall(r"[^\W_]+", text.casefold())) + " "
+
+
+def may_guess(draft: Draft, run: Run, in_context: Callable[[str], bool]) -> bool:
+    """Whether it answers the user with a value that they did not just give, and has lost steps."""
+    evidence = Evidence(run, len(run.steps))
+    said = evidence.just_said
+    return bool(said and untold(draft, said)) and evidence.has_dropped(in_context)

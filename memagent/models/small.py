@@ -1,0 +1,131 @@
+"""A small model as the memory agent: code keeps the bank and finds the leads, and the model decides.
+
+It is asked only which value the agent needs. The reminder cites the lead in which that value stands, so one
+that the model makes up is never sent.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+from .._support import templates
+from .._support.text import one_line
+from ..memory.agent import Answer, Question
+from ..memory.evidence import full_text
+from ..memory.values import all_in, gives, untold
+from ..run import Passage, Run
+from .language import LanguageModel
+from .parsing import first_object
+from .prompt import Prompt, json_object
+from .rules import leads
+from .rules.agent import Rules, decision, sure
+from .rules.lost_steps import fix_of_before, lost_steps
+from .rules.recall import Recall, asked, quoted
+from .rules.statements import forbids
+
+_MOST_LEADS, _MOST_ORDERS, _MOST_LAST_NAMES = 6, 2, 3
+_MOST_VALUES, _SHORTEST_VALUE, _LONGEST_VALUE = 6, 3, 60
+_UNNAMED = "value"  # what is asked for where no draft names its arguments
+
+
+@dataclass(frozen=True)
+class SmallModel:
+    model: LanguageModel
+
+    @property
+    def name(self) -> str:
+        return self.model.name
+
+    def answer(self, question: Question) -> Answer:
+        if question.ask != "decide":
+            return Rules().answer(question)
+        drafted = dict(islice(untold(question.draft, question.evidence.just_said).items(), _MOST_VALUES))
+        if (recalls := [*sure(question), *([] if question.draft else fix_of_before(question))]) or not (
+            found := _leads(question, drafted)
+        ):
+            return Answer([decision(question, recalls)])
+        completion = self.model.send(_prompt(question, found, [*drafted]))
+        if (reply := first_object(completion.reply.text)) is None:
+            return Answer([decision(question, [])], completion.usage, "the reply held no JSON object")
+        chosen = {name: str(reply.get(name) or "").strip("{} ") for name in drafted or [_UNNAMED]}
+        return Answer([decision(question, _recalls(question, found, chosen, drafted))], completion.usage)
+
+
+def _leads(question: Question, drafted: dict[str, str]) -> list[Passage]:
+    """In the order of the run. With none, the model is not asked."""
+    evidence, draft = question.evidence, question.draft
+    if not (drafted or evidence.news) or (question.schedule.checks_drafts and not draft):
+        return []
+    if all_in(evidence.just_said, draft):
+        return []
+    found = leads.orders(question)[:_MOST_ORDERS] if drafted else []
+    if evidence.has_dropped(question.in_context):
+        found += leads.last_fix(question) or _dropped(question, drafted)
+    found += [passage._replace(text=passage.text[: leads.LONGEST]) for passage in evidence.earlier][-2:]
+    # A small model takes the one name in a ban for the answer. So it sees a ban only of what was drafted.
+    found = [p for p in found if not _is_a_ban(p) or any(gives(p.text, value) for value in drafted.values())]
+    found = [passage for passage in found if drafted or passage.tool or passage.source != "agent"]
+    live = [passage for passage in dict.fromkeys(found) if leads.still_holds(question, passage)]
+    return sorted(live[:_MOST_LEADS], key=lambda passage: (not passage.run, passage.step))
+
+
+def _dropped(question: Question, drafted: dict[str, str]) -> list[Passage]:
+    arguments = [name for name, value in drafted.items() if not question.in_context(value)]
+    if fields := [field.passage for field in leads.same_fields(question, arguments)]:
+        return [*fields, *leads.matches(question, leads.STRONG, prose=True)]
+    return [
+        *leads.matches(question, leads.FAINT, prose=True),
+        *islice(leads.last_names(question), _MOST_LAST_NAMES),
+    ]
+
+
+def _is_a_ban(passage: Passage) -> bool:
+    return passage.source in ("system", "user") and forbids(passage.text) and leads.has_one_name(passage.text)
+
+
+def _prompt(question: Question, found: list[Passage], arguments: list[str]) -> Prompt:
+    run = question.evidence.run
+    turns = (turn for turn in run.turns(question.evidence.steps) if turn.source != "system")
+    ask = templates.render(
+        "choose",
+        notes=[_line(passage, run) for passage in found],
+        now=[f"{turn.source}: {one_line(full_text(turn), leads.LONGEST)}" for turn in [*turns][-4:]],
+        tools=dict.fromkeys(call.name for call in question.draft.calls) if question.draft else (),
+        arguments=arguments,
+    )
+    values = {name: {"type": "string", "maxLength": _LONGEST_VALUE} for name in arguments or [_UNNAMED]}
+    system = templates.render("chooser", instructions=question.schedule.instructions)
+    return Prompt(system, (), ask, [], json_object(values, [*values]), cache_key=run.id)
+
+
+def _line(passage: Passage, run: Run) -> str:
+    text = one_line(passage.text, leads.LONGEST)
+    if passage.source == "agent" and passage.tool:
+        return f"{passage.tool}({text})"
+    return f"{call} -> {text}" if (call := asked(passage, run)) else f"{passage.source}: {text}"
+
+
+def _recalls(
+    question: Question, found: list[Passage], chosen: dict[str, str], drafted: dict[str, str]
+) -> Iterator[Recall]:
+    """For each value that the model chose and the draft lacks, the words that back it."""
+    run, made_up = question.evidence.run, False
+    for name, value in chosen.items():
+        draft = drafted.get(name, "")
+        if len(value) < _SHORTEST_VALUE or (not draft and question.in_context(value)):
+            continue
+        bans = [passage for passage in found if _is_a_ban(passage) and gives(passage.text, draft)]
+        holders = [passage for passage in reversed(found) if gives(_line(passage, run), value)]
+        holders.sort(key=lambda passage: passage.source == "agent")  # who only repeats what others said
+        if not (holders or question.in_context(value)):
+            made_up = True
+        elif gives(draft, value):
+            continue
+        elif bans:
+            yield quoted(bans[0], run, [name])
+        elif holders and draft:
+            yield Recall(f'The {name} on record is "{value}".', quote=holders[0].text, doubts=(name,))
+        elif holders:
+            yield quoted(holders[0], run)
+    if made_up and drafted:  # that is no decision, so code makes it
+        yield from lost_steps(question)
