@@ -21,6 +21,7 @@ _SHORT_REVIEW, _BACKLOG_REVIEW, _LONG_REVIEW = (
     _Size(900, 1800, 120),
     _Size(3000, 7500, 120),
 )
+_SMALL_REVIEW = _Size(130, 350, 15)
 _CHOICE, _LONG_STEP = _Size(250, 0, 20), _Size(8000, 0, 250)
 
 
@@ -33,12 +34,14 @@ def estimate(plan: Plan, keys: list[Key]) -> str:
             f"{opening}. Their cost cannot be known before your agent has run: to measure that of one task, "
             "use --tasks 1 --repeats 1 --details with another --out"
         )
+    small = settings_of(plan).small_model
     calls = sum(
-        n * CONDITIONS[key.condition].calls_a_step
+        (1 if small and plan.has_scenes else n) * CONDITIONS[key.condition].calls_a_step
         for key, n in steps.items()
         if plan.calls_model(key.condition)
     )
     size = _LONG_REVIEW if plan.benchmark else _BACKLOG_REVIEW if plan.has_scenes else _SHORT_REVIEW
+    size = _SMALL_REVIEW if small else size
     opening += f"; estimated of the memory model {_priced(settings_of(plan).model, round(calls), size)}"
     if plan.benchmark:
         agent = _priced(plan.agent, sum(steps.values()), _LONG_STEP)

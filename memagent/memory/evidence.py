@@ -108,6 +108,11 @@ class Evidence:
             stops, until = [stop, *stops], stop.step - 1
         return stops
 
+    def has_stopped(self, quote: str) -> bool:
+        """Whether these words have stopped a draft since the user last spoke."""
+        cited = (entry.quote for stop in self.stops_in_this_turn() for entry in stop.reminder.entries)
+        return any(words and quote.startswith(words) for words in cited)
+
     def echoes(self, quote: str, step: int) -> bool:
         """Whether a quote repeats a reminder that the agent had read by `step`."""
         words = squeeze(quote).casefold()

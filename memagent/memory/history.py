@@ -72,7 +72,8 @@ class Review:
         if not (self.draft and self.stopped):
             return self.reminder.note
         # A weak agent copies a wrong value that it is shown again.
-        doubts = [name for operation in self.operations for name in operation.arguments.get("doubts", ())]
+        decisions = (op for op in self.operations if op.tool == "remind" and not op.refused)
+        doubts = [name for decision in decisions for name in decision.arguments.get("doubts", ())]
         return self.reminder.stopping(action_of(without_values(self.draft, doubts)), whole=not doubts)
 
     @property

@@ -8,6 +8,12 @@ from .actions import is_command
 from .evidence import Evidence
 
 _NAMED = re.compile(r"(?:^|, )(\w+)=(.*?)(?=, \w+=|\Z)", re.DOTALL)
+# Arguments that an agent writes anew for each call.
+_COMPOSED = re.compile(
+    r"(?i)(?:path|file|filename|dir|directory|glob|pattern|regex|query|url|content|body|text|message|string|str"
+    r"|title|subject|description|summary|reason|thought|prompt|note|comment|expression)s?$"
+)
+_PATH = re.compile(r"\S*/\S*")
 _PROPER = re.compile(r"[A-Z][a-z]+(?: [A-Z][a-z]+){0,2}")
 _LONGEST, _MOST_HEARD = 160, 4000  # characters
 # A tool's form of a date and of a time, each with how people say one.
@@ -37,15 +43,23 @@ def without_values(reply: Turn, names: Collection[str]) -> Turn:
     )
 
 
-def untold(draft: Draft | None, said: str) -> dict[str, str]:
-    """The draft's values, by name, without those that `said` gives or may give in another form."""
+def to_look_up(draft: Draft | None, said: str = "") -> dict[str, str]:
+    """The values that the agent had to take from somewhere: not its own words, and not given by `said`."""
     values = values_in(draft.calls if draft else ())
-    return {name: value for name, value in values if not (gives(said, value) or _may_mean(said, value))}
+    return {name: value for name, value in values if not (_is_composed(name, value) or _tells(said, value))}
 
 
 def all_in(said: str, draft: Draft | None) -> bool:
-    """Whether the draft has values, and `said` gives each of them."""
-    return bool(draft and values_in(draft.calls)) and not untold(draft, said)
+    """Whether the draft has values, and `said` gives each of them in some form."""
+    values = values_in(draft.calls if draft else ())
+    return bool(values) and all(_tells(said, value) for _, value in values)
+
+
+def may_guess(draft: Draft, run: Run, in_context: Callable[[str], bool]) -> bool:
+    """Whether it answers the user with a value that they did not just give, and has lost steps."""
+    evidence = Evidence(run, len(run.steps))
+    said = evidence.just_said
+    return bool(said and to_look_up(draft, said)) and evidence.has_dropped(in_context)
 
 
 def gives(text: str, value: str) -> bool:
@@ -53,8 +67,14 @@ def gives(text: str, value: str) -> bool:
     return _spaced(value) in _spaced(text)
 
 
-def _may_mean(said: str, value: str) -> bool:
-    """As "the 3rd" a date, "LA" Los Angeles, "Vegas" Las Vegas, "ATL" Atlanta, or "dramatic" Drama."""
+def _is_composed(name: str, value: str) -> bool:
+    return bool(_COMPOSED.search(name) or _PATH.fullmatch(value))
+
+
+def _tells(said: str, value: str) -> bool:
+    """Also as "the 3rd" a date, "LA" Los Angeles, "Vegas" Las Vegas, "ATL" Atlanta, or "dramatic" Drama."""
+    if gives(said, value):
+        return True
     for form, in_words in _FORMS.items():
         if re.fullmatch(form, value):
             return bool(re.search(in_words, said, re.IGNORECASE))
@@ -72,10 +92,3 @@ def _may_mean(said: str, value: str) -> bool:
 
 def _spaced(text: str) -> str:
     return " " + " ".join(re.findall(r"[^\W_]+", text.casefold())) + " "
-
-
-def may_guess(draft: Draft, run: Run, in_context: Callable[[str], bool]) -> bool:
-    """Whether it answers the user with a value that they did not just give, and has lost steps."""
-    evidence = Evidence(run, len(run.steps))
-    said = evidence.just_said
-    return bool(said and untold(draft, said)) and evidence.has_dropped(in_context)

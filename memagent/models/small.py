@@ -4,6 +4,7 @@ It is asked only which value the agent needs. The reminder cites the lead in whi
 that the model makes up is never sent.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -12,14 +13,16 @@ from .._support import templates
 from .._support.text import one_line
 from ..memory.agent import Answer, Question
 from ..memory.evidence import full_text
-from ..memory.values import all_in, gives, untold
+from ..memory.values import all_in, gives, to_look_up
 from ..run import Passage, Run
 from .language import LanguageModel
 from .parsing import first_object
 from .prompt import Prompt, json_object
 from .rules import leads
 from .rules.agent import Rules, decision, sure
-from .rules.lost_steps import fix_of_before, lost_steps
+from .rules.fixes import last_fix, recalled_fix
+from .rules.lost_steps import lost_steps
+from .rules.names import has_one_name
 from .rules.recall import Recall, asked, quoted
 from .rules.statements import forbids
 
@@ -39,15 +42,18 @@ class SmallModel:
     def answer(self, question: Question) -> Answer:
         if question.ask != "decide":
             return Rules().answer(question)
-        drafted = dict(islice(untold(question.draft, question.evidence.just_said).items(), _MOST_VALUES))
-        if (recalls := [*sure(question), *([] if question.draft else fix_of_before(question))]) or not (
-            found := _leads(question, drafted)
-        ):
+        drafted = dict(islice(to_look_up(question.draft, question.evidence.just_said).items(), _MOST_VALUES))
+        if recalls := [*sure(question)] or ([] if drafted else recalled_fix(question)):
             return Answer([decision(question, recalls)])
+        if not (found := _leads(question, drafted)):
+            return Answer([decision(question, [])])
         completion = self.model.send(_prompt(question, found, [*drafted]))
         if (reply := first_object(completion.reply.text)) is None:
             return Answer([decision(question, [])], completion.usage, "the reply held no JSON object")
-        chosen = {name: str(reply.get(name) or "").strip("{} ") for name in drafted or [_UNNAMED]}
+        asked_for = drafted.keys() or {_UNNAMED}
+        chosen = {
+            n: value.strip("{} ") for n, value in reply.items() if n in asked_for and isinstance(value, str)
+        }
         return Answer([decision(question, _recalls(question, found, chosen, drafted))], completion.usage)
 
 
@@ -60,7 +66,7 @@ def _leads(question: Question, drafted: dict[str, str]) -> list[Passage]:
         return []
     found = leads.orders(question)[:_MOST_ORDERS] if drafted else []
     if evidence.has_dropped(question.in_context):
-        found += leads.last_fix(question) or _dropped(question, drafted)
+        found += fix.passages if (fix := last_fix(question)) else _dropped(question, drafted)
     found += [passage._replace(text=passage.text[: leads.LONGEST]) for passage in evidence.earlier][-2:]
     # A small model takes the one name in a ban for the answer. So it sees a ban only of what was drafted.
     found = [p for p in found if not _is_a_ban(p) or any(gives(p.text, value) for value in drafted.values())]
@@ -80,7 +86,7 @@ def _dropped(question: Question, drafted: dict[str, str]) -> list[Passage]:
 
 
 def _is_a_ban(passage: Passage) -> bool:
-    return passage.source in ("system", "user") and forbids(passage.text) and leads.has_one_name(passage.text)
+    return passage.source in ("system", "user") and forbids(passage.text) and has_one_name(passage.text)
 
 
 def _prompt(question: Question, found: list[Passage], arguments: list[str]) -> Prompt:
@@ -115,7 +121,7 @@ def _recalls(
         if len(value) < _SHORTEST_VALUE or (not draft and question.in_context(value)):
             continue
         bans = [passage for passage in found if _is_a_ban(passage) and gives(passage.text, draft)]
-        holders = [passage for passage in reversed(found) if gives(_line(passage, run), value)]
+        holders = [passage for passage in reversed(found) if _holds(passage, run, value)]
         holders.sort(key=lambda passage: passage.source == "agent")  # who only repeats what others said
         if not (holders or question.in_context(value)):
             made_up = True
@@ -123,9 +129,15 @@ def _recalls(
             continue
         elif bans:
             yield quoted(bans[0], run, [name])
-        elif holders and draft:
+        elif holders and draft and not any(_holds(passage, run, draft) for passage in found):
             yield Recall(f'The {name} on record is "{value}".', quote=holders[0].text, doubts=(name,))
-        elif holders:
+        elif holders:  # the draft has grounds too, or there is none: the agent can weigh the words itself
             yield quoted(holders[0], run)
     if made_up and drafted:  # that is no decision, so code makes it
         yield from lost_steps(question)
+
+
+def _holds(passage: Passage, run: Run, value: str) -> bool:
+    """As a whole id, in the lead or in the arguments of the call that gave it."""
+    text = f"{asked(passage, run).partition('(')[2]} {passage.text}"
+    return bool(re.search(rf"(?<![\w-]){re.escape(value)}(?!-?\w)", text, re.IGNORECASE))

@@ -31,6 +31,7 @@ PATCH = "*** Begin Patch\n*** Update File: tests/test_app.py\n@@\n-a\n+b\n*** En
         "Do not modify\nthe tests.",
         "Do not change:\n- docs/\n- tests/",
         "Don't change any code yet.",
+        "Never edit tests/test_app.py, which is generated.",
     ],
 )
 def test_a_prohibition_in_any_wording_stops_the_edit_and_is_quoted(rule):

@@ -4,7 +4,8 @@ import json
 
 from memagent.recordings import Recording
 from memagent.replay import replay
-from memagent.run import Call, Step, Turn
+from memagent.run import Call, Request, Step, Turn
+from memagent.runtime.carrier import context_of
 from memagent.settings import Settings
 from memagent.sidecar import Sidecar
 
@@ -39,3 +40,12 @@ def replayed(task, *steps, system="", tools=(), **settings):
 def reminders(task, *steps, **settings):
     """The text of each, by the step that it came before."""
     return {step: reminder.text for step, reminder in replayed(task, *steps, **settings).reminders}
+
+
+def forgetful(task, *steps, **settings):
+    """A run with these steps, and the test for a context that holds only its task and the last two."""
+    handle = sidecar(**settings).run(task)
+    for step in steps:
+        handle.add(step)
+    kept = [Turn("user", task), *(turn for step in handle.run.steps[-2:] for turn in step.turns)]
+    return handle, context_of(Request(kept))

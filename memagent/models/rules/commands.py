@@ -5,14 +5,11 @@ from pathlib import PurePosixPath
 
 from ..._support.terms import keywords
 from ...memory.effects import only_reads, words_of_name
-from ...memory.values import values_in
 from ...run import Call
 from .bans import Ban, telling
 from .deeds import commands
 
 _ANY_SUCH = re.compile(r"(?i)any|new|additional|(?:(?:your|the|these) )?(?:changes|work)$")
-_BEFORE_AN_ID = re.compile(r"^(?:(?:to|from|on|in|at) )?(?:(?:the|my|our) )?(?:[a-z]+ )?")  # "to the node "
-_ID = re.compile(r"\d|\w[-_.]\w")
 
 
 def named_action(ban: Ban, call: Call) -> str:
@@ -28,14 +25,6 @@ def named_action(ban: Ban, call: Call) -> str:
         if not excepted and _runs(verb, [] if verb and any_such else wanted, words):
             return " ".join(words)
     return ""
-
-
-def named_value(ban: Ban, call: Call) -> tuple[str, str] | None:
-    """An argument and its value, if that is the one id which the ban names, and the call acts on it."""
-    if only_reads(call) or ban.exception or ban.verb not in ("change", "run", *words_of_name(call.name)):
-        return None
-    thing = _BEFORE_AN_ID.sub("", ban.thing).strip("`'\"")
-    return next((pair for pair in values_in([call]) if pair[1] == thing and _ID.search(thing)), None)
 
 
 def _runs(verb: list[str], wanted: list[str], words: list[str]) -> bool:

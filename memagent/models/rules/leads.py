@@ -2,15 +2,15 @@
 
 import re
 from collections.abc import Iterator
-from itertools import islice, takewhile
+from itertools import islice
 from typing import NamedTuple
 
 from ..._support.terms import keywords
-from ...memory.actions import failure_in
 from ...memory.agent import Question
 from ...memory.evidence import full_text
 from ...memory.values import values_in
-from ...run import Call, Passage, Run
+from ...run import Passage, Run
+from .names import lost_names, names_in, passed
 from .recall import asked
 from .statements import sentences, withdrawal
 
@@ -18,8 +18,8 @@ LONGEST = 240  # characters of a lead
 _MOST_MATCHES = 4
 _LONGEST_SOUGHT, _MOST_SCANNED = 40, 20_000  # characters of a draft's value, and of one result
 _LOOK_BACK, _FOLLOWS_WITHIN = 64, 3  # steps
-# Capitals inside a sentence, two capitalised words that begin one, and whatever has a digit, - or _ in it.
-_NAME = re.compile(r"(?<=[\w,] )[A-Z][\w'-]+|^[A-Z]\w+ [A-Z]\w+|\b\w+(?:[-_]\w+)+|\b[^\W\d]*\d[\w:.-]*\w")
+# Names of fields that say nothing of what they hold.
+_OF_ANYTHING = {"name", "id", "key", "value", "type", "number", "to", "from", "of", ""}
 
 
 class Bar(NamedTuple):
@@ -51,7 +51,9 @@ def matches(question: Question, bar: Bar, *, prose: bool = False) -> Iterator[Pa
     def fits(passage: Passage) -> bool:
         if passage.source == "system" or question.in_context(passage.text):
             return False
-        if (prose or question.draft or passage.source == "agent") and not lost_names(question, passage):
+        if (prose or question.draft or passage.source == "agent") and not lost_names(
+            passage, question.in_context
+        ):
             return False
         if passage.tool in tools and topic.isdisjoint(keywords(f"{asked(passage, run)} {passage.text}")):
             return False  # it matches the draft by the tool's name alone
@@ -64,23 +66,13 @@ def matches(question: Question, bar: Bar, *, prose: bool = False) -> Iterator[Pa
         yield from islice(_corrections(question, passage), 1)
 
 
-def last_fix(question: Question) -> list[Passage]:
-    """If the newest failure has come before: that time, and the last try after it, if that one worked."""
-    evidence = question.evidence
-    error = next(filter(None, map(failure_in, evidence.run.turns(evidence.steps))), "")
-    for passage in _backwards(question) if error else ():
-        if passage.source == "tool" and error in passage.text and (fix := _fix(question, passage.step)):
-            return [passage._replace(text=error), fix]
-    return []
-
-
 def same_fields(question: Question, arguments: list[str]) -> Iterator[Field]:
     """For each argument, the last value that a call or a JSON result had under that name.
 
     Failing that a word of the name will do, as `date` for `visit_date`.
     """
     for argument in arguments:
-        names = dict.fromkeys([argument, *(word for word in argument.split("_") if len(word) > 2)])
+        names = [name for name in dict.fromkeys([argument, *argument.split("_")]) if name not in _OF_ANYTHING]
         yield from islice((field for name in names for field in _fields(question, name)), 1)
 
 
@@ -90,7 +82,7 @@ def last_names(question: Question) -> Iterator[Passage]:
     said = (passage for passage in _backwards(question) if passage.source in ("user", "agent"))
     for passage in sorted(said, key=lambda passage: (not passage.tool, passage.source != "user")):
         if len(passage.text) <= LONGEST:
-            lost = set(keywords(" ".join(lost_names(question, passage))))
+            lost = set(keywords(" ".join(lost_names(passage, question.in_context))))
             if lost - seen:
                 seen |= lost
                 yield passage
@@ -109,31 +101,13 @@ def orders(question: Question) -> list[Passage]:
 def still_holds(question: Question, passage: Passage) -> bool:
     """Not if the user has taken these words back, or they have just stopped a draft."""
     evidence = question.evidence
-    if any(e.quote == passage.text for stop in evidence.stops_in_this_turn() for e in stop.reminder.entries):
+    if evidence.has_stopped(passage.text):
         return False
-    later = (
-        evidence.run.steps[0 if passage.run else passage.step : evidence.steps]
-        if passage.source == "user"
-        else ()
-    )
+    if passage.source != "user":
+        return True
+    later = evidence.run.steps[0 if passage.run else passage.step : evidence.steps]
     said = [result.text for step in later for result in step.results if result.source == "user"]
     return not any(withdrawal(sentence, text) for sentence in sentences(passage.text) for text in said)
-
-
-def names_in(text: str) -> list[str]:
-    """Its proper names, ids and longer numbers."""
-    return [name for name in _NAME.findall(text[: 2 * LONGEST]) if len(name) > 2]
-
-
-def has_one_name(text: str) -> bool:
-    """It may have several words."""
-    return bool(names := names_in(text)) and " ".join(names) in text
-
-
-def lost_names(question: Question, passage: Passage) -> list[str]:
-    """Those of its names, or of a call's values, that the agent can no longer see."""
-    names = _passed(passage).values() or names_in(passage.text)
-    return [name for name in names if not question.in_context(name)]
 
 
 def _at_hand(question: Question) -> str:
@@ -161,33 +135,13 @@ def _backwards(question: Question) -> Iterator[Passage]:
                 yield Passage(turn.source, step, turn.tool, text=turn.text.strip())
 
 
-def _fix(question: Question, failed: int) -> Passage | None:
-    """Tries are the calls of the drafted tool right after step `failed`. They stop when one has worked."""
-    run = question.evidence.run
-    later = range(failed + 1, question.evidence.steps)[: 2 * _FOLLOWS_WITHIN]
-    results = [(step, result) for step in later for result in run.steps[step - 1].results]
-    tools = _tools(question) or {result.tool for _, result in results[:1]}
-    if not (tries := [*takewhile(lambda tried: tried[1].tool in tools, results)]):
-        return None
-    step, result = tries[-1]
-    in_sight = all(question.in_context(full_text(turn)) for turn in run.turns(step))
-    if result.source != "tool" or not result.text.strip() or failure_in(result) or in_sight:
-        return None
-    return Passage("tool", step, result.tool, text=result.text.strip()[:LONGEST])
-
-
 def _fields(question: Question, name: str) -> Iterator[Field]:
     in_json = re.compile(rf'"{name}": ?"([^"\\]{{1,100}})"')
     for passage in _backwards(question):
-        if value := _passed(passage).get(name):
+        if value := passed(passage).get(name):
             yield Field(name, value, passage._replace(text=f"{name}={value}"))
         elif passage.source == "tool" and (found := in_json.search(passage.text, 0, _MOST_SCANNED)):
             yield Field(name, found[1], passage._replace(text=found[0]))
-
-
-def _passed(passage: Passage) -> dict[str, str]:
-    """If it is a call's arguments, their values."""
-    return dict(values_in([Call(passage.tool, passage.text)])) if passage.source == "agent" else {}
 
 
 def _is_about_another(passage: Passage, results: list[Passage], wanted: set[str], run: Run) -> bool:
@@ -207,7 +161,7 @@ def _corrections(question: Question, passage: Passage) -> Iterator[Passage]:
         for result in (result for result in run.steps[step - 1].results if result.source == passage.source):
             later = Passage(result.source, step, result.tool, text=result.text.strip()[:LONGEST])
             follows = later.source == "user" or any(name in later.text for name in about)
-            if follows and lost_names(question, later):
+            if follows and lost_names(later, question.in_context):
                 yield later
 
 

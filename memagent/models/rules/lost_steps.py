@@ -5,9 +5,11 @@ from itertools import islice
 
 from ...memory.agent import Question
 from ...memory.evidence import full_text
-from ...memory.values import all_in, gives, untold, values_in
+from ...memory.values import all_in, gives, to_look_up, values_in
 from ...run import Draft, Passage
 from . import leads
+from .fixes import recalled_fix
+from .names import lost_names, names_in
 from .recall import Recall, quoted
 
 _MOST, _MOST_LAST_NAMES = 4, 2
@@ -18,23 +20,12 @@ def lost_steps(question: Question) -> list[Recall]:
     evidence, draft = question.evidence, question.draft
     if not evidence.news or all_in(evidence.news, draft) or not evidence.has_dropped(question.in_context):
         return []
-    if fix := fix_of_before(question):
+    if fix := recalled_fix(question):
         return fix
     if not (draft and values_in(draft.calls)):
         return _told(question, leads.matches(question, leads.STRONG))
     guessed = _guesses(question, draft)
     return _for_a_guess(question, guessed) if guessed else []
-
-
-def fix_of_before(question: Question) -> list[Recall]:
-    """What worked when the newest failure last came, unless the draft does just that."""
-    fix, values = leads.last_fix(question), untold(question.draft, "")
-    recalls = [quoted(passage, question.evidence.run, values) for passage in fix]
-    if not fix or not leads.still_holds(question, fix[-1]):
-        return []
-    tried = full_text(question.evidence.run.turns(fix[-1].step)[0])
-    is_drafted = question.draft and (all_in(tried, question.draft) or full_text(question.draft.turn) == tried)
-    return [] if is_drafted else recalls
 
 
 def _guesses(question: Question, draft: Draft) -> list[str]:
@@ -44,10 +35,10 @@ def _guesses(question: Question, draft: Draft) -> list[str]:
     said = "\n".join(turn.text for step in recent for turn in step.results if turn.source == "user")
     drafted = full_text(draft.turn)
     # One word may be the tool's own for a name that the draft has not used, as Horror for "Ghost movies".
-    unused = any(name.isalpha() and name not in drafted for name in leads.names_in(evidence.just_said))
+    unused = any(name.isalpha() and name not in drafted for name in names_in(evidence.just_said))
     return [
         name
-        for name, value in untold(draft, said).items()
+        for name, value in to_look_up(draft, said).items()
         if not (unused and value.istitle() and value.isalpha())
         and not (question.in_context(value) or evidence.mentions(value))
     ]
@@ -58,7 +49,7 @@ def _for_a_guess(question: Question, guessed: list[str]) -> list[Recall]:
     if fields := [*leads.same_fields(question, guessed)]:
         return [
             Recall(
-                f'At step {passage.step}, the {name} was "{value}".',
+                f'The {name} on record, from step {passage.step}, is "{value}".',
                 quote=passage.text,
                 doubts=tuple(guessed),
             )
@@ -74,7 +65,7 @@ def _told(question: Question, found: Iterable[Passage], doubts: Collection[str] 
     drafted = full_text(question.draft.turn) if question.draft else ""
 
     def adds(passage: Passage) -> bool:
-        names = leads.lost_names(question, passage)
+        names = lost_names(passage, question.in_context)
         return not (names and all(gives(drafted, name) for name in names))
 
     live = [

@@ -7,10 +7,9 @@ from ..._support.terms import keywords
 from ..._support.text import one_line
 from ...memory.actions import calls_of
 from ...memory.agent import Question
-from ...memory.values import all_in
 from ...run import Step, Turn
 from .bans import Ban, bans_in
-from .commands import named_action, named_value
+from .commands import named_action
 from .deeds import changes
 from .files import covers
 from .recall import Recall, retold
@@ -39,11 +38,8 @@ def breaches(question: Question) -> Iterator[Recall]:
             what = _breach(ban, reply, steps)
             if not what or _asked_for(ban, rule, steps) or _broken_before(ban, steps):
                 continue
-            if all_in(evidence.just_said, question.draft) and rule not in evidence.just_said:
-                continue  # the user has just asked for these very values
             if not any((sentence := f"{retold(entry)} {deed} {what}.") in text for text in stopped or {""}):
-                doubts = (named[0] for call in reply.calls if (named := named_value(ban, call)))
-                yield Recall(sentence, entry.name, doubts=tuple(doubts))
+                yield Recall(sentence, entry.name)
 
 
 def _parts(ban: Ban) -> list[Ban]:
@@ -64,8 +60,6 @@ def _breach(ban: Ban, reply: Turn, earlier: Sequence[Step]) -> str:
                     return f"{verb} {one_line(change.path, 120)}"
         if ban.verb != "change" and (action := named_action(ban, call)):
             return f"runs `{one_line(action, 100)}`"
-        if named := named_value(ban, call):
-            return f"passes {named[1]} to {call.name}"
     return ""
 
 
