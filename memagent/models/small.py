@@ -24,7 +24,7 @@ from .rules.fixes import last_fix, recalled_fix
 from .rules.lost_steps import lost_steps
 from .rules.names import has_one_name
 from .rules.recall import Recall, asked, quoted
-from .rules.statements import forbids
+from .rules.statements import forbids, reverses
 
 _MOST_LEADS, _MOST_ORDERS, _MOST_LAST_NAMES = 6, 2, 3
 _MOST_VALUES, _SHORTEST_VALUE, _LONGEST_VALUE = 6, 3, 60
@@ -52,13 +52,13 @@ class SmallModel:
             return Answer([decision(question, [])], completion.usage, "the reply held no JSON object")
         asked_for = drafted.keys() or {_UNNAMED}
         chosen = {
-            n: value.strip("{} ") for n, value in reply.items() if n in asked_for and isinstance(value, str)
+            n: value.strip("{}: ") for n, value in reply.items() if n in asked_for and isinstance(value, str)
         }
         return Answer([decision(question, _recalls(question, found, chosen, drafted))], completion.usage)
 
 
 def _leads(question: Question, drafted: dict[str, str]) -> list[Passage]:
-    """In the order of the run. With none, the model is not asked."""
+    """In the order of the run, with the user's words last: a small model leans to what it read last."""
     evidence, draft = question.evidence, question.draft
     if not (drafted or evidence.news) or (question.schedule.checks_drafts and not draft):
         return []
@@ -72,7 +72,9 @@ def _leads(question: Question, drafted: dict[str, str]) -> list[Passage]:
     found = [p for p in found if not _is_a_ban(p) or any(gives(p.text, value) for value in drafted.values())]
     found = [passage for passage in found if drafted or passage.tool or passage.source != "agent"]
     live = [passage for passage in dict.fromkeys(found) if leads.still_holds(question, passage)]
-    return sorted(live[:_MOST_LEADS], key=lambda passage: (not passage.run, passage.step))
+    return sorted(
+        live[:_MOST_LEADS], key=lambda passage: (not passage.run, passage.source == "user", passage.step)
+    )
 
 
 def _dropped(question: Question, drafted: dict[str, str]) -> list[Passage]:
@@ -94,7 +96,7 @@ def _prompt(question: Question, found: list[Passage], arguments: list[str]) -> P
     turns = (turn for turn in run.turns(question.evidence.steps) if turn.source != "system")
     ask = templates.render(
         "choose",
-        notes=[_line(passage, run) for passage in found],
+        notes=[_line(passage, run, found) for passage in found],
         now=[f"{turn.source}: {one_line(full_text(turn), leads.LONGEST)}" for turn in [*turns][-4:]],
         tools=dict.fromkeys(call.name for call in question.draft.calls) if question.draft else (),
         arguments=arguments,
@@ -104,8 +106,10 @@ def _prompt(question: Question, found: list[Passage], arguments: list[str]) -> P
     return Prompt(system, (), ask, [], json_object(values, [*values]), cache_key=run.id)
 
 
-def _line(passage: Passage, run: Run) -> str:
+def _line(passage: Passage, run: Run, others: list[Passage]) -> str:
     text = one_line(passage.text, leads.LONGEST)
+    if any(other.source == passage.source == "user" and other.step < passage.step for other in others):
+        return f"user, later: {text}"
     if passage.source == "agent" and passage.tool:
         return f"{passage.tool}({text})"
     return f"{call} -> {text}" if (call := asked(passage, run)) else f"{passage.source}: {text}"
@@ -117,24 +121,34 @@ def _recalls(
     """For each value that the model chose and the draft lacks, the words that back it."""
     run, made_up = question.evidence.run, False
     for name, value in chosen.items():
-        draft = drafted.get(name, "")
-        if len(value) < _SHORTEST_VALUE or (not draft and question.in_context(value)):
+        draft, in_sight = drafted.get(name, ""), question.in_context(value)
+        if len(value) < _SHORTEST_VALUE or (in_sight and not draft):
             continue
-        bans = [passage for passage in found if _is_a_ban(passage) and gives(passage.text, draft)]
         holders = [passage for passage in reversed(found) if _holds(passage, run, value)]
         holders.sort(key=lambda passage: passage.source == "agent")  # who only repeats what others said
-        if not (holders or question.in_context(value)):
+        if not (holders or in_sight):
             made_up = True
-        elif gives(draft, value):
-            continue
-        elif bans:
-            yield quoted(bans[0], run, [name])
-        elif holders and draft and not any(_holds(passage, run, draft) for passage in found):
-            yield Recall(f'The {name} on record is "{value}".', quote=holders[0].text, doubts=(name,))
-        elif holders:  # the draft has grounds too, or there is none: the agent can weigh the words itself
-            yield quoted(holders[0], run)
+        elif not gives(draft, value):
+            bans = [passage for passage in found if _is_a_ban(passage) and gives(passage.text, draft)]
+            if bans:
+                yield quoted(bans[0], run, [name])
+            elif holders:
+                yield from _backed(question, found, leads.Field(name, value, holders[0]), draft)
     if made_up and drafted:  # that is no decision, so code makes it
         yield from lost_steps(question)
+
+
+def _backed(question: Question, found: list[Passage], choice: leads.Field, draft: str) -> list[Recall]:
+    """The value is stated only if nothing speaks against it. Otherwise the agent gets the words to weigh."""
+    run, (name, value, holder) = question.evidence.run, choice
+    has_grounds = not draft or any(_holds(passage, run, draft) for passage in found)
+    doubts = () if has_grounds else (name,)
+    later = (p for p in found if p.source == holder.source == "user" and p.step > holder.step)
+    if (amended := [passage for passage in later if reverses(passage.text)]) or has_grounds:
+        return [quoted(passage, run, doubts) for passage in (holder, *amended)]
+    why = recalled_fix(question) or ([quoted(holder, run)] if holder.source == "system" else [])
+    sentences = [*(recall.sentence for recall in why), f'The {name} on record is "{value}".']
+    return [Recall(" ".join(sentences), quote=holder.text, doubts=doubts)]
 
 
 def _holds(passage: Passage, run: Run, value: str) -> bool:

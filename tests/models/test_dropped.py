@@ -61,9 +61,10 @@ def test_what_the_agent_composes_is_no_guess(tool, name, old, new):
     assert after(call(tool, **{name: old}), "Now the next thing.", call(tool, **{name: new})) is None
 
 
-def test_a_result_about_another_thing_is_not_offered():
+@pytest.mark.parametrize("other", ["mail", "billing_archive"])
+def test_a_result_about_another_thing_is_not_offered(other):
     ports = [
-        call("get_config", f"db_port: 50{n}1", service=name) for n, name in enumerate(["mail", "billing"])
+        call("get_config", f"db_port: 50{n}1", service=name) for n, name in enumerate([other, "billing"])
     ]
     asked = talk("Done.", "Open a tunnel to billing.")
     note = note_for(call("open_tunnel", port="8080"), *ports, *FILLER, asked)

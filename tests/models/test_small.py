@@ -56,6 +56,13 @@ def test_a_draft_with_grounds_of_its_own_is_shown_whole(asked):
     assert "backup(database=heron-4)" in note
 
 
+def test_a_value_that_the_user_may_have_changed_comes_with_the_change(asked):
+    handle, kept = asked({"database": "heron-4"}, STEPS[0], talk("Noted.", "Actually, crane-9."), *STEPS[2:])
+    note = handle.hold(GUESS.reply, kept)
+    assert "on record" not in note
+    assert "Actually, crane-9." in note
+
+
 @pytest.mark.parametrize("value", ["stork-1", "crane", "user"])
 def test_a_value_that_no_lead_holds_is_never_sent(asked, value):
     handle, kept = asked({"database": value})

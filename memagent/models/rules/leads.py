@@ -145,10 +145,19 @@ def _fields(question: Question, name: str) -> Iterator[Field]:
 
 
 def _is_about_another(passage: Passage, results: list[Passage], wanted: set[str], run: Run) -> bool:
-    """Whether a result matches only by what its tool gave for other things too, such as a field's name."""
-    alike = {asked(other, run): other.text for other in results if other.tool == passage.tool}
+    """Whether a result matches only by what its tool gave for other things too, such as a field's name.
+
+    So does one for `orders_archive`, if there is one for `orders` and nobody spoke of an archive.
+    """
+    alike = {_arguments(other, run): other.text for other in results if other.tool == passage.tool}
     if passage not in results or len(alike) < 2:
         return False
+    about = _words(_arguments(passage, run))
+    if any(
+        plain and plain <= wanted and plain < about and wanted.isdisjoint(about - plain)
+        for plain in map(_words, alike)
+    ):
+        return True
     common = set.intersection(*(set(keywords(f"{passage.tool} {text}")) for text in alike.values()))
     return wanted.isdisjoint([*keywords(_arguments(passage, run)), *(set(keywords(passage.text)) - common)])
 
@@ -167,6 +176,11 @@ def _corrections(question: Question, passage: Passage) -> Iterator[Passage]:
 
 def _arguments(passage: Passage, run: Run) -> str:
     return asked(passage, run).partition("(")[2]
+
+
+def _words(arguments: str) -> set[str]:
+    """Of their values, each identifier by its parts."""
+    return set(keywords(re.sub(r"\w+=|_", " ", arguments)))
 
 
 def _gist(text: str, wanted: set[str]) -> str:

@@ -127,6 +127,10 @@ def withdrawal(rule: str, later: str) -> str:
     return ""
 
 
+def reverses(words: str) -> bool:
+    return bool(_REVERSAL.search(words))
+
+
 def _subject(rule: str) -> set[str]:
     return set(keywords(rule)) - _FILLER
 
