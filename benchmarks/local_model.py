@@ -188,7 +188,7 @@ async def serve(port: int, slots: int, context: int) -> None:
             url = f"http://{HOST}:{port}/v1"
             print(
                 "\nThe model is ready; Ctrl-C stops it. Use it with\n"
-                f"  MEMAGENT_MODEL=openai:{ALIAS} MEMAGENT_BASE_URL={url}\n"
+                f"  MEMAGENT_MODEL=openai:{ALIAS} MEMAGENT_BASE_URL={url} MEMAGENT_SMALL_MODEL=1\n"
                 "Tests marked `local_model` read\n"
                 f"  MEMAGENT_TEST_LOCAL_URL={url}\n",
                 flush=True,
