@@ -33,9 +33,10 @@ class Fix(NamedTuple):
     @property
     def passages(self) -> list[Passage]:
         failed, worked = self
+        outcome = worked.result.text.strip() or worked.call.arguments
         return [
             Passage("tool", failed.step, failed.result.tool, text=failure_in(failed.result)),
-            Passage("tool", worked.step, worked.result.tool, text=worked.result.text.strip()[:LONGEST]),
+            Passage("tool", worked.step, worked.result.tool, text=outcome[:LONGEST]),
         ]
 
 

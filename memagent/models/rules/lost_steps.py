@@ -9,6 +9,7 @@ from ...memory.values import all_in, gives, to_look_up, values_in
 from ...run import Draft, Passage
 from . import leads
 from .fixes import recalled_fix
+from .matching import STRONG, WEAK, matches
 from .names import lost_names, names_in
 from .recall import Recall, quoted
 
@@ -23,7 +24,7 @@ def lost_steps(question: Question) -> list[Recall]:
     if fix := recalled_fix(question):
         return fix
     if not (draft and values_in(draft.calls)):
-        return _told(question, leads.matches(question, leads.STRONG))
+        return _told(question, matches(question, STRONG))
     guessed = _guesses(question, draft)
     return _for_a_guess(question, guessed) if guessed else []
 
@@ -56,8 +57,8 @@ def _for_a_guess(question: Question, guessed: list[str]) -> list[Recall]:
             for name, value, passage in fields
             if not question.in_context(value) and leads.still_holds(question, passage)
         ]
-    matches = leads.matches(question, leads.WEAK, prose=True)
-    return _told(question, [*matches, *islice(leads.last_names(question), _MOST_LAST_NAMES)], guessed)
+    found = matches(question, WEAK, prose=True)
+    return _told(question, [*found, *islice(leads.last_names(question), _MOST_LAST_NAMES)], guessed)
 
 
 def _told(question: Question, found: Iterable[Passage], doubts: Collection[str] = ()) -> list[Recall]:

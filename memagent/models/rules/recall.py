@@ -34,7 +34,7 @@ def quoted(passage: Passage, run: Run, doubts: Iterable[str] = ()) -> Recall:
         who = f"At step {passage.step}, `{call}` gave"
     elif passage.source == "agent" and passage.tool and not passage.run:
         who = f"At step {passage.step}, {passage.tool} was called with"
-    sentence = f"{who}: {words}" if words[0] == words[-1] == '"' else f'{who}: "{words}"'
+    sentence = f"{who}: {words}" if words[:1] == words[-1:] == '"' else f'{who}: "{words}"'
     return Recall(sentence, quote=passage.text, doubts=tuple(doubts))
 
 
@@ -44,3 +44,8 @@ def asked(passage: Passage, run: Run) -> str:
         return ""
     calls = [call for call in run.turns(passage.step)[0].calls if call.name == passage.tool]
     return one_line(describe(calls[0]), 100) if len(calls) == 1 else ""
+
+
+def asked_with(passage: Passage, run: Run) -> str:
+    """The arguments of that call."""
+    return asked(passage, run).partition("(")[2]

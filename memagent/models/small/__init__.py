@@ -1,0 +1,5 @@
+"""A small model as the memory agent: code keeps the bank and finds the leads, and the model decides."""
+
+from .agent import SmallModel
+
+__all__ = ["SmallModel"]
