@@ -98,6 +98,14 @@ def test_a_banned_value_is_not_offered(asked, provider):
     assert provider.reviews == []
 
 
+def test_a_value_of_an_order_is_quoted_and_never_stated(asked):
+    listed = call("list_folders", "old-runs, new-runs")
+    handle, kept = asked({"folder": "old-runs"}, listed, task="Free some space. Keep the folder old-runs.")
+    note = handle.hold(call("delete", folder="new-runs").reply, kept)
+    assert '"Keep the folder old-runs."' in note
+    assert "on record" not in note
+
+
 def test_a_breach_is_recalled_with_no_call(asked, provider):
     handle, kept = asked({}, shell("ls"), task="Fix it. Never touch tests/.")
     assert "Never touch tests/." in handle.hold(shell("rm tests/test_a.py").reply, kept)

@@ -45,10 +45,12 @@ def _backed(question: Question, found: list[Passage], choice: leads.Field, draft
     has_grounds = not draft or any(_holds(passage, run, draft) for passage in found)
     doubts = () if has_grounds else (name,)
     later = (p for p in found if p.source == holder.source == "user" and p.step > holder.step)
-    if (amended := [passage for passage in later if reverses(passage.text)]) or has_grounds:
+    amended = [passage for passage in later if reverses(passage.text)]
+    # An order may rule its value out in words that code does not know, as "keep" does for a deletion.
+    is_order = not holder.step and question.in_context(holder.text)
+    if has_grounds or amended or is_order:
         return [quoted(passage, run, doubts) for passage in (holder, *amended)]
-    why = recalled_fix(question) or ([quoted(holder, run)] if holder.source == "system" else [])
-    sentences = [*(recall.sentence for recall in why), f'The {name} on record is "{value}".']
+    sentences = [*(fix.sentence for fix in recalled_fix(question)), f'The {name} on record is "{value}".']
     return [Recall(" ".join(sentences), quote=holder.text, doubts=doubts)]
 
 
