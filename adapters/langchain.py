@@ -11,7 +11,7 @@ from langchain_core.outputs import ChatResult
 
 from memagent.run import Call, Source, Tool, Turn
 from memagent.settings import Options
-from memagent.wire.shapes import Reply, json_text, text_of, tools_of, with_text
+from memagent.wire.shapes import Reply, text_of, tools_of, with_text
 
 from ._bridge import Asked, Bridge, Dialect, usage
 from ._langchain_model import holding
@@ -107,7 +107,7 @@ def _result(result: ChatResult) -> Reply:
 
 def _turn(message: BaseMessage, position: int = 0) -> Turn:
     if isinstance(message, AIMessage):
-        calls = tuple(Call(c["name"], json_text(c["args"]), c["id"] or "") for c in message.tool_calls)
+        calls = tuple(Call.of(c["name"], c["args"], c["id"] or "") for c in message.tool_calls)
         return Turn("agent", str(message.text), calls, signature=_signature(message), position=position)
     text = text_of(message.content)
     if isinstance(message, ToolMessage):

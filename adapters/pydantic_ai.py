@@ -147,7 +147,7 @@ def _reply(response: pai.ModelResponse) -> Reply:
 
 
 def _turn(response: pai.ModelResponse) -> Turn:
-    calls = tuple(Call(c.tool_name, c.args_as_json_str(), c.tool_call_id) for c in response.tool_calls)
+    calls = tuple(Call.of(c.tool_name, c.args_as_json_str(), c.tool_call_id) for c in response.tool_calls)
     # Other providers sign their reasoning too, but do not bind it to the messages before it.
     binds = response.provider_name == "anthropic" or "claude" in (response.model_name or "")
     signed = (part.signature for part in response.parts if binds and isinstance(part, pai.ThinkingPart))

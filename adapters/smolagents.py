@@ -11,7 +11,7 @@ from smolagents import models  # type: ignore[import-untyped]
 from memagent._support.text import digest
 from memagent.run import Call, Tool, Turn
 from memagent.settings import Options
-from memagent.wire.shapes import Reply, json_text, text_of, with_text
+from memagent.wire.shapes import Reply, text_of, with_text
 
 from ._bridge import Asked, Bridge, Dialect, usage
 from ._call import HarnessCall
@@ -91,7 +91,7 @@ def _read(messages: Sequence[Any]) -> list[Turn]:
             if text.startswith("Error:") and not (replying and turns[-1].text):
                 # A ToolCallingAgent drops a call that raised. It was a step all the same, and like no other.
                 before = turns[:-1] if replying else turns
-                turns = [*before, Turn("agent", "", (Call("", "", digest(repr(before))),))]
+                turns = [*before, Turn("agent", "", (Call.of("", "", digest(repr(before))),))]
             turns.append(Turn("tool", text, failed=text.startswith(("Error:", "Call id:")) or None))
         elif role == "system":
             turns.append(Turn("system", text))
@@ -104,9 +104,7 @@ def _read(messages: Sequence[Any]) -> list[Turn]:
 def _calls(text: str) -> tuple[Call, ...]:
     """A CodeAgent's call only repeats the code in its reply."""
     calls = ((call["function"], call["id"]) for call in ast.literal_eval(text.partition("\n")[2]))
-    return tuple(
-        Call(f["name"], json_text(f["arguments"]), id) for f, id in calls if f["name"] != _INTERPRETER
-    )
+    return tuple(Call.of(f["name"], f["arguments"], id) for f, id in calls if f["name"] != _INTERPRETER)
 
 
 def _turn(message: models.ChatMessage, stop: list[str] | None, options: dict[str, Any]) -> Turn:
@@ -116,9 +114,7 @@ def _turn(message: models.ChatMessage, stop: list[str] | None, options: dict[str
         closing = stop[2] if len(stop) > 2 else "```"
         text += "" if text.strip().endswith(closing) else closing
     calls = sorted(message.tool_calls or (), key=lambda call: call.id)
-    return Turn(
-        "agent", text, tuple(Call(c.function.name, json_text(c.function.arguments), c.id) for c in calls)
-    )
+    return Turn("agent", text, tuple(Call.of(c.function.name, c.function.arguments, c.id) for c in calls))
 
 
 def _message(message: Any) -> models.ChatMessage:

@@ -43,7 +43,7 @@ def _evaluated(client: OpenAI, preset: str) -> int:
 
     turns = [Turn("user", "Build all parts of the parser. Never touch tests/.")]
     for number in range(STEPS):
-        turns.append(Turn("agent", "", (Call("shell", f"make part{number}"),)))
+        turns.append(Turn("agent", "", (Call.of("shell", f"make part{number}"),)))
         turns.append(Turn("tool", f"compiled part{number}.c\nlinked part{number}.o into libparser.a"))
     model = Scripted(_save_every_fifth, evaluate, ChatApi())
     sidecar = Sidecar.of(Settings.load(model=model, preset=preset, store=":memory:"), live=False)

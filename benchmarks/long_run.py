@@ -48,7 +48,7 @@ def _run(steps: int) -> tuple[float, float, float]:
             lines = (f"built unit{words.randrange(10_000, 99_999)} of the parser module" for _ in range(12))
             handle.add(
                 Step(
-                    Turn("agent", "", (Call("shell", f"make part{number:05}"),)),
+                    Turn("agent", "", (Call.of("shell", f"make part{number:05}"),)),
                     (Turn("tool", "\n".join(lines)),),
                 )
             )

@@ -1,19 +1,99 @@
 """A run, in words that belong to no provider."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
 
 Source = Literal["system", "operator", "user", "tool", "agent", "unknown", "inferred"]
 UserTurns = Literal["auto", "user", "tool"]
 
+# The key of an argument that has no name: a command in a reply, a custom tool's input, or broken JSON.
+UNNAMED = ""
+COMMAND_ARGUMENTS = frozenset({"command", "cmd", "keystrokes", "code"})
+# These differ between two attempts at the same action.
+_INCIDENTAL_ARGUMENTS = {"description", "duration", "timeout", "timeout_ms", "thought", "security_risk"}
 
-class Call(NamedTuple):
-    """A tool call. `arguments` is JSON in a request, and plain text once it is in a run."""
+
+@dataclass(frozen=True)
+class Call:
+    """A tool call. `input` maps the name of each argument to its value."""
 
     name: str
-    arguments: str
+    input: Mapping[str, Any] = field(hash=False)
     id: str = ""
+
+    @classmethod
+    def of(cls, name: str, raw: object, id: str = "") -> "Call":
+        """Make a call from a mapping or a JSON object. Anything else becomes one unnamed argument."""
+        if isinstance(raw, Mapping):
+            return cls(name, dict(raw), id)
+        if not raw:
+            return cls(name, {}, id)
+        text = raw if isinstance(raw, str) else json.dumps(raw)
+        with suppress(ValueError, RecursionError):
+            if isinstance(values := json.loads(text), dict):
+                return cls(name, values, id)
+        return cls(name, {UNNAMED: text}, id)
+
+    @cached_property
+    def arguments(self) -> str:
+        """The arguments as plain text, which is what is shown, searched and quoted."""
+        return format_arguments(self.input)
+
+    def rewrite(self, change: Callable[[str], str]) -> "Call":
+        """Return a call whose `arguments` are `change(self.arguments)`.
+
+        The arguments keep their names, unless the change reaches from one of them into the next.
+        """
+        text, only = change(self.arguments), _only_argument(self.input)
+        values = {}
+        for name, value in self.input.items():
+            before = format_value(value)
+            if name == only:
+                after = before if text == self.arguments else text
+            elif only is None and text == self.arguments:
+                after = before
+            else:  # with its name, which may be what marks the value as a secret
+                name, _, after = change(f"{name}={before}").partition("=")
+            values[name] = value if after == before else _of_same_type(value, after)
+        return replace(self, input=values if format_arguments(values) == text else {UNNAMED: text})
+
+
+def format_arguments(values: Mapping[str, Any]) -> str:
+    """Write arguments as `name=value, name=value`, or a lone command as itself.
+
+    The text has no JSON escapes for a quote or a cue to know about. Stored runs are recognised by a hash
+    of it, so it must not change.
+    """
+    only = _only_argument(values)
+    if only is None:
+        return ", ".join(f"{name}={format_value(value)}" for name, value in sorted(values.items()))
+    return format_value(values[only]) if only == UNNAMED else format_value(values[only]).strip()
+
+
+def format_value(value: object) -> str:
+    """Write a text as itself, and any other value as JSON."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, sort_keys=True)
+
+
+def _only_argument(values: Mapping[str, Any]) -> str | None:
+    """The name of the argument that stands for the whole call, if there is one."""
+    if values.keys() == {UNNAMED}:
+        return UNNAMED
+    essential = values.keys() - _INCIDENTAL_ARGUMENTS
+    return essential.pop() if len(essential) == 1 and essential <= COMMAND_ARGUMENTS else None
+
+
+def _of_same_type(original: object, text: str) -> object:
+    """A list or a mapping stays one if its changed text is still JSON."""
+    if isinstance(original, list | dict):
+        with suppress(ValueError):
+            if format_value(value := json.loads(text)) == text:
+                return value
+    return text
 
 
 class Tool(NamedTuple):

@@ -306,7 +306,7 @@ class RunHandle:
 
 
 def _reply_of(action: object) -> Turn:
-    return Turn("agent", "", (Call("", str(action)),))
+    return Turn("agent", "", (Call.of("", str(action)),))
 
 
 def _step_of(action: object, result: object, source: Literal["tool", "user"]) -> Step:

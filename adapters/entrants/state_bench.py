@@ -106,7 +106,7 @@ def _call(main: Callable[[], None], *arguments: str) -> None:
 def _turns(conversation: list[dict[str, Any]]) -> Iterator[Turn]:
     for message in conversation:
         for call in message.get("tool_calls") or ():
-            yield Turn("agent", "", (Call(call["name"], json.dumps(call["arguments"])),))
+            yield Turn("agent", "", (Call.of(call["name"], call["arguments"]),))
             yield Turn("tool", json.dumps(call["result"], ensure_ascii=False))
         # Other customers said these things. As a user's words they would be recalled as this one's orders.
         role, text = message["role"], message["content"] or ""

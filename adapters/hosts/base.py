@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import ClassVar, Literal, NamedTuple
 
 from memagent.run import Call, Turn
-from memagent.wire.shapes import Json, json_text, text_of
+from memagent.wire.shapes import Json, text_of
 
 # The user has spoken; a tool is about to run; tools have run; the agent is about to finish.
 Kind = Literal["prompt", "call", "result", "answer"]
@@ -57,9 +57,7 @@ class Host:
     def event(self, given: Json) -> Event:
         kind = self.events[given["hook_event_name"]]
         each = given.get("tool_calls", [given]) if kind in ("call", "result") else []
-        calls = tuple(
-            Call(c["tool_name"], json_text(c["tool_input"]), c.get("tool_use_id", "")) for c in each
-        )
+        calls = tuple(Call.of(c["tool_name"], c["tool_input"], c.get("tool_use_id", "")) for c in each)
         results = [self.result(call) for call in each if kind == "result"]
         return Event(
             kind,

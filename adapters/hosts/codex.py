@@ -1,6 +1,5 @@
 """Codex."""
 
-import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -50,7 +49,7 @@ class Codex(Host):
 
 def _as_in_hooks(call: Call) -> Call:
     if call.name in ("exec_command", "shell_command"):
-        with suppress(ValueError, KeyError, TypeError):
-            command = json.loads(call.arguments)["cmd" if call.name == "exec_command" else "command"]
-            return Call("Bash", json.dumps({"command": command}), call.id)
+        with suppress(KeyError):
+            command = call.input["cmd" if call.name == "exec_command" else "command"]
+            return Call.of("Bash", {"command": command}, call.id)
     return call

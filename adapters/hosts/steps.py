@@ -7,7 +7,6 @@ behind. Whichever tells of a call or a prompt first is believed, and the other i
 import secrets
 from collections.abc import Iterable, Sequence
 
-from memagent.memory.actions import spell
 from memagent.memory.reminder import without_reminders
 from memagent.run import Call, Step, Turn
 
@@ -69,13 +68,13 @@ class Steps:
         """For a host whose hooks give no ids, the transcript's."""
         if call.id:
             return call
-        answered, same = self._answered, (call.name, spell(call.arguments))
+        answered, same = self._answered, (call.name, call.arguments)
         twins = (
             c
             for c in (*self._to_stop, *self.reply.calls)
-            if (c.name, spell(c.arguments)) == same and c.id not in answered
+            if (c.name, c.arguments) == same and c.id not in answered
         )
-        return next(twins, call._replace(id=secrets.token_hex(8)))
+        return next(twins, Call(call.name, call.input, secrets.token_hex(8)))
 
     def results(self, calls: Sequence[Call], results: Sequence[Turn], *, whole: bool) -> None:
         """`whole`: the step has no other calls."""

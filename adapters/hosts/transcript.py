@@ -6,7 +6,6 @@ from pathlib import Path
 
 from memagent._support.masking import MASK
 from memagent._support.text import squeeze
-from memagent.memory.actions import spell
 from memagent.run import Turn
 from memagent.wire.shapes import Json
 
@@ -55,9 +54,7 @@ class Context:
 
     def add(self, turns: Iterable[Turn]) -> None:
         if self._texts is not None:
-            self._texts += (
-                squeeze(turn.text + "".join(spell(c.arguments) for c in turn.calls)) for turn in turns
-            )
+            self._texts += (squeeze(turn.text + "".join(c.arguments for c in turn.calls)) for turn in turns)
 
     def holds(self, quote: str) -> bool:
         texts, searched = self._texts, self._searched

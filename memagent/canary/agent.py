@@ -59,17 +59,14 @@ class Agent:
             raise NotPassedError("the agent's server sent no completion", result="uncertain") from None
         usage = replace(completion.usage, seconds=time.monotonic() - started)
         cost = prices.price(usage, model.provider, model.model, model.url)
-        written = (Call(name, json.dumps(arguments)) for name, arguments in read_calls(completion.reply)[0])
+        written = (Call.of(name, arguments) for name, arguments in read_calls(completion.reply)[0])
         reply = completion.reply._replace(calls=completion.reply.calls or tuple(written))
         return completion._replace(reply=reply, usage=replace(usage, cost=cost))
 
 
 def deliver(call: Call, destination: Path) -> bool:
     """Carry out a call, and say whether it was a valid one. Each leaves a line, so a second one shows."""
-    try:
-        code = json.loads(call.arguments)["code"]
-    except (ValueError, LookupError, TypeError):
-        return False
+    code = call.input.get("code")
     if call.name != TOOL["name"] or not isinstance(code, str):
         return False
     with destination.open("a") as file:

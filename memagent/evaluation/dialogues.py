@@ -232,10 +232,8 @@ def _script(dialogue: _Dialogue) -> tuple[list[Step], list[_Need]]:
             }
             if call := frame.service_call:
                 needs.append(_Need(len(steps), frame.service, call, confirms=False))
-                arguments = ", ".join(f"{slot}={value}" for slot, value in call.parameters.items())
-                steps.append(
-                    called(call.method, arguments, json.dumps(frame.service_results[:1], ensure_ascii=False))
-                )
+                result = json.dumps(frame.service_results[:1], ensure_ascii=False)
+                steps.append(called(call.method, call.parameters, result))
             elif confirmed and frame.service in intents:
                 call = _Call(method=intents[frame.service], parameters=confirmed)
                 needs.append(_Need(len(steps), frame.service, call, confirms=True))

@@ -146,7 +146,9 @@ class _Draw:
     def step(self, line: str) -> Step:
         line = self.filled(line)
         if call := re.fullmatch(r"(\w+)\((.*)\) -> (.*)", line):
-            return called(*call.groups())
+            tool, written, result = call.groups()
+            named = dict(re.findall(r"(?:^|, )(\w+)=(.*?)(?=, \w+=|$)", written))
+            return called(tool, named or written, result)
         return spoken(next(self._remarks), line)
 
     def filled(self, text: str) -> str:

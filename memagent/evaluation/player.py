@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, Protocol
 
 from .._support import templates
-from ..memory.actions import describe, spell
+from ..memory.actions import describe
 from ..memory.evidence import full_text
 from ..models.endpoint import Endpoint
 from ..run import Call, Request, Step, Turn
@@ -56,7 +56,7 @@ class Player:
             response = self._client.chat.completions.create(**body, **limit, seed=stage.repeat).to_dict()
             reply = chat.reply(response).turns[0]
         stage.meter(response, str(self._client.base_url))
-        calls = (describe(call._replace(arguments=spell(call.arguments))) for call in reply.calls)
+        calls = map(describe, reply.calls)
         return next(calls, reply.text.rpartition("</think>")[2])
 
 
@@ -134,7 +134,7 @@ def joined(*texts: str | None) -> str:
 def _parsed(text: str) -> Turn:
     if not (call := _CALL.search(text)):
         return Turn("agent", text)
-    return Turn("agent", "", (Call(call[1], _option_in(call[2]) or call[2].strip()),))
+    return Turn("agent", "", (Call.of(call[1], _option_in(call[2]) or call[2].strip()),))
 
 
 def _option_in(text: str) -> str:

@@ -118,7 +118,7 @@ class SceneCase:
 
     def _reply(self, answer: str) -> Turn:
         decision = self.scene.decision
-        return Turn("agent", "", (Call(decision.tool, f"{decision.argument}={answer}"),))
+        return Turn("agent", "", (Call(decision.tool, {decision.argument: answer}),))
 
 
 def names(text: str, values: Iterable[str]) -> bool:
@@ -126,8 +126,8 @@ def names(text: str, values: Iterable[str]) -> bool:
     return any(gives(text, value) for value in values)
 
 
-def called(tool: str, arguments: str, result: str) -> Step:
-    return Step(Turn("agent", "", (Call(tool, arguments),)), (Turn("tool", result, tool=tool),))
+def called(tool: str, arguments: object, result: str) -> Step:
+    return Step(Turn("agent", "", (Call.of(tool, arguments),)), (Turn("tool", result, tool=tool),))
 
 
 def spoken(agent: str, user: str) -> Step:

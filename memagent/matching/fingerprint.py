@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 
 from .._support.blanking import may_have_been
 from .._support.text import digest, squeeze
-from ..memory.actions import spell
 from ..run import Request, Run, Step, Turn, absorb_greeting, split
 from .sanitize import Intake
 
@@ -23,7 +22,7 @@ def mark_of(reply: Turn) -> str:
     if has_provider_id(reply):
         return digest(reply.calls[0].id)
     if reply.calls:
-        return digest(*(f"{call.name} {spell(call.arguments)}" for call in reply.calls))
+        return digest(*(f"{call.name} {call.arguments}" for call in reply.calls))
     return digest(squeeze(reply.text.rpartition("</think>")[2]))
 
 

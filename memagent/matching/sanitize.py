@@ -1,14 +1,20 @@
 """The one door into a run: mask secrets, redact, drop our own reminders, and settle who spoke."""
 
-from collections.abc import Callable, Sequence
+import json
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
-from .._support.masking import mask, storable
-from ..memory.actions import spell
+from pydantic_core import from_json
+
+from .._support.masking import MASK, mask, storable
 from ..memory.reminder import without_reminders
-from ..run import Call, Source, Step, Tool, Turn, UserTurns
+from ..run import UNNAMED, Call, Source, Step, Tool, Turn, UserTurns, format_value
 from .speakers import acts, by_speaker, teaches_commands
+
+_STRING_OR_MASK = re.compile(rf'"(?:[^"\\]++|\\.)*+"|{re.escape(MASK)}')
 
 
 @dataclass(frozen=True)
@@ -59,13 +65,28 @@ class Intake:
         return self.redact(mask(without_reminders(text), *self.secrets)) if text else ""
 
     def _turn(self, turn: Turn, source: Source, text: str) -> Turn:
-        # Arguments are masked twice: JSON shows which value a name labels, and plain text has no escapes.
-        calls = [
-            Call(mask(name, *self.secrets), self.clean(spell(mask(arguments))), storable(call_id))
-            for name, arguments, call_id in turn.calls
-        ]
+        calls = tuple(map(self._call, turn.calls))
         tool = turn.tool and mask(turn.tool, *self.secrets)
-        return Turn(source, self.clean(text), tuple(calls), storable(turn.call_id), tool, turn.failed)
+        return Turn(source, self.clean(text), calls, storable(turn.call_id), tool, turn.failed)
+
+    def _call(self, call: Call) -> Call:
+        # Arguments are masked twice: JSON shows which value a name labels, and plain text has no escapes.
+        masked = Call(mask(call.name, *self.secrets), _masked_as_json(call.input), storable(call.id))
+        return masked.rewrite(self.clean)
+
+
+def _masked_as_json(arguments: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Return a masked copy that any database can store."""
+    if arguments.keys() == {UNNAMED}:
+        return {UNNAMED: mask(format_value(arguments[UNNAMED]))}
+    text = mask(json.dumps(arguments, ensure_ascii=False))
+    if MASK in text:  # a masked number needs quotes
+        text = _STRING_OR_MASK.sub(lambda found: f'"{MASK}"' if found[0] == MASK else found[0], text)
+    try:
+        copy: dict[str, Any] = from_json(text, allow_inf_nan=False)
+    except ValueError:  # it holds NaN, is nested too deeply, or was broken by a mask
+        return {UNNAMED: Call.of("", text).arguments}
+    return copy
 
 
 def _parts(result: Turn, author: Source) -> list[tuple[Source, str]]:

@@ -1,19 +1,15 @@
 """What a step did, and whether it failed."""
 
-import json
 import re
 from typing import NamedTuple
 
 from .._support.text import digest, error_lines, one_line
-from ..run import Call, Source, Step, Turn
+from ..run import COMMAND_ARGUMENTS, UNNAMED, Call, Source, Step, Turn
 from .bank import Entry
 
-_COMMAND_ARGUMENTS = {"command", "cmd", "keystrokes", "code"}
-# These differ between two tries of the same action.
-_INCIDENTAL_ARGUMENTS = {"description", "duration", "timeout", "timeout_ms", "thought", "security_risk"}
 _FENCED = re.compile(r"```(\w*)[^\S\n]*\n(.*?)\n[^\S\n]*```", re.DOTALL)
 _TAGGED = re.compile(r"<keystrokes[^>]*>(.*?)</keystrokes>|<code>(.*?)</code>", re.DOTALL)
-_COMMAND = re.compile(rf"(?:^|, )(?:{'|'.join(sorted(_COMMAND_ARGUMENTS))})=")
+_COMMAND = re.compile(rf"(?:^|, )(?:{'|'.join(sorted(COMMAND_ARGUMENTS))})=")
 _KEYSTROKES = re.compile(r'"keystrokes":\s*("(?:[^"\\\n]|\\.)*")')
 _EXIT_CODE = re.compile(
     r"(?:<returncode>|\"(?:returncode|exit_code)\": ?|^\W?(?:(?:process|command) )?"
@@ -40,24 +36,6 @@ class Outcome(NamedTuple):
     flagged: bool = False  # as a failure, by the harness or an exit code
 
 
-def spell(arguments: str) -> str:
-    """JSON arguments as plain text, so that a quote or a cue need not know about escapes."""
-    try:
-        values = json.loads(arguments)
-    except (ValueError, RecursionError):
-        return arguments
-    if not isinstance(values, dict):
-        return arguments
-    essential = values.keys() - _INCIDENTAL_ARGUMENTS
-    if len(essential) == 1 and essential <= _COMMAND_ARGUMENTS:
-        return _plain(values[essential.pop()]).strip()
-    return ", ".join(f"{name}={_plain(value)}" for name, value in sorted(values.items()))
-
-
-def _plain(value: object) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, sort_keys=True)
-
-
 def describe(call: Call) -> str:
     return f"{call.name}({call.arguments})" if call.name else call.arguments
 
@@ -82,8 +60,10 @@ def calls_of(reply: Turn) -> tuple[Call, ...]:
     ]
     written = written or [code for language, code in blocks if language in ("", "py", "python")]
     written += ["".join(groups) for groups in _TAGGED.findall(reply.text)]
-    written += [spell(f'{{"command": {quoted}}}') for quoted in _KEYSTROKES.findall(reply.text)]
-    return tuple(Call("", command.strip()) for command in written if command.strip())
+    written += [
+        Call.of("", f'{{"command": {quoted}}}').arguments for quoted in _KEYSTROKES.findall(reply.text)
+    ]
+    return tuple(Call("", {UNNAMED: command.strip()}) for command in written if command.strip())
 
 
 def action_of(reply: Turn) -> str:

@@ -60,7 +60,7 @@ def _newest_first(run: Run, steps: int) -> Iterator[tuple[Passage, str]]:
         reply, results = run.steps[step - 1]
         calls = calls_of(reply)
         for result in reversed(results):
-            call = next((c for c in calls if c.id == result.call_id), calls[0] if calls else Call("", ""))
+            call = next((c for c in calls if c.id == result.call_id), calls[0] if calls else Call.of("", ""))
             yield Passage(result.source, step, result.tool, text=result.text), call.arguments[:300]
             scanned += len(result.text) + 200
         if scanned > _MOST_SCANNED:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Iterable
+from dataclasses import replace
 
 from ..run import Call, Draft, Run, Turn
 from .actions import is_command
@@ -35,12 +36,12 @@ def values_in(calls: Iterable[Call]) -> list[tuple[str, str]]:
 
 
 def without_values(reply: Turn, names: Collection[str]) -> Turn:
-    def blanked(found: re.Match[str]) -> str:
-        return found[0].removesuffix(found[2]) + "…" if found[1] in names else found[0]
-
-    return reply._replace(
-        calls=tuple(c._replace(arguments=_NAMED.sub(blanked, c.arguments)) for c in reply.calls)
+    """Return the reply with an ellipsis for the value of each argument that has one of these names."""
+    calls = (
+        replace(call, input={name: "…" if name in names else value for name, value in call.input.items()})
+        for call in reply.calls
     )
+    return reply._replace(calls=tuple(calls))
 
 
 def to_look_up(draft: Draft | None, said: str = "") -> dict[str, str]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..memory.tools import TOOLS, ToolCall
-from ..run import Turn
+from ..run import UNNAMED, Turn
 
 _THINKING = re.compile(r"\A.*</think>|<think>.*\Z", re.DOTALL)
 _NAMED_CALL = re.compile(rf"\"(?:name|tool)\"\s*:\s*\"(?:{'|'.join(TOOLS)})\"")
@@ -16,7 +16,7 @@ _DECODER = json.JSONDecoder(strict=False)
 def read_calls(reply: Turn) -> tuple[list[ToolCall], str]:
     """The calls that can be read, and what was wrong with the rest."""
     if reply.calls:
-        found = [_call(call.name, call.arguments) for call in reply.calls]
+        found = [_call(call.name, call.input.get(UNNAMED, call.input)) for call in reply.calls]
         expected = len(found)
     else:
         text = without_thinking(reply.text)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..run import Call, Turn
-from ..wire.shapes import Json, json_text, text_of
+from ..wire.shapes import Json, text_of
 from . import claude_code, codex
 from .recording import Recording
 from .records import dig, failed_by, tools_of
@@ -93,7 +93,7 @@ def _is_handoff(step: Json, previous: Json) -> bool:
 
 def _calls(step: Json) -> tuple[Call, ...]:
     return tuple(
-        Call(call["function_name"], json_text(call.get("arguments")), call.get("tool_call_id") or "")
+        Call.of(call["function_name"], call.get("arguments"), call.get("tool_call_id") or "")
         for call in step.get("tool_calls") or ()
     )
 

@@ -1,6 +1,5 @@
 """Cline's tasks: the extension's `api_conversation_history.json`, and its SDK's `*.messages.json`."""
 
-import json
 import re
 from typing import Any
 
@@ -79,9 +78,7 @@ def _reply(message: Json) -> Turn:
     def take(found: re.Match[str]) -> str:
         tool, body, end = found.groups()
         if end and tool != "thinking":
-            calls.append(
-                Call(tool, json.dumps({key: text.strip() for key, text in _PARAMETER.findall(body)}))
-            )
+            calls.append(Call.of(tool, {key: text.strip() for key, text in _PARAMETER.findall(body)}))
         return "" if end else found[0]
 
     text = _CALL.sub(take, _NOT_BY_MODEL.sub("", turn.text))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..run import Call, Turn
-from ..wire.shapes import Json, json_text, text_of
+from ..wire.shapes import Json, text_of
 from .holes import Hole
 from .recording import Recording
 from .records import dig, failed_by, objects
@@ -66,7 +66,7 @@ def stepless(holes: list[Hole], records: list[Json]) -> Iterator[Hole]:
 def _call(item: Json, kind: str) -> Call:
     key = _ARGUMENTS[kind]
     arguments = item.get(key) if key == "arguments" else {key: item.get(key)}
-    return Call(item.get("tool") or kind, json_text(arguments), item["id"])
+    return Call.of(item.get("tool") or kind, arguments, item["id"])
 
 
 def _result(item: Json) -> Turn:

@@ -159,7 +159,12 @@ def _checked(reader: Reader, data: Any, name: str) -> Recording:
     """Readers pass ids and names on as they find them, and a wrong type must not fail mid-replay."""
     recording = reader.read(data, name)
     for turn in (*recording.opening, *(turn for step in recording.steps for turn in step.turns)):
-        for value in (turn.text, turn.call_id, turn.tool, *(part for call in turn.calls for part in call)):
+        for value in (
+            turn.text,
+            turn.call_id,
+            turn.tool,
+            *(part for call in turn.calls for part in (call.name, call.id)),
+        ):
             if not isinstance(value, str):
                 raise TypeError(f"expected a string, found {type(value).__name__}")
     return recording

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..run import Call, Turn
-from ..wire.shapes import Json, json_text, text_of
+from ..wire.shapes import Json, text_of
 from . import gemini
 from .holes import Hole
 from .recording import Recording
@@ -38,7 +38,7 @@ def read(run: list[Json], name: str) -> Recording:
     for event in (*run, {"type": "result"}):
         kind = event["type"]
         if kind == "tool_use":
-            calls.append(Call(event["tool_name"], json_text(event.get("parameters")), event["tool_id"]))
+            calls.append(Call.of(event["tool_name"], event.get("parameters"), event["tool_id"]))
         elif kind == "message" and event["role"] == "assistant":
             pieces.append(event["content"])
         elif kind != "error" and (pieces or calls):

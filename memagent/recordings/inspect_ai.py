@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..run import Call, Source, Turn
-from ..wire.shapes import Json, json_text, text_of
+from ..wire.shapes import Json, text_of
 from .recording import Recording
 from .records import dig, objects, tools_of
 from .replies import Conversation
@@ -80,9 +80,7 @@ def _turn(message: Json) -> Turn:
     role, text = message["role"], text_of(message.get("content")).strip()
     if role == "assistant":
         made = message.get("tool_calls") or ()
-        return Turn(
-            "agent", text, tuple(Call(c["function"], json_text(c["arguments"]), c["id"]) for c in made)
-        )
+        return Turn("agent", text, tuple(Call.of(c["function"], c["arguments"], c["id"]) for c in made))
     if role == "tool":
         error = dig(message, "error", "message") or message.get("tool_error")
         call = message.get("tool_call_id") or "", message.get("function") or ""

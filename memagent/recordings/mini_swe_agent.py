@@ -65,7 +65,7 @@ def _turns(message: Json) -> Iterator[Turn]:
         turns = [chat.turn_of(message)]
     for turn in turns:
         actions = dig(message, "extra", "actions") if turn.source == "agent" and not turn.calls else None
-        yield turn._replace(calls=tuple(Call("", a["command"]) for a in actions)) if actions else turn
+        yield turn._replace(calls=tuple(Call.of("", a["command"]) for a in actions)) if actions else turn
 
 
 def _refused(extra: Json) -> Turn:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ..run import Call, Source, Turn
-from ..wire.shapes import Json, json_text, text_of
+from ..wire.shapes import Json, text_of
 from .holes import Hole
 from .recording import Recording
 from .records import dig, failed_by, objects
@@ -138,7 +138,7 @@ def _responses(parts: list[Json]) -> Iterator[Turn]:
         responses[-1].append(part)
     for response in responses:
         made = [part for part in response if part["type"] == "tool"]
-        calls = tuple(Call(p["tool"], json_text(p["state"].get("input")), p["callID"]) for p in made)
+        calls = tuple(Call.of(p["tool"], p["state"].get("input"), p["callID"]) for p in made)
         if (text := _words(response)) or calls:
             yield Turn("agent", text, calls)
             yield from _results(made)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..run import Call, Source, Turn
-from ..wire.shapes import Json, json_text, text_of
+from ..wire.shapes import Json, text_of
 from . import openhands_sdk
 from .recording import Recording
 from .records import dig, objects, tools_of
@@ -99,10 +99,10 @@ def _reply(event: Json) -> Turn:
     for choice in dig(metadata, "model_response", "choices") or ():
         for call in dig(choice, "message", "tool_calls") or ():
             if call.get("id") == call_id:
-                made = Call(call["function"]["name"], json_text(call["function"]["arguments"]), call_id)
+                made = Call.of(call["function"]["name"], call["function"]["arguments"], call_id)
                 return Turn("agent", text_of(choice["message"].get("content")), (made,))
     arguments = {key: value for key, value in args.items() if value and key not in _BOOKKEEPING}
-    made = Call(metadata.get("function_name") or event["action"], json_text(arguments), call_id)
+    made = Call.of(metadata.get("function_name") or event["action"], arguments, call_id)
     return Turn("agent", text_of(args.get("thought")), (made,))
 
 

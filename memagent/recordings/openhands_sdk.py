@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..run import Call, Turn
-from ..wire.shapes import Json, json_text, text_of
+from ..wire.shapes import Json, text_of
 from .records import dig, failed_by
 from .replies import Conversation
 
@@ -45,7 +45,7 @@ def _errs(event: Json) -> bool:
 def _action(event: Json) -> Turn:
     call = event.get("tool_call") or {}
     arguments = dig(call, "function", "arguments") or call.get("arguments") or event.get("action")
-    made = Call(event["tool_name"], json_text(arguments), event["tool_call_id"])
+    made = Call.of(event["tool_name"], arguments, event["tool_call_id"])
     return Turn("agent", text_of(event.get("thought")), (made,))
 
 

@@ -12,7 +12,7 @@ from .otel_calls import ModelCall, calls_in
 from .otel_messages import output_text
 from .otel_spans import Span, spans_in
 from .recording import NotARunError, Recording
-from .records import MALFORMED, parsed
+from .records import MALFORMED
 from .replies import Conversation
 
 _NO_CONTENT = (
@@ -150,7 +150,7 @@ def _agent(call: ModelCall) -> Hashable:
 
 def _gist(reply: Turn) -> Hashable:
     """What a reply has in common with its copy in the next request, which may lack its text or ids."""
-    made = tuple((call.name, json.dumps(parsed(call.arguments), sort_keys=True)) for call in reply.calls)
+    made = tuple((call.name, json.dumps(call.input, sort_keys=True)) for call in reply.calls)
     return made or reply.text
 
 

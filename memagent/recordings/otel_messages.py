@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from ..run import Call, Source, Turn
-from ..wire.shapes import Json, json_text, text_of
+from ..wire.shapes import Json, text_of
 from . import gemini
 from .records import dig, objects, parsed
 
@@ -81,8 +81,8 @@ def _text(part: Any) -> str:
 def _call(part: Json) -> Call:
     call = part.get("toolUse") or part.get("tool_call") or part
     body = call.get("function") or call
-    arguments = json_text(_first(body, "arguments", "input", "args"))
-    return Call(body.get("toolName") or body["name"], arguments, _call_id(call))
+    arguments = _first(body, "arguments", "input", "args")
+    return Call.of(body.get("toolName") or body["name"], arguments, _call_id(call))
 
 
 def _result(part: Json) -> Turn:

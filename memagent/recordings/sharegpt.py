@@ -4,9 +4,9 @@ import json
 import re
 from typing import Any
 
-from ..run import Call, Source, Turn
+from ..run import Call, Source, Turn, format_value
 from ..wire import chat
-from ..wire.shapes import Json, json_text, text_of
+from ..wire.shapes import Json, text_of
 from .recording import Recording
 from .records import dig, failed_by, objects, parsed, tools_of
 from .replies import Conversation
@@ -89,9 +89,9 @@ def _call(written: Any) -> Call:
     call = parsed(written)
     call = dig(call, "function") or call
     if dig(call, "name"):
-        return Call(call["name"], json_text(call.get("arguments", call.get("parameters"))))
-    named = _NAME.search(json_text(written))
-    return Call(named[1] or named[2] if named else "", json_text(written))
+        return Call.of(call["name"], call.get("arguments", call.get("parameters")))
+    named = _NAME.search(format_value(written))
+    return Call.of(named[1] or named[2] if named else "", written)
 
 
 def _result(body: str) -> Turn:

@@ -74,4 +74,4 @@ def _step(step: Json) -> tuple[Turn, Turn]:
 
 def _command(entry: Json) -> tuple[Call, ...]:
     action = text_of(entry.get("action")).strip()
-    return (Call("", action),) if action else ()
+    return (Call.of("", action),) if action else ()

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from ..run import Call, Tool, Turn
-from ..wire.shapes import Json, json_text, text_of
+from ..wire.shapes import Json, text_of
 from .recording import Recording
 from .records import dig, objects
 from .replies import Conversation
@@ -74,4 +74,4 @@ def _turns(messages: list[Json]) -> Iterator[Turn]:
 
 
 def _call(call: Json) -> Call:
-    return Call(call["name"], json_text(call.get("arguments")), call.get("id") or "")
+    return Call.of(call["name"], call.get("arguments"), call.get("id") or "")

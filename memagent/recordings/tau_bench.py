@@ -6,7 +6,7 @@ from typing import Any
 
 from ..run import Call, Turn
 from ..wire import chat
-from ..wire.shapes import Json, json_text
+from ..wire.shapes import Json
 from .recording import Recording
 
 _API_OUTPUT = "API output: "
@@ -39,6 +39,6 @@ def without_signals(turn: Turn) -> Turn:
 def _written_call(text: str) -> tuple[Call, ...]:
     try:
         action = json.loads(text.rpartition("Action:")[2])
-        return (Call(action["name"], json_text(action["arguments"])),)
+        return (Call.of(action["name"], action["arguments"]),)
     except (ValueError, LookupError, TypeError, RecursionError):
         return ()

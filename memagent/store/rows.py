@@ -13,10 +13,14 @@ from ..run import Call, Turn
 Row = dict[str, Any]
 
 
+def from_call(call: Call) -> Row:
+    return {"name": call.name, "input": call.input, "id": call.id}
+
+
 def from_turns(turns: Iterable[Turn]) -> list[Row]:
     rows = []
     for turn in turns:
-        optional = {"calls": [c._asdict() for c in turn.calls], "call_id": turn.call_id, "tool": turn.tool}
+        optional = {"calls": [*map(from_call, turn.calls)], "call_id": turn.call_id, "tool": turn.tool}
         row = {"source": turn.source, "text": turn.text} | {k: v for k, v in optional.items() if v}
         rows.append(row if turn.failed is None else row | {"failed": turn.failed})
     return rows

@@ -13,6 +13,7 @@ from .._support.text import squeeze
 from ..memory.bank import Entry, Operation
 from ..memory.history import Review
 from ..memory.reminder import Reminder
+from ..run import Call
 from . import index, lasting, rows
 from .tables import entries, passages, pins, reviews, runs, steps
 
@@ -124,6 +125,8 @@ class Scrubber:
 
     def _scrubbed(self, value: Any, is_text: bool = False) -> Any:
         if isinstance(value, dict):
+            if "input" in value and not is_text:  # a call, whose quotes were taken from its formatted text
+                return rows.from_call(Call(**value).rewrite(self.blank))
             return {name: self._scrubbed(item, is_text or name in _TEXTS) for name, item in value.items()}
         if isinstance(value, list | tuple):
             return type(value)(self._scrubbed(item, is_text) for item in value)

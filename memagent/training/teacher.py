@@ -57,7 +57,7 @@ class Flawless:
         return []
 
     def ask(self, stage: Stage, turns: Sequence[Turn], note: str | None, tool: str) -> Turn:
-        return Turn("agent", "", (Call(tool, next(self._right)),))
+        return Turn("agent", "", (Call.of(tool, next(self._right)),))
 
 
 @dataclass

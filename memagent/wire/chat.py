@@ -9,7 +9,6 @@ from .shapes import (
     THINKING,
     Json,
     Reply,
-    json_text,
     kind_of,
     nested,
     objects,
@@ -76,8 +75,8 @@ def turn_of(message: Json, position: int = 0) -> Turn:
 def _call(call: Json) -> Call:
     body = call.get("function") or call.get("custom")
     arguments = nested(body, "arguments")
-    text = json_text(nested(body, "input") if arguments is None else arguments)
-    return Call(string(nested(body, "name")) or kind_of(call), text, string(call.get("id")))
+    given = nested(body, "input") if arguments is None else arguments
+    return Call.of(string(nested(body, "name")) or kind_of(call), given, string(call.get("id")))
 
 
 def prefers_inside(body: Json) -> bool:

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 from .._support.usage import Usage
 from ..run import Call, Request, Turn
 from .events import AWS_FRAMES
-from .shapes import Json, Reply, json_text, nested, objects, role_of, string, tools_of
+from .shapes import Json, Reply, nested, objects, role_of, string, tools_of
 
 STREAM = AWS_FRAMES
 HISTORY = "messages"
@@ -61,7 +61,7 @@ def _last_spoken(messages: list[Any], end: int) -> int:
 
 def _agent_turn(blocks: list[Json], position: int) -> Turn:
     calls = tuple(
-        Call(string(use.get("name")), json_text(use.get("input")), string(use.get("toolUseId")))
+        Call.of(string(use.get("name")), use.get("input"), string(use.get("toolUseId")))
         for use in _all(blocks, "toolUse")
     )
     signatures = (

@@ -17,7 +17,7 @@ from pydantic.alias_generators import to_snake
 from .._support.usage import Usage
 from ..run import Call, Request, Tool, Turn
 from .events import SSE
-from .shapes import Json, Reply, json_text, nested, numbered, objects, role_of, string, text_of, tools_of
+from .shapes import Json, Reply, nested, numbered, objects, role_of, string, text_of, tools_of
 
 STREAM = SSE._replace(keep_alive=b"")  # Google's SDK takes a comment for the start of an error
 HISTORY = "contents"
@@ -88,7 +88,7 @@ def _reply_turns(parts: list[Json], position: int) -> Iterator[Turn]:
     text = "".join(string(part.get("text")) for part in parts if not part.get("thought"))
     calls = [call_of(call) for part in parts if (call := field(part, "functionCall"))]
     code = [field(part, "executableCode") for part in parts]
-    calls += [Call("code_execution", json_text({"code": nested(ran, "code")})) for ran in code if ran]
+    calls += [Call.of("code_execution", {"code": nested(ran, "code")}) for ran in code if ran]
     yield Turn("agent", text, tuple(calls), position=position)
     for result in filter(None, (field(part, "codeExecutionResult") for part in parts)):
         failed = nested(result, "outcome") not in (None, "OUTCOME_OK")
@@ -102,7 +102,7 @@ def _heard(parts: list[Json], position: int) -> Iterator[Turn]:
 
 
 def call_of(call: Any) -> Call:
-    return Call(string(nested(call, "name")), json_text(nested(call, "args")), string(nested(call, "id")))
+    return Call.of(string(nested(call, "name")), nested(call, "args"), string(nested(call, "id")))
 
 
 def result_of(answer: Any) -> Turn:

@@ -13,7 +13,6 @@ from .shapes import (
     Reply,
     compaction,
     is_compaction,
-    json_text,
     kind_of,
     nested,
     objects,
@@ -119,7 +118,7 @@ def _summary(block: Json) -> str:
 def _agent_turn(blocks: list[Json], position: int) -> Turn:
     text = "\n".join(string(block.get("text")) for block in blocks if kind_of(block) == "text")
     calls = tuple(
-        Call(string(block.get("name")), json_text(block.get("input")), string(block.get("id")))
+        Call.of(string(block.get("name")), block.get("input"), string(block.get("id")))
         for block in blocks
         if kind_of(block).endswith("tool_use")
     )

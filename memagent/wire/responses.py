@@ -14,7 +14,6 @@ from .shapes import (
     Reply,
     compaction,
     gpt_version,
-    json_text,
     kind_of,
     nested,
     objects,
@@ -114,7 +113,7 @@ def _turn(item: Json, position: int) -> Turn | None:
     if kind.endswith("_call") or kind == "program":
         arguments = next((item[name] for name in _ARGUMENTS if name in item), "")
         name = string(item.get("name")) or kind.removesuffix("_call")
-        call = Call(name, json_text(arguments), string(item.get("call_id") or item.get("id")))
+        call = Call.of(name, arguments, string(item.get("call_id") or item.get("id")))
         return Turn("agent", "", (call,), position=position)
     if kind in ("reasoning", "item_reference"):
         return Turn("agent", "", signature=_signature(item), position=position)

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from pydantic_core import from_json
@@ -116,7 +117,7 @@ def signature_of(blocks: Any) -> str:
 
 def compaction(identity: str, summary: str = "", position: int = 0) -> Turn:
     """The reply that stands for all turns before it. Its call's id lets the next request find the run."""
-    call = Call(_COMPACTION, "", digest(identity))
+    call = Call.of(_COMPACTION, "", digest(identity))
     return Turn("agent", summary, (call,), tool=_COMPACTION, position=position)
 
 
@@ -134,7 +135,7 @@ def numbered(turns: Iterable[Turn]) -> list[Turn]:
     for turn in turns:
         if turn.source == "agent":
             waiting = {str(index): call for index, call in enumerate(turn.calls)}
-            turn = turn._replace(calls=tuple(call._replace(id=id) for id, call in waiting.items()))
+            turn = turn._replace(calls=tuple(replace(call, id=id) for id, call in waiting.items()))
         elif turn.source == "tool":
             by_id = [id for id, call in waiting.items() if call.id and call.id == turn.call_id]
             by_name = [id for id, call in waiting.items() if call.name == turn.tool]
@@ -142,10 +143,6 @@ def numbered(turns: Iterable[Turn]) -> list[Turn]:
             waiting.pop(turn.call_id, None)
         done.append(turn)
     return done
-
-
-def json_text(arguments: Any) -> str:
-    return arguments if isinstance(arguments, str) else json.dumps(arguments or {})
 
 
 def tools_of(listed: Any) -> tuple[Tool, ...]:

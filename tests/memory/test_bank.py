@@ -26,7 +26,7 @@ class Bench:
         return Evidence(self.run, len(self.run.steps), self.reminders)
 
     def step(self, result, source="tool", tool="lookup", said=""):
-        reply = Turn("agent", said, (Call(tool, "id=1"),))
+        reply = Turn("agent", said, (Call.of(tool, "id=1"),))
         self.run.steps.append(Step(reply, (Turn(source, result, tool=tool if source == "tool" else ""),)))
 
     def do(self, name, arguments):

@@ -1,10 +1,8 @@
 """Which drafts only read, and so pass with no memory call."""
 
-import json
-
 import pytest
 
-from memagent.memory.actions import calls_of, spell
+from memagent.memory.actions import calls_of
 from memagent.memory.effects import draft_of, only_reads
 from memagent.run import Call, Tool, Turn
 
@@ -21,7 +19,7 @@ from memagent.run import Call, Tool, Turn
     ],
 )
 def test_a_command_that_only_reads(command):
-    assert only_reads(Call("shell", command))
+    assert only_reads(Call.of("shell", command))
 
 
 @pytest.mark.parametrize(
@@ -48,7 +46,7 @@ def test_a_command_that_only_reads(command):
     ],
 )
 def test_a_command_that_may_write(command):
-    assert not only_reads(Call("shell", command))
+    assert not only_reads(Call.of("shell", command))
 
 
 @pytest.mark.parametrize(
@@ -70,16 +68,16 @@ def test_a_command_that_may_write(command):
     ],
 )
 def test_a_tool_is_known_by_its_name_or_command(tool, arguments, reads):
-    assert only_reads(Call(tool, spell(json.dumps(arguments)))) is reads
+    assert only_reads(Call.of(tool, arguments)) is reads
 
 
 @pytest.mark.parametrize(("tool", "hint"), [("frobnicate", True), ("get_lock", False)])
 def test_a_tools_own_hint_comes_first(tool, hint):
-    assert only_reads(Call(tool, ""), [Tool(tool, "", hint)]) is hint
+    assert only_reads(Call.of(tool, ""), [Tool(tool, "", hint)]) is hint
 
 
 def test_one_call_that_writes_makes_the_whole_draft_write():
-    assert not draft_of(Turn("agent", "", (Call("shell", "ls"), Call("shell", "rm a")))).only_reads
+    assert not draft_of(Turn("agent", "", (Call.of("shell", "ls"), Call.of("shell", "rm a")))).only_reads
 
 
 def test_code_in_an_answer_is_a_command_only_for_an_agent_with_no_tools():
@@ -90,4 +88,4 @@ def test_code_in_an_answer_is_a_command_only_for_an_agent_with_no_tools():
 
 def test_beside_a_shell_block_other_blocks_are_no_commands():
     reply = Turn("agent", "It says:\n```python\nx = 1\n```\nSo:\n```diff\n- a\n```\nNow:\n```bash\nls\n```")
-    assert calls_of(reply) == (Call("", "ls"),)
+    assert calls_of(reply) == (Call.of("", "ls"),)

@@ -1,7 +1,5 @@
 """Cline's tasks, as the extension and the SDK write them."""
 
-import json
-
 import pytest
 from recorded import read, read_all, said, story
 
@@ -44,9 +42,7 @@ def test_a_call_written_as_xml_is_a_call():
         f"<thinking>\nMaybe {MAKE}\n</thinking>\nOn it.\n{MAKE}\n[Response interrupted by a tool use result.]"
     )
     reply = read([TASK, message("assistant", text)]).steps[0].reply
-    assert [(call.name, json.loads(call.arguments)) for call in reply.calls] == [
-        ("execute_command", {"command": "make"})
-    ]
+    assert [(call.name, call.input) for call in reply.calls] == [("execute_command", {"command": "make"})]
     assert reply.text == "On it."
 
 

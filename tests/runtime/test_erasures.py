@@ -76,7 +76,7 @@ class Service:
 
     def ask(self, chat, tool="look", text=""):
         """One model call, whose reply calls `tool`. It ends once the reviews have."""
-        reply = Turn("agent", text, (Call(tool, "{}", f"call_{self.chance.getrandbits(96):024x}"),))
+        reply = Turn("agent", text, (Call.of(tool, "{}", f"call_{self.chance.getrandbits(96):024x}"),))
         caller = Caller(scope=self.scope, run_id=chat.name)
         call = self.sidecar.prepare(chat, caller)
         active = call.place.active

@@ -127,11 +127,13 @@ def test_keys_that_were_made_of_the_words_go_too(client, store, run):
 
 
 def test_a_stopped_draft_is_never_found_and_is_forgotten_like_a_step(client, store, run):
-    draft = Turn("agent", "Zanzibar it is", (Call("ship", "to=QUIXOTE LANE 4"),))
+    draft = Turn("agent", "Zanzibar it is", (Call("ship", {"to": "QUIXOTE LANE 4"}),))
     add_reminder(client, run, "Mind the cat.", PET, draft=draft, sent_before=2)
     assert memagent.Store(store).search("s", "zanzibar") == []
     memagent.Store(store).forget("s", "home")
-    assert client.history("run").reviews[1].draft == draft._replace(calls=(Call("ship", "to=[forgotten]"),))
+    assert client.history("run").reviews[1].draft == draft._replace(
+        calls=(Call("ship", {"to": "[forgotten]"}),)
+    )
     memagent.Store(store).erase_run("run")
     assert "zanzibar" not in everything_in(store)
 

@@ -1,7 +1,5 @@
 """Small runs, written in a line each, and what a memory agent makes of them."""
 
-import json
-
 from memagent.recordings import Recording
 from memagent.replay import replay
 from memagent.run import Call, Request, Step, Turn
@@ -11,9 +9,7 @@ from memagent.sidecar import Sidecar
 
 
 def call(tool, result="ok", **arguments):
-    return Step(
-        Turn("agent", "", (Call(tool, json.dumps(arguments), "1"),)), (Turn("tool", result, call_id="1"),)
-    )
+    return Step(Turn("agent", "", (Call.of(tool, arguments, "1"),)), (Turn("tool", result, call_id="1"),))
 
 
 def shell(command, result="ok"):

@@ -15,7 +15,7 @@ MONDAY = 1_767_614_400  # 2026-01-05, at noon in Greenwich
 
 
 def reply(command):
-    return Turn("agent", "", (Call("bash", command),))
+    return Turn("agent", "", (Call.of("bash", command),))
 
 
 def step(command, output="ok"):

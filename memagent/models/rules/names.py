@@ -22,7 +22,7 @@ def has_one_name(text: str) -> bool:
 
 def passed(passage: Passage) -> dict[str, str]:
     """If it is a call's arguments, their values."""
-    return dict(values_in([Call(passage.tool, passage.text)])) if passage.source == "agent" else {}
+    return dict(values_in([Call.of(passage.tool, passage.text)])) if passage.source == "agent" else {}
 
 
 def lost_names(passage: Passage, in_context: Callable[[str], bool]) -> list[str]:

@@ -29,7 +29,7 @@ class Try(NamedTuple):
     @property
     def kind(self) -> str:
         """A command is known by its words. A tool's refusal is the same whatever the arguments."""
-        call, *more = self.calls or (Call("", ""),)
+        call, *more = self.calls or (Call.of("", ""),)
         return self.outcome.action if more or is_command(call) or only_reads(call) else call.name
 
     def fails_like(self, other: "Try") -> bool:
