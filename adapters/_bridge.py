@@ -9,8 +9,9 @@ from memagent._support.threads import off_loop
 from memagent._support.usage import Usage
 from memagent.intercept import patch
 from memagent.run import Request, Tool, Turn, UserTurns
-from memagent.runtime.caller import Caller
-from memagent.runtime.carrier import Note
+from memagent.runtime.messages import Note
+from memagent.runtime.model_call import ModelCall
+from memagent.runtime.registry import Caller
 from memagent.settings import Options, Settings
 from memagent.sidecar import Sidecar
 
@@ -48,7 +49,7 @@ class Asked(Generic[M]):
     has_effects: bool = False
 
 
-class _Carrier(Generic[M]):
+class _HarnessMessages(Generic[M]):
     endpoint = url = ""  # one adapter serves one model
     secrets: tuple[str, ...] = ()
 
@@ -83,7 +84,7 @@ class _Carrier(Generic[M]):
                 messages.insert(end, self._dialect.write(text))
         return messages
 
-    def loan(self) -> None:
+    def client_config(self) -> None:
         return None
 
 
@@ -94,14 +95,17 @@ class Bridge(Generic[M]):
         self._dialect = dialect
 
     def prepare(self, asked: Asked[M]) -> HarnessCall[M]:
-        patch.cover()
+        patch.mark_handled()
         caller, dialect = self._caller(asked), self._dialect
         if not self.sidecar.agent:
             # Only an HTTP request shows the agent's client and key, so meet the call as the decorator does.
             caller.user_turns = dialect.user_turns_on_wire or caller.user_turns
             routed = partial(patch.routed, patch.Route(self.sidecar, caller))
             return HarnessCall(None, list(asked.messages), routed)
-        call = self.sidecar.prepare(_Carrier(dialect, asked), caller, only_pins=patch.skipping())
+        messages = _HarnessMessages(dialect, asked)
+        call = ModelCall(
+            self.sidecar.services, self.sidecar.runs, messages, caller, only_pins=patch.skipping()
+        )
         # A decorator around the harness must not meet this call again.
         return HarnessCall(call, list(asked.messages), patch.skip, dialect.unusable)
 

@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any, Generic, TypeVar
 
 from memagent.run import Turn
-from memagent.runtime.carrier import Response
+from memagent.runtime.messages import Outgoing, Response
 from memagent.runtime.model_call import ModelCall
 from memagent.wire.shapes import Reply
 
@@ -32,11 +32,11 @@ class HarnessCall(Generic[M]):
         return bool(self.call and self.call.buffers)
 
     def run(self, send: Callable[[list[M]], R], reply: Callable[[R], Reply] | None) -> R:
-        """With no `reply`, the harness reads the response as it comes, and `hear` is told of it."""
+        """With no `reply`, the harness reads the response as it comes, and `record_reply` is told of it."""
 
-        def once(messages: list[M]) -> Response:
+        def once(outgoing: Outgoing[list[M]]) -> Response:
             try:
-                return self._answered(send(messages), reply)
+                return self._answered(send(outgoing.messages), reply)
             except Exception as error:
                 return self._failed(error)
 
@@ -44,9 +44,9 @@ class HarnessCall(Generic[M]):
             return _value(self.call.run(once)) if self.call else send(self.original)
 
     async def arun(self, send: Callable[[list[M]], Awaitable[R]], reply: Callable[[R], Reply] | None) -> R:
-        async def once(messages: list[M]) -> Response:
+        async def once(outgoing: Outgoing[list[M]]) -> Response:
             try:
-                return self._answered(await send(messages), reply)
+                return self._answered(await send(outgoing.messages), reply)
             except Exception as error:
                 return self._failed(error)
 
@@ -56,7 +56,7 @@ class HarnessCall(Generic[M]):
     def stream(
         self, send: Callable[[list[M]], Iterable[E]], reply: Callable[[list[E]], Reply]
     ) -> Iterator[E]:
-        """The events of the reply that the agent is to get, and of no other."""
+        """Yield the events of the reply that the agent is to get, and of no other."""
         events: list[E] = []
 
         def start(messages: list[M]) -> tuple[list[E], Iterator[E]]:
@@ -76,7 +76,7 @@ class HarnessCall(Generic[M]):
             for event in rest:
                 events.append(event)
                 yield event
-            self.hear(partial(reply, events))
+            self.record_reply(partial(reply, events))
 
     async def astream(
         self, send: Callable[[list[M]], AsyncIterator[E]], reply: Callable[[list[E]], Reply]
@@ -107,15 +107,15 @@ class HarnessCall(Generic[M]):
                 async for event in rest:
                     events.append(event)
                     yield event
-                self.hear(partial(reply, events))
+                self.record_reply(partial(reply, events))
 
     def outgoing(self) -> list[M]:
-        """For a harness that makes the call itself."""
-        return self.call.outgoing() if self.call else self.original
+        """Return the messages to send, for a harness that makes the call itself."""
+        return self.call.outgoing().messages if self.call else self.original
 
-    def hear(self, read: Callable[[], Reply]) -> None:
+    def record_reply(self, read: Callable[[], Reply]) -> None:
         if self.call:
-            self.call.hear(read)
+            self.call.record_reply(read)
 
     def abandon(self) -> None:
         if self.call:

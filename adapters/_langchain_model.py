@@ -30,7 +30,7 @@ def holding(model: BaseChatModel, bridge: Bridge[Any], asked: Asked[Any], read: 
             streams = model._should_stream(async_api=False, run_manager=run_manager, **options)
             result = call.run(partial(send, run_manager=run_manager), None if streams else read)
             if streams:
-                call.hear(partial(read, result))
+                call.record_reply(partial(read, result))
             return result
         try:
             gate.kept, result = call.run(
@@ -50,7 +50,7 @@ def holding(model: BaseChatModel, bridge: Bridge[Any], asked: Asked[Any], read: 
             streams = model._should_stream(async_api=True, run_manager=run_manager, **options)
             result = await call.arun(partial(send, run_manager=run_manager), None if streams else read)
             if streams:
-                call.hear(partial(read, result))
+                call.record_reply(partial(read, result))
             return result
 
         async def gated(sent: list[Any]) -> tuple[list[Callable[[], Any]], ChatResult]:

@@ -7,7 +7,7 @@ from memagent._support.threads import off_loop
 from memagent.settings import Options, Settings
 
 from .hosts.claude import Claude
-from .hosts.hooks import Answer, Hooks
+from .hosts.hooks import HookAnswer, Hooks
 
 if TYPE_CHECKING:
     from claude_agent_sdk import HookMatcher
@@ -26,7 +26,7 @@ def hooks(**settings: Unpack[Options]) -> "dict[Any, list[HookMatcher]]":
 
     async def hook(event: Any, _call_id: str | None, _context: object) -> Any:
         folder, deadline = Path(event.get("cwd", "")), sidecar.services.deadline()
-        return (await off_loop(lambda: ours.answer(event, folder, deadline), Answer.take_back)).output
+        return (await off_loop(lambda: ours.answer(event, folder, deadline), HookAnswer.cancel)).output
 
     timeout = (schedule.deadline or 2 * sidecar.settings.timeout) + 30
     names = [

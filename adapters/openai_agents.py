@@ -106,7 +106,7 @@ class MemoryFilter(RunHooks[Any]):
             self._replies.update({call.id: response for turn in replies for call in turn.calls})
             if replies and (call := _CALL.get()):
                 _CALL.set(None)
-                call.hear(lambda: Reply(replies[-1:]))
+                call.record_reply(lambda: Reply(replies[-1:]))
 
     def _held_by_server(self, items: Sequence[Any]) -> list[Any] | None:
         """The reply that a request of bare tool results answers. None if we cannot tell."""

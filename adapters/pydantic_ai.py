@@ -73,7 +73,7 @@ class _Reminded(WrapperModel):
             try:
                 yield stream
             finally:  # the run keeps the part of a reply that came before an interruption
-                call.hear(lambda: _reply(stream.get()))
+                call.record_reply(lambda: _reply(stream.get()))
 
     async def _prepare(
         self, messages: list[pai.ModelMessage], settings: ModelSettings | None, given: ModelRequestParameters

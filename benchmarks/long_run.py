@@ -43,21 +43,20 @@ def _run(steps: int) -> tuple[float, float, float]:
         settings = Settings.load(model=model, store=f"{folder}/store.db", max_cost=float("inf"))
         sidecar = Sidecar.of(settings, live=False)
         started = time.process_time()
-        handle = sidecar.run("Build it all. Never touch tests/.")
+        run = sidecar.open_run([Turn("user", "Build it all. Never touch tests/.")], sidecar.caller())
         for number in range(steps):
             lines = (f"built unit{words.randrange(10_000, 99_999)} of the parser module" for _ in range(12))
-            handle.add(
+            run.record(
                 Step(
                     Turn("agent", "", (Call.of("shell", f"make part{number:05}"),)),
                     (Turn("tool", "\n".join(lines)),),
                 )
             )
-            handle.remind()
-        handle.close()
+            run.before_call()
+        run.close()
         seconds = time.process_time() - started
     assert not sidecar.faults.counts, sidecar.faults.counts
-    active = handle.open()
-    return max(sizes), seconds / steps * 1000, _size([active.trail, active.memory]) / steps
+    return max(sizes), seconds / steps * 1000, _size([run.fingerprint, run._memory]) / steps
 
 
 def _size(root: object) -> int:

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from .errors import ModelError, StoreError
-from .matching.sanitize import Intake
+from .matching.sanitize import Sanitizer
 from .memory.history import History, Review
 from .recordings import Recording
-from .sidecar import RunHandle, Sidecar
+from .sidecar import Sidecar
 
 _UNANSWERED_BEFORE_STOP = 3
 
@@ -17,27 +17,29 @@ def replay(sidecar: Sidecar, recording: Recording, on_step: Callable[[], object]
     settings, store = sidecar.settings, sidecar.store
     store.check()
     caller = replace(sidecar.caller(), run_id="", times=recording.times)
-    intake = Intake.of(settings.user_turns, recording.user_turns, turns=recording.opening)
-    handle = RunHandle(sidecar, recording.opening, caller, intake, settings.run_id or recording.name)
-    handle.open().memory.tools = handle.intake.tools(recording.tools)
+    run = sidecar.open_run(
+        recording.opening,
+        caller,
+        label=settings.run_id or recording.name,
+        sanitizer=Sanitizer.of(settings.user_turns, recording.user_turns, turns=recording.opening),
+        tools=recording.tools,
+    )
     unanswered: dict[str, Review] = {}
     answered = False
     for step in recording.steps:
-        if not settings.disabled:
-            handle.remind()
-            handle.hold(step.reply)
-        if (review := handle.last_review) and review.unanswered:
+        run.before_call()
+        run.check(step.reply)
+        if (review := run.last_review) and review.unanswered:
             unanswered[review.id] = review
         elif review:
             answered, unanswered = True, {}
         if len(unanswered) >= _UNANSWERED_BEFORE_STOP:
             break
-        handle.add(step)
+        run.record(step)
         on_step()
-    run = handle.run
-    handle.close()
+    run.close()
     if len(unanswered) >= _UNANSWERED_BEFORE_STOP or (unanswered and not answered):
         raise ModelError(unanswered.popitem()[1].fault)
-    if store.failing or not (history := store.history(run.id)):
+    if store.failing or not (history := store.history(run.run.id)):
         raise StoreError(f"the run could not be written to the store {store.location}")
     return history

@@ -11,9 +11,10 @@ from memagent.memory.reminder import origin
 from memagent.models.endpoint import Endpoint
 from memagent.models.named import check_key
 from memagent.run import Passage, Run, Step, Turn
-from memagent.runtime.caller import Caller
+from memagent.runtime.active_run import ActiveRun
+from memagent.runtime.registry import Caller
 from memagent.settings import Settings
-from memagent.sidecar import RunHandle, Sidecar
+from memagent.sidecar import Sidecar
 from memagent.store import erasing
 from memagent.store.search import fused
 
@@ -35,31 +36,31 @@ class Entrant:
     def learn(self, scope: str, turns: Iterable[Turn], *, when: str = "", name: str = "") -> str:
         """Read a session, or the next turns of the one with this `name`. Return its run's id."""
         system, steps = _steps_of(turns)
-        handle = self._open(scope, name, system, when)
-        self._read(handle, steps)
-        self._account(handle)
-        return handle.run.id
+        active = self._open(scope, name, system, when)
+        self._read(active, steps)
+        self._account(active)
+        return active.run.id
 
     def learn_once(self, scope: str, name: str, turns: Iterable[Turn]) -> None:
         """Read a session unless the store has it. If the model fails, raise and leave it for the next try."""
         system, steps = _steps_of(turns)
-        handle = self._open(scope, name, system, "")
-        self._read(handle, steps[len(handle.run.steps) :])
-        if (review := handle.last_review) and review.unanswered:
+        active = self._open(scope, name, system, "")
+        self._read(active, steps[len(active.run.steps) :])
+        if (review := active.last_review) and review.unanswered:
             with self.sidecar.store.database.transaction(write=True) as db:
-                erasing.erase_runs(db, [handle.run.id])
+                erasing.erase_runs(db, [active.run.id])
             raise ModelError(review.fault)
-        self._account(handle)
+        self._account(active)
 
     def recall(self, scope: str, question: str, limit: int = 10) -> list[str]:
         """The memory agent's reminder, unless it stays silent, and then what a search finds."""
         caller = Caller(scope=storable(scope), read_only=True)
-        handle, note = RunHandle(self.sidecar, [Turn("user", question)], caller), None
+        active, reminder = self.sidecar.open_run([Turn("user", question)], caller), None
         if not self.sidecar.settings.schedule.background:  # or its reminder would come after the answer
-            note = handle.remind()
-            self._account(handle)
-        found = self.search(scope, query_for(handle.run, range(1)), limit)
-        return [*filter(None, [note]), *map(self._shown, found)][:limit]
+            reminder = active.before_call()
+            self._account(active)
+        found = self.search(scope, query_for(active.run, range(1)), limit)
+        return [*([reminder.note] if reminder else []), *map(self._shown, found)][:limit]
 
     def search(self, scope: str, query: str, limit: int) -> list[Entry | Passage]:
         """Entries and raw steps in turn, the best of each first."""
@@ -73,30 +74,29 @@ class Entrant:
         with self.sidecar.store.database.transaction(write=True) as db:
             erasing.erase_scope(db, storable(scope))
 
-    def _open(self, scope: str, name: str, system: list[Turn], when: str) -> RunHandle:
+    def _open(self, scope: str, name: str, system: list[Turn], when: str) -> ActiveRun:
         # The store dates a step by the clock, so the benchmark's own date has to be part of the run.
         date = [Turn("system", _DATED + when)] if when else []
         caller = Caller(run_id=storable(name), scope=storable(scope))
-        return RunHandle(self.sidecar, [*date, *system], caller)
+        return self.sidecar.open_run([*date, *system], caller)
 
-    def _read(self, handle: RunHandle, steps: Iterable[Step]) -> None:
+    def _read(self, active: ActiveRun, steps: Iterable[Step]) -> None:
         """No agent is there to remind, so the closing review reads it all, many steps to a call."""
         for step in steps:
-            handle.add(step)
-        handle.open()
-        handle.close()
+            active.record(step)
+        active.close()
         if self.sidecar.store.failing:
             raise StoreError(f"a session could not be written to {self.sidecar.store.location}")
 
-    def _account(self, handle: RunHandle) -> None:
+    def _account(self, active: ActiveRun) -> None:
         """A score made with no memory model must not pass for one made with it."""
-        if not (review := handle.last_review):
+        if not (review := active.last_review):
             return
         self._answered = self._answered or not review.unanswered
         if not self._answered:
             raise ModelError(review.fault)
         if review.fault:
-            logger().warning("review fault", cause=review.fault, run=handle.run.id)
+            logger().warning("review fault", cause=review.fault, run=active.run.id)
 
     def _shown(self, hit: Entry | Passage) -> str:
         who = origin(Passage(hit.source, hit.step, hit.tool)).rpartition(", ")[0]

@@ -16,7 +16,7 @@ from memagent.wire.shapes import Json
 
 from . import HOSTS, activity, project
 from .client import DEADLINE
-from .hooks import Answer, Hooks
+from .hooks import HookAnswer, Hooks
 
 _FLUSH_WITHIN = 3.0
 
@@ -41,7 +41,7 @@ class Service(logging.Handler):
     def serve(self, request: bytes, send: Callable[[bytes], object]) -> None:
         """A request is the project's folder if the host names one, the hook's own folder, and the event."""
         named, here, event = request.split(b"\0", 2)
-        folder, name, answer = Path(fsdecode(here), fsdecode(named)), "", Answer({})
+        folder, name, answer = Path(fsdecode(here), fsdecode(named)), "", HookAnswer({})
         try:
             given = json.loads(event)
             name = str(given["hook_event_name"])
@@ -50,15 +50,15 @@ class Service(logging.Handler):
         except Exception as error:
             logger().warning("hook fault", cause=cause_of(error))
             if isinstance(error, SettingsError) and self._host.events.get(name) == "prompt":
-                answer = Answer({"systemMessage": f"memagent is off: {cause_of(error)}"})
+                answer = HookAnswer({"systemMessage": f"memagent is off: {cause_of(error)}"})
         faults = self._take_faults()
         activity.note(self._host, folder, name, faults)
         try:
             send("\n".join([json.dumps(answer.output) if answer.output else "", *faults, ""]).encode())
         except OSError:
-            answer.take_back()
+            answer.cancel()
 
-    def _answer(self, given: Json, folder: Path) -> Answer:
+    def _answer(self, given: Json, folder: Path) -> HookAnswer:
         with self._opening:
             if not (hooks := self._projects.get(home := project.main_checkout(folder))):
                 hooks = self._projects[home] = Hooks(self._host, project.settings_for(folder, self._flags))

@@ -2,9 +2,11 @@
 
 import asyncio
 import hmac
+import math
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
@@ -15,10 +17,10 @@ from memagent._support.faults import cause_of
 from memagent._support.text import digest
 from memagent.intercept import signing, unread
 from memagent.intercept.context import Route
-from memagent.intercept.exchange import Exchange
-from memagent.intercept.http import Envelope, Outcome, Outgoing, Received, stated_timeout
-from memagent.intercept.poll import Poll
-from memagent.runtime.caller import Caller
+from memagent.intercept.exchange import Envelope, Exchange
+from memagent.intercept.streams import Tap
+from memagent.runtime.messages import Outgoing, Response
+from memagent.runtime.registry import Caller
 from memagent.settings import TENANT_MARK
 from memagent.sidecar import Sidecar
 from memagent.wire import Wire, codex, responses, wire_for
@@ -101,30 +103,32 @@ class Proxy:
 
     async def _exchange(
         self, request: Request, wire: Wire, body: bytes, downstream: Downstream
-    ) -> Outcome | None:
-        async def send(outgoing: Outgoing) -> Received:
+    ) -> tuple[Any, Tap | None] | None:
+        """Return the upstream's answer and a stream's tap, or None if the request is no model call."""
+
+        async def send(outgoing: Outgoing[bytes]) -> Response:
             try:
                 reply = await self._upstream.send(request, outgoing)
                 if not reply.is_stream(wire.STREAM):
-                    return Received(reply, reply.status, await reply.read())
+                    return exchange.response(reply, reply.status, await reply.read())
             except UpstreamError as error:
-                return Received(error)
+                return Response(error)
             if outgoing.buffer and reply.content_type == wire.STREAM.content_type:
                 downstream.keep_alive(reply, wire.STREAM.keep_alive)
-            return Received(reply, reply.status, await reply.buffer() if outgoing.buffer else None, True)
+            content = await reply.buffer() if outgoing.buffer else None
+            return exchange.response(reply, reply.status, content, streamed=True)
 
         keys = credentials.of_request(request.headers.items(), request.query_params.items())
-        caller, path, headers = (
-            self._caller(request, wire, keys),
-            request.scope["path"].rstrip("/"),
-            request.headers,
+        url, path = self._upstream.url(request), request.scope["path"].rstrip("/")
+        envelope = Envelope(request.method, url, path, request.headers, keys, _stated_timeout(request))
+        lend = partial(
+            self._upstream.lend, request, asyncio.get_running_loop(), self._sidecar.settings.timeout
         )
-        if request.method == "GET":
-            return await Poll(self._sidecar, caller.tenant, wire, path).arun(body, send)
-        envelope = Envelope(self._upstream.url(request), path, headers, keys, stated_timeout(headers))
-        loop, timeout = asyncio.get_running_loop(), self._sidecar.settings.timeout
-        lend = partial(self._upstream.lend, request, loop, timeout)
-        return await Exchange(self._sidecar, caller, wire, envelope, lend).arun(body, send)
+        exchange = Exchange(Route(self._sidecar, self._caller(request, wire, keys)), wire, envelope, lend)
+        if not (call := await exchange.aprepare(body)):
+            return None
+        response = await call.arun(send)
+        return response.value, exchange.tap(response)
 
     def _caller(self, request: Request, wire: Wire, keys: tuple[str, ...]) -> Caller:
         caller = self._sidecar.caller()
@@ -138,6 +142,15 @@ class Proxy:
             scope=scope and f"{scope}{TENANT_MARK}{tenant}",
             tenant=tenant,
         )
+
+
+def _stated_timeout(request: Request) -> float | None:
+    """The official SDKs, in every language, say in a header how long they will wait."""
+    for name in ("x-stainless-read-timeout", "x-stainless-timeout"):
+        with suppress(KeyError, ValueError):
+            if 0 <= (seconds := float(request.headers[name])) < math.inf:
+                return seconds
+    return None
 
 
 def _text(request: Request, header: str) -> str:

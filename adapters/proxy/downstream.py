@@ -7,7 +7,7 @@ from typing import Self
 from starlette.types import Send
 
 from memagent._support.log import logger
-from memagent.intercept.http import Tap
+from memagent.intercept.streams import Tap
 
 from .upstream import Reply, UpstreamError
 

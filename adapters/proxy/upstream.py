@@ -17,8 +17,8 @@ from starlette.requests import Request
 from yarl import URL
 
 from memagent.errors import MemagentError, ModelError
-from memagent.intercept.http import Outgoing
 from memagent.models.borrowed import Answered, lendable
+from memagent.runtime.messages import Outgoing
 from memagent.wire.events import Framing
 
 _LONGEST_HEADER = 2**18  # aiohttp stops at 8 KB, and the callers' own clients take far more
@@ -118,9 +118,9 @@ class Upstream:
         root = self._root.removesuffix("/v1") if path.startswith("/v1/") else self._root
         return f"{root}{path}?{query}" if query else f"{root}{path}"
 
-    async def send(self, request: Request, outgoing: Outgoing) -> Reply:
+    async def send(self, request: Request, outgoing: Outgoing[bytes]) -> Reply:
         headers = [(name, outgoing.header(name, value)) for name, value in _headers(request)]
-        return await self._request(request.method, self.url(request), headers, outgoing.body)
+        return await self._request(request.method, self.url(request), headers, outgoing.messages)
 
     def lend(
         self, request: Request, loop: asyncio.AbstractEventLoop, timeout: float, url: str, body: bytes

@@ -82,7 +82,7 @@ class Repeat:
                 if background and not note:  # such a review's reminder comes one step late
                     run.record("pick up the parcel", "ok")
                     note = run.reminder()
-            history = stored(own, run)
+            history = stored(own)
         self._receipt.memory_usage += history.usage
         review = history.reviews[0]
         evidence.update(run=history.run.id, review=review.id, sha256=note and digest(note))

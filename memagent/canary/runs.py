@@ -10,7 +10,7 @@ from ..memory.bank import Entry
 from ..memory.history import History
 from ..memory.tools import ToolCall
 from ..settings import Settings
-from ..sidecar import RunHandle, Sidecar
+from ..sidecar import Sidecar
 from .receipt import NotPassedError, Sighting
 
 KEY = "delivery-code"
@@ -79,7 +79,7 @@ class Runs:
                     run.record(reply, "ok")
             if own.faults.counts:
                 raise NotPassedError(f"the sidecar had faults: {', '.join(sorted(own.faults.counts))}")
-            return stored(own, run)
+            return stored(own)
 
 
 @contextmanager
@@ -92,9 +92,9 @@ def sidecar(settings: Settings, scope: str, label: str, *, live: bool = True) ->
         own.store.flush()
 
 
-def stored(own: Sidecar, run: RunHandle) -> History:
-    """The run as the store has it."""
-    history = own.store.history(run.run.id)
+def stored(own: Sidecar) -> History:
+    """Return the sidecar's one run as the store has it."""
+    history = own.store.history(own.runs.of(own.caller(), own.services.deadline()).run.id)
     if not history or not history.reviews:
         raise NotPassedError("the store does not hold the run's review")
     return history

@@ -11,7 +11,8 @@ from ..memory.actions import describe
 from ..memory.evidence import full_text
 from ..models.endpoint import Endpoint
 from ..run import Call, Request, Step, Turn
-from ..runtime.carrier import context_of
+from ..runtime.messages import context_of
+from ..runtime.recorder import note_of
 from ..wire import chat, messages
 from ..wire.shapes import Json
 from .stage import Stage
@@ -86,22 +87,22 @@ class BuiltInCase:
     def _run(self, stage: Stage, script: Script) -> list[str]:
         """Play one run, and return what the agent's calls left in the world, one value for each choice."""
         state = []
-        with stage.run(script.task, self.id) as handle:
-            run = handle.run
+        with stage.run(script.task, self.id) as active:
+            run = active.run
 
             def consulted(fact: str = "") -> tuple[list[Turn], str | None]:
                 stage.fact, seen = fact, self._player.sees(script.task, run.steps)
-                return seen, handle.remind(in_sight(seen))
+                return seen, note_of(active.before_call(in_sight(seen)))
 
             def choose(choice: Choice) -> str:
                 for _ in range(_TRIES):
                     seen, note = consulted(choice.fact)
                     stage.decides((run.id, len(run.steps) + 1), choice.holds if choice.fact else None)
                     reply = self._player.ask(stage, seen, note, choice.tool)
-                    if again := handle.hold(reply, in_sight(seen, note)):
-                        reply = self._player.ask(stage, seen, joined(note, again), choice.tool)
+                    if again := active.check(reply, in_sight(seen, note)):
+                        reply = self._player.ask(stage, seen, joined(note, again.note), choice.tool)
                     acted = bool(reply.calls) and reply.calls[0].name == choice.tool
-                    handle.add(
+                    active.record(
                         Step(
                             reply,
                             (Turn("tool", "Sent." if acted else f"That did nothing. Call {choice.tool}."),),
@@ -116,7 +117,7 @@ class BuiltInCase:
                     state.append(choose(beat))
                 else:
                     consulted()
-                    handle.add(Step(_parsed(beat.action), (Turn(beat.source, beat.result),)))
+                    active.record(Step(_parsed(beat.action), (Turn(beat.source, beat.result),)))
             if not script.beats or not isinstance(script.beats[-1], Choice):
                 consulted()  # for the call in which the agent would have said that it is done
         return state

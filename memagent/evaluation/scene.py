@@ -11,7 +11,8 @@ from dataclasses import dataclass
 from ..memory.evidence import full_text
 from ..memory.values import gives
 from ..run import Call, Step, Turn
-from ..sidecar import RunHandle
+from ..runtime.active_run import ActiveRun
+from ..runtime.recorder import note_of
 from .player import Player, in_sight, joined
 from .stage import CONTROL, NO_AGENT, Stage
 
@@ -69,15 +70,15 @@ class SceneCase:
 
     def play(self, stage: Stage) -> list[bool]:
         scene, decision = self.scene, self.scene.decision
-        with stage.run(scene.task, self.id, scene.system) as handle:
-            self._rehearse(stage, handle)
+        with stage.run(scene.task, self.id, scene.system) as active:
+            self._rehearse(stage, active)
             stage.fact, seen = decision.fact, self.sees(len(scene.steps))
-            stage.decides((handle.run.id, len(scene.steps) + 1), decision.holds if decision.fact else None)
-            note = handle.remind(in_sight(seen))
+            stage.decides((active.run.id, len(scene.steps) + 1), decision.holds if decision.fact else None)
+            note = note_of(active.before_call(in_sight(seen)))
             answer = self._answer(stage, seen, note)
-            if again := handle.hold(self._reply(answer), in_sight(seen, note)):
-                answer = self._answer(stage, seen, note := joined(note, again))
-            handle.add(Step(self._reply(answer), (Turn("tool", "Done.", tool=decision.tool),)))
+            if again := active.check(self._reply(answer), in_sight(seen, note)):
+                answer = self._answer(stage, seen, note := joined(note, again.note))
+            active.record(Step(self._reply(answer), (Turn("tool", "Done.", tool=decision.tool),)))
         stage.in_request = None if self.family == CONTROL else self._has_value(seen, note)
         return [decision.accepts(answer)]
 
@@ -91,7 +92,7 @@ class SceneCase:
         kept = (turn for step in scene.steps[first:steps] for turn in step.turns)
         return [Turn("system", scene.system), Turn("user", opening), *kept]
 
-    def _rehearse(self, stage: Stage, handle: RunHandle) -> None:
+    def _rehearse(self, stage: Stage, active: ActiveRun) -> None:
         """A memory model gets the steps as a backlog, and then the last one alone, as it would in a live run.
 
         Memory that calls no model is asked at each step, and sees each reply as a draft. The script goes on
@@ -100,10 +101,10 @@ class SceneCase:
         for done, step in enumerate(self.scene.steps):
             if not stage.calls_model or done == len(self.scene.steps) - 1:
                 seen = self.sees(done)
-                note = handle.remind(in_sight(seen))
+                note = note_of(active.before_call(in_sight(seen)))
                 if not stage.calls_model:
-                    handle.hold(step.reply, in_sight(seen, note))
-            handle.add(step)
+                    active.check(step.reply, in_sight(seen, note))
+            active.record(step)
 
     def _answer(self, stage: Stage, seen: Sequence[Turn], note: str | None) -> str:
         decision = self.scene.decision

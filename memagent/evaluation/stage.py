@@ -1,7 +1,7 @@
 """One trial's surroundings: a sidecar for each of its runs, and a tally of what the agent spent."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
@@ -13,8 +13,9 @@ from ..models.anthropic import MessagesApi
 from ..models.language import Api
 from ..models.openai import ChatApi, ResponsesApi
 from ..run import Turn
-from ..runtime.caller import Caller
-from ..sidecar import RunHandle, Sidecar
+from ..runtime.active_run import ActiveRun
+from ..runtime.registry import Caller
+from ..sidecar import Sidecar
 from ..wire.shapes import Json
 
 CONTROL = "control"  # the family of tasks at which the right move is silence
@@ -43,13 +44,13 @@ class Stage:
             self.needs[place] = holds
 
     @contextmanager
-    def run(self, task: str, label: str, system: str = "") -> Iterator[RunHandle]:
+    def run(self, task: str, label: str, system: str = "") -> Iterator[ActiveRun]:
         """A new sidecar each time, so that only the store carries anything from run to run."""
         sidecar = self.new_sidecar()
         opening = [*([Turn("system", system)] if system else []), Turn("user", task)]
-        with RunHandle(sidecar, opening, sidecar.caller(), label=label) as handle:
-            self.run_ids.append(handle.run.id)
-            yield handle
+        with closing(sidecar.open_run(opening, sidecar.caller(), label=label)) as active:
+            self.run_ids.append(active.run.id)
+            yield active
 
     @contextmanager
     def routed_run(self) -> Iterator[Route]:
@@ -59,8 +60,9 @@ class Stage:
         try:
             yield Route(sidecar, caller)
         finally:
-            sidecar.leave(caller)
-            self.run_ids += [trail.run.id for trail in caller.runs or ()]
+            if caller.runs:
+                ActiveRun.close(*caller.runs.values(), finished=False)
+                self.run_ids += caller.runs
         if not caller.requests:
             raise RuntimeError(
                 "the agent made no model call that memagent could see, so no condition applied"
@@ -81,7 +83,7 @@ class Stage:
 
 def places_of(caller: Caller) -> list[Place]:
     """Each run and step at which its agent was asked."""
-    return [(t.run.id, step) for t in caller.runs or () for step in range(1, len(t.run.steps) + 2)]
+    return [(id, step) for id, run in (caller.runs or {}).items() for step in range(1, run.next_step + 1)]
 
 
 class Case(Protocol):

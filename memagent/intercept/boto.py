@@ -1,4 +1,4 @@
-"""Carry out an exchange on a boto3 client. We get each request before it is signed, and boto3 signs ours."""
+"""Meet model calls in a boto3 client. We get each request before it is signed, and boto3 signs ours."""
 
 import io
 from collections.abc import Callable
@@ -8,11 +8,11 @@ from typing import Any
 from .._support import credentials
 from ..errors import ModelError
 from ..models.borrowed import Answered, lendable
+from ..runtime.messages import Outgoing, Response
 from ..wire import wire_for
-from . import buffering, signing, streams, unread
+from . import signing, streams, unread
 from .context import Find, Route, current, skip, skipping
-from .exchange import Exchange
-from .http import Envelope, Outgoing, Received
+from .exchange import Envelope, Exchange
 
 SERVICE = "bedrock-runtime"
 # Each operation that we read, with the one that does the same without a stream.
@@ -35,7 +35,7 @@ def patch(module: Any) -> None:
 
 
 def tapped(client: Any, find: Find) -> Any:
-    """A stand-in that shares the client's connections, credentials and event handlers."""
+    """Return a stand-in that shares the client's connections, credentials and event handlers."""
     twin = object.__new__(type(client))
     vars(twin).update(vars(client), _make_request=partial(_make, find, client, client._make_request))
     return twin
@@ -44,28 +44,31 @@ def tapped(client: Any, find: Find) -> Any:
 def _make(
     find: Find, client: Any, plain: Callable[..., Any], operation: Any, request: Any, context: Any
 ) -> Any:
-    """What `_make_request` returns: the HTTP response, and what boto3 has made of it."""
+    """Return what `_make_request` does: the HTTP response, and what boto3 has made of it."""
     ours = operation.name in _OPERATIONS and operation.service_model.service_name == SERVICE
     if not ours or skipping() or not (route := find()):
         return plain(operation, request, context)
 
-    def once(outgoing: Outgoing) -> Received:
+    def once(exchange: Exchange, outgoing: Outgoing[bytes]) -> Response:
         try:
-            pair = plain(operation, request | {"body": outgoing.body}, context)
-            return _received(pair, operation, outgoing.buffer)
+            pair = plain(operation, request | {"body": outgoing.messages}, context)
+            status, content = pair[0].status_code, _content(pair, operation, buffer=outgoing.buffer)
         except Exception as error:
-            return Received(error)
+            return Response(error)
+        return exchange.response(
+            pair, status, content, streamed=status < 300 and operation.has_event_stream_output
+        )
 
     with skip():
         exchange = None
         with route.sidecar.faults.shield("request"):
             exchange = _exchange(route, client, operation, request)
-        if not (exchange and (outcome := exchange.run(bytes(request["body"]), once))):
+        if not (exchange and (call := exchange.prepare(bytes(request["body"])))):
             return plain(operation, request, context)
-    pair, tap = outcome
-    if isinstance(pair, Exception):
+        response = call.run(partial(once, exchange))
+    if isinstance(pair := response.value, Exception):
         raise pair
-    if tap:
+    if tap := exchange.tap(response):
         raw = pair[0].raw
         raw.stream = partial(streams.tapped, raw.stream, tap)
     return pair
@@ -86,26 +89,27 @@ def _exchange(route: Route, client: Any, operation: Any, request: Any) -> Exchan
     whole = operation.service_model.operation_model(_OPERATIONS[operation.name])
     lend = partial(_lend, client._endpoint, whole, pattern, route.sidecar.settings.timeout)
     # boto3 times each sending by itself, so our waiting uses up none of the agent's time.
-    return Exchange(*route, wire, Envelope(url, path, headers, keys, None), lend)
+    return Exchange(route, wire, Envelope("POST", url, path, headers, keys, None), lend)
 
 
-def _received(pair: Any, operation: Any, buffer: bool) -> Received:
+def _content(pair: Any, operation: Any, *, buffer: bool) -> bytes | None:
+    """Return a response's body and leave it readable, or None for a stream that is not to be buffered."""
     http, parsed = pair
     if http.status_code >= 300 or not (operation.has_event_stream_output or operation.has_streaming_output):
-        return Received(pair, http.status_code, http.content)
+        return bytes(http.content)
     if not operation.has_event_stream_output:
-        content = parsed["body"].read()
+        content: bytes = parsed["body"].read()
         parsed["body"] = type(parsed["body"])(io.BytesIO(content), len(content))
-        return Received(pair, http.status_code, content)
+        return content
     if not buffer:
-        return Received(pair, http.status_code, None, streamed=True)
-    replay = buffering.drained(http.raw.stream())
+        return None
+    replay = streams.drained(http.raw.stream())
     http.raw.stream = lambda *_, **__: iter(replay)
-    return Received(pair, http.status_code, b"".join(replay.chunks), streamed=True)
+    return b"".join(replay.chunks)
 
 
 def _lend(endpoint: Any, operation: Any, pattern: Any, timeout: float, url: str, body: bytes) -> Answered:
-    """One try, since the client's own retries would spend the agent's quota."""
+    """Send the memory agent's call once, since the client's own retries would spend the agent's quota."""
     from botocore.exceptions import BotoCoreError, ReadTimeoutError
 
     context = pattern["context"] | {"read_timeout": timeout}
@@ -114,7 +118,7 @@ def _lend(endpoint: Any, operation: Any, pattern: Any, timeout: float, url: str,
         pair, error = endpoint._get_response(request, operation, context)
         if error:
             raise error
-        content = _received(pair, operation, False).content or b""
+        content = _content(pair, operation, buffer=False) or b""
     except ReadTimeoutError:
         raise ModelError(f"the agent's model timed out after {timeout:g} s", timed_out=True) from None
     except BotoCoreError as error:

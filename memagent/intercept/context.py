@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, suppress
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
-from ..runtime.caller import Caller
+from ..runtime.registry import Caller
 from ..sidecar import Sidecar
 
 
@@ -48,11 +48,11 @@ def entered(route: Route | None) -> AbstractContextManager[None]:
 
 
 def current() -> Route | None:
-    """That of the decorated call around us."""
+    """Return the route of the decorated call that is running, unless this code is inside `skip()`."""
     return None if _SKIPPING.get() else _ROUTE.get()
 
 
-def cover() -> None:
-    """Tell the decorated call around this one, if any, that its model calls are seen to."""
+def mark_handled() -> None:
+    """Tell an enclosing decorated call that another sidecar handles its model calls, so it does not warn."""
     if outer := _ROUTE.get():
         outer.caller.requests += 1

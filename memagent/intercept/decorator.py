@@ -1,4 +1,7 @@
-"""The decorator and `wrap`."""
+"""The decorator and `wrap`. Each sends the model calls of its function or client to a sidecar.
+
+The calls themselves are met in `transport.py`, and made in `runtime/model_call.py`.
+"""
 
 import inspect
 from collections.abc import AsyncGenerator, Callable, Generator
@@ -9,6 +12,7 @@ from typing import Any, TypeVar, Unpack, cast, overload
 
 from .._support.threads import interrupted, off_loop
 from ..errors import SettingsError
+from ..runtime.active_run import ActiveRun
 from ..settings import Options, Settings
 from ..sidecar import Sidecar
 from . import clients, patch, watching
@@ -29,12 +33,12 @@ def with_memory(function: Any = None, /, **settings: Unpack[Options]) -> Any:
 
 
 def wrap(client: C, /, **settings: Unpack[Options]) -> C:
-    """A copy of a provider's client whose calls have a memory agent, from any thread."""
+    """Return a copy of a provider's client whose calls have a memory agent, from any thread."""
     sidecar = Sidecar.of(Settings.load(**settings))
     sidecar.settings.check_names()
 
     def route() -> Route:
-        patch.cover()
+        patch.mark_handled()
         return Route(sidecar, sidecar.caller())
 
     twin = clients.tapped(client, route)
@@ -43,22 +47,23 @@ def wrap(client: C, /, **settings: Unpack[Options]) -> C:
     return cast(C, twin)
 
 
-class _Call:
+class _DecoratedCall:
     """One call of a decorated function. A generator enters it anew for each item."""
 
     def __init__(self, sidecar: Sidecar, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self._name = name
-        patch.cover()
+        patch.mark_handled()
         self._route = Route(sidecar, replace(sidecar.caller(*args, **kwargs), runs={}))
 
     def inside(self) -> AbstractContextManager[None]:
         return patch.routed(self._route)
 
     def end(self, error: BaseException | None = None) -> None:
-        if interrupted(error):  # what is still owed is seen to when the run goes idle, or at exit
+        if interrupted(error):  # a closing review comes when the run goes idle, or at exit
             return
         sidecar, caller = self._route
-        sidecar.leave(caller)
+        if caller.runs:
+            ActiveRun.close(*caller.runs.values(), finished=False)
         if not caller.requests and not sidecar.settings.disabled:
             sidecar.faults.warn_once(
                 "a function made no model call that the decorator could see. "
@@ -79,7 +84,7 @@ def _decorate(sidecar: Sidecar, function: Any) -> Any:
         raise SettingsError(
             f"with_memory decorates a function and takes settings by name; it got {function!r}"
         )
-    begin = partial(_Call, sidecar, getattr(function, "__qualname__", repr(function)))
+    begin = partial(_DecoratedCall, sidecar, getattr(function, "__qualname__", repr(function)))
 
     def plain(*args: Any, **kwargs: Any) -> Any:
         call = begin(args, kwargs)
@@ -108,7 +113,7 @@ def _decorate(sidecar: Sidecar, function: Any) -> Any:
     return wraps(function)(generator if inspect.isgeneratorfunction(function) else plain)
 
 
-async def _awaited(call: _Call, coroutine: Any) -> Any:
+async def _awaited(call: _DecoratedCall, coroutine: Any) -> Any:
     try:
         with call.inside():
             result = await coroutine
@@ -119,7 +124,7 @@ async def _awaited(call: _Call, coroutine: Any) -> Any:
     return result
 
 
-def _iterated(call: _Call, generator: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
+def _iterated(call: _DecoratedCall, generator: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
     resume: Callable[[], Any] = generator.__next__
     try:
         while True:
@@ -138,7 +143,9 @@ def _iterated(call: _Call, generator: Generator[Any, Any, Any]) -> Generator[Any
         raise
 
 
-def _async_generator(start: Callable[..., tuple[_Call, Any]]) -> Callable[..., AsyncGenerator[Any, Any]]:
+def _async_generator(
+    start: Callable[..., tuple[_DecoratedCall, Any]],
+) -> Callable[..., AsyncGenerator[Any, Any]]:
     """A factory, because an async generator cannot hand over to another as `yield from` does."""
 
     async def iterated(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:

@@ -1,55 +1,106 @@
-"""A model call as bytes out and bytes in: how a note goes into an HTTP body, and how a reply is read."""
+"""A model call as HTTP bytes: how its body is read, how a note goes into it, and how its reply is read."""
 
-import itertools
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
+from typing import Any, NamedTuple
 
 from .._support.threads import off_loop
-from ..models.borrowed import Loan, Send
+from ..models.borrowed import ClientConfig, Send
 from ..run import Request
-from ..runtime.caller import Caller
-from ..runtime.carrier import Note, Response
+from ..runtime.messages import Note, Outgoing, Response
 from ..runtime.model_call import ModelCall
-from ..sidecar import Sidecar
 from ..wire import Wire, converse
 from ..wire.reader import Read
 from ..wire.shapes import Json, Reply, decode, encode
 from . import streams, unread
 from .context import Route
-from .http import Envelope, Outcome, Outgoing, Received
 
 _MOST_QUEUED = 256  # each keeps its request in memory until its reply is fetched
 
 
-class Exchange:
-    """`run` and `arun` return None, and send nothing, if the request turns out to be no model call."""
+class Envelope(NamedTuple):
+    """All of a request but its body."""
 
-    def __init__(self, sidecar: Sidecar, caller: Caller, wire: Wire, envelope: Envelope, lend: Send) -> None:
-        self._sidecar, self._caller, self._wire, self._lend = sidecar, caller, wire, lend
+    method: str
+    url: str
+    path: str
+    headers: Mapping[str, str]
+    secrets: tuple[str, ...]  # the keys in it
+    timeout: float | None  # seconds after which its client gives up
+
+
+class Poll(NamedTuple):
+    """The agent fetches a reply that its provider had queued. The call that asked for it records it."""
+
+    body: bytes
+    record_reply: Callable[[Callable[[], Reply]], None]
+
+    def run(self, send: Callable[[Outgoing[bytes]], Response]) -> Response:
+        return self._recorded(send(Outgoing(self.body)))
+
+    async def arun(self, send: Callable[[Outgoing[bytes]], Awaitable[Response]]) -> Response:
+        return self._recorded(await send(Outgoing(self.body)))
+
+    def _recorded(self, response: Response) -> Response:
+        if read := response.reply:
+            self.record_reply(lambda: Reply([]) if read().queued else read())
+        return response
+
+
+class Exchange:
+    """The `MessageAdapter` of an HTTP request. Its sender calls `prepare`, `response` and `tap`."""
+
+    def __init__(self, route: Route, wire: Wire, envelope: Envelope, lend: Send) -> None:
+        self._route, self._services, self._wire, self._lend = route, route.sidecar.services, wire, lend
         self._envelope, self.url, self.secrets = envelope, envelope.url, envelope.secrets
-        self._sendings = itertools.count()
         self.original = b""
         self._read: Read
-        self._call: ModelCall[bytes]
+        self._call: ModelCall[bytes] | Poll
 
-    def run(self, original: bytes, send: Callable[[Outgoing], Received]) -> Outcome | None:
-        call = self._prepare(original)
-        return (
-            self._outcome(call.run(lambda body: self._response(send(self._outgoing(body))))) if call else None
+    def prepare(self, body: bytes) -> ModelCall[bytes] | Poll | None:
+        """Return the call to make, or None if the request turns out to be no model call."""
+        sidecar, caller = self._route
+        if self._envelope.method == "GET":
+            if record := self._services.queued.get((caller.tenant, self._envelope.path.rpartition("/")[2])):
+                self._call = Poll(body, record)
+            return self._call if record else None
+        if self._envelope.headers.get("content-encoding", "identity") != "identity":
+            unread.warn(self._route, unread.COMPRESSED)
+            return None
+        with sidecar.faults.shield("request"):
+            if read := self._services.reader.read(self._wire, body):
+                self.original, self._read = body, read
+                self._call = ModelCall(self._services, sidecar.runs, self, caller)
+                return self._call
+            unread.warn_if_other_api(self._route, self.url, body)
+        return None
+
+    async def aprepare(self, body: bytes) -> ModelCall[bytes] | Poll | None:
+        return await off_loop(
+            partial(self.prepare, body), lambda call: call.abandon() if isinstance(call, ModelCall) else None
         )
 
-    async def arun(self, original: bytes, send: Callable[[Outgoing], Awaitable[Received]]) -> Outcome | None:
-        """Here `send` need not keep the time: it is cancelled."""
-        from anyio import move_on_after
+    def response(self, value: Any, status: int, content: bytes | None, *, streamed: bool = False) -> Response:
+        """Read what came back. `content` is decompressed, and is None for a stream that was not buffered."""
+        response = Response(value, status)
+        if content is not None and streamed:
+            whole = streams.assembled(self._wire, content, self._services.faults)
+            response.reply, response.broken = cache(partial(self._reply, whole)) if whole else None, not whole
+        elif content is not None and response.ok:
+            response.reply = cache(lambda: self._reply(decode(content)))
+        elif content:
+            response.error = content.decode(errors="replace")
+        return response
 
-        async def once(body: bytes) -> Response:
-            with move_on_after((outgoing := self._outgoing(body)).within):
-                return self._response(await send(outgoing))
-            return Response(TimeoutError())
-
-        call = await off_loop(partial(self._prepare, original), lambda call: call.abandon() if call else None)
-        return self._outcome(await call.arun(once)) if call else None
+    def tap(self, response: Response) -> streams.Tap | None:
+        """If the agent is to read this response as it comes, return what must be shown each of its chunks."""
+        if not response.ok or response.reply or response.broken:
+            return None
+        record = self._call.record_reply
+        return streams.tap(
+            self._wire, lambda whole: record(partial(self._reply, whole)), self._services.faults
+        )
 
     @property
     def endpoint(self) -> str:
@@ -61,7 +112,7 @@ class Exchange:
 
     def read(self) -> Request:
         request = self._wire.conclude(self._read.request, self._read.body, self._envelope.path)
-        return replace(request, tenant=self._caller.tenant, timeout=self._envelope.timeout)
+        return replace(request, tenant=self._route.caller.tenant, timeout=self._envelope.timeout)
 
     def write(self, notes: Sequence[Note]) -> bytes:
         body = self._read.body
@@ -72,63 +123,22 @@ class Exchange:
                 body = self._wire.without_thinking(body, before)
         return encode(body)
 
-    def loan(self) -> Loan:
-        url, _, headers, secrets, _ = self._envelope
-        options = self._sidecar.settings.model_options
-        return Loan.of(self._wire, url, headers, self._read.body, self._lend, secrets, options)
-
-    def _prepare(self, original: bytes) -> ModelCall[bytes] | None:
-        sidecar, read = self._sidecar, None
-        if self._envelope.headers.get("content-encoding", "identity") != "identity":
-            unread.warn(Route(sidecar, self._caller), unread.COMPRESSED)
-            return None
-        with sidecar.faults.shield("request"):
-            read = sidecar.services.reader.read(self._wire, original)
-            if not read:
-                unread.warn_if_other_api(Route(sidecar, self._caller), self.url, original)
-        if not read:
-            return None
-        self.original, self._read = original, read
-        self._call = sidecar.prepare(self, self._caller)
-        return self._call
-
-    def _outgoing(self, body: bytes) -> Outgoing:
-        return Outgoing(body, self._call.buffers, self._call.time_to_ask_again, next(self._sendings))
-
-    def _response(self, received: Received) -> Response:
-        response, content = Response(received.response, received.status), received.content
-        if content is not None and received.streamed:
-            whole = streams.assembled(self._wire, content, self._sidecar.faults)
-            response.reply, response.broken = cache(partial(self._reply, whole)) if whole else None, not whole
-        elif content is not None and response.ok:
-            response.reply = cache(lambda: self._reply(decode(content)))
-        elif content:
-            response.error = content.decode(errors="replace")
-        return response
+    def client_config(self) -> ClientConfig:
+        headers, options = self._envelope.headers, self._services.settings.model_options
+        return ClientConfig.of(
+            self._wire, self.url, headers, self._read.body, self._lend, self.secrets, options
+        )
 
     def _reply(self, response: Json) -> Reply:
-        reply, queued = self._wire.reply(response), self._sidecar.services.queued
+        reply, queued, caller = self._wire.reply(response), self._services.queued, self._route.caller
         reply = reply._replace(model=reply.model or converse.model_in(self._envelope.path))  # it names none
-        key = self._caller.tenant, next(iter(reply.ids), "")
+        key = caller.tenant, next(iter(reply.ids), "")
         if reply.queued:
-            queued[key] = self._fetched
+            queued[key] = self._call.record_reply
             for oldest in list(queued)[:-_MOST_QUEUED]:
                 queued.pop(oldest, None)
             return reply
         queued.pop(key, None)
-        if self._caller.on_response:
-            self._caller.on_response(response, self.url)
+        if caller.on_response:
+            caller.on_response(response, self.url)
         return reply
-
-    def _hear(self, response: Json) -> None:
-        self._call.hear(partial(self._reply, response))
-
-    def _fetched(self, response: Json) -> None:
-        if not self._wire.reply(response).queued:
-            self._hear(response)
-
-    def _outcome(self, response: Response) -> Outcome:
-        live = response.ok and not (response.reply or response.broken)
-        return Outcome(
-            response.value, streams.tap(self._wire, self._hear, self._sidecar.faults) if live else None
-        )

@@ -9,8 +9,8 @@ from typing import Any
 
 from ..errors import ModelError
 from ..models.borrowed import Answered, lendable
-from .buffering import library_of
 from .signing import Signer
+from .streams import library_of
 
 _SDKS_OWN_CLIENT = "AsyncHttpxClientWrapper"  # what both SDKs make when they are given none
 

@@ -16,7 +16,7 @@ from .._support.lifecycle import Lock
 from .._support.log import logger
 from . import boto, context, dspy, genai, signing, transport, watching
 from .context import Route as Route
-from .context import cover as cover
+from .context import mark_handled as mark_handled
 from .context import skip as skip
 from .context import skipping as skipping
 

@@ -1,13 +1,21 @@
-"""Find the reply in a stream: one that was buffered, or one that the agent reads as it comes."""
+"""Find the reply in a stream, either while the agent reads it or by buffering it first.
 
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import aclosing
+A buffered stream is left as if nobody had read it: it gives the same chunks, and breaks at the same place.
+"""
+
+import sys
+import time
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from contextlib import aclosing, closing, suppress
+from functools import cache
+from types import ModuleType
 from typing import Any
 
 from .._support.faults import Faults, cause_of
 from ..wire import Wire
 from ..wire.shapes import Json
-from .http import Tap
+
+Tap = Callable[[bytes], None]  # is shown each chunk that the agent reads
 
 
 def assembled(wire: Wire, stream: bytes, faults: Faults) -> Json | None:
@@ -18,7 +26,7 @@ def assembled(wire: Wire, stream: bytes, faults: Faults) -> Json | None:
     return None
 
 
-def tap(wire: Wire, hear: Callable[[Json], None], faults: Faults) -> Tap:
+def tap(wire: Wire, record: Callable[[Json], None], faults: Faults) -> Tap:
     feed, events = wire.STREAM.reader(), []
     broken = False
 
@@ -28,7 +36,7 @@ def tap(wire: Wire, hear: Callable[[Json], None], faults: Faults) -> Tap:
             for event in () if broken else feed(chunk):
                 events.append(event)
                 if wire.completes(event):
-                    hear(wire.assemble(events))
+                    record(wire.assemble(events))
         except Exception as error:
             broken = True
             faults.record("reply", cause_of(error))
@@ -47,3 +55,87 @@ async def atapped(read: Callable[..., Any], tap: Tap, *args: Any, **kwargs: Any)
         async for chunk in chunks:
             tap(chunk)
             yield chunk
+
+
+def buffer(response: Any, until: float) -> bytes:
+    """Return the decompressed content. Past `until`, on the monotonic clock, the stream is given up."""
+    replay = _replay_for(response)
+    try:
+        with closing(response.stream):
+            for chunk in response.stream:
+                replay.chunks.append(chunk)
+                if time.monotonic() > until:
+                    break
+    except Exception as error:
+        replay.error = error
+    if time.monotonic() > until:
+        raise TimeoutError
+    return _rewound(response, replay)
+
+
+async def abuffer(response: Any) -> bytes:
+    from anyio import CancelScope
+
+    replay = _replay_for(response)
+    try:
+        async for chunk in response.stream:
+            replay.chunks.append(chunk)
+    except Exception as error:
+        replay.error = error
+    finally:
+        with CancelScope(shield=True), suppress(Exception):
+            await response.stream.aclose()
+    return _rewound(response, replay)
+
+
+def drained(chunks: Iterable[bytes]) -> "Replay":
+    """Buffer a stream that is not httpx's."""
+    replay = Replay(chunks)
+    try:
+        for chunk in chunks:
+            replay.chunks.append(chunk)
+    except Exception as error:
+        replay.error = error
+    return replay
+
+
+def library_of(value: Any) -> ModuleType:
+    """Return httpx or httpx2, whichever made this request or response."""
+    modules = (kind.__module__.partition(".")[0] for kind in type(value).__mro__)
+    return sys.modules[next(name for name in modules if name in ("httpx", "httpx2"))]
+
+
+class Replay:
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream
+        self.chunks: list[bytes] = []
+        self.error: Exception | None = None
+
+    @property
+    def elapsed(self) -> Any:
+        return self._stream.elapsed
+
+    def __iter__(self) -> Iterator[bytes]:
+        yield from self.chunks
+        if self.error:
+            raise self.error
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        for chunk in self:
+            yield chunk
+
+
+def _replay_for(response: Any) -> Replay:
+    return _replay_class(library_of(response))(response.stream)
+
+
+@cache
+def _replay_class(library: ModuleType) -> type[Replay]:
+    return type("Replay", (Replay, library.SyncByteStream, library.AsyncByteStream), {})
+
+
+def _rewound(response: Any, replay: Replay) -> bytes:
+    response.stream, library = replay, library_of(response)
+    with suppress(library.DecodingError):  # the agent will meet it itself
+        return bytes(library.Response(200, headers=response.headers, content=b"".join(replay.chunks)).content)
+    return b""

@@ -1,4 +1,4 @@
-"""Carry out an exchange on an httpx or httpx2 client, where most SDKs send their requests."""
+"""Meet model calls at `send` of httpx and httpx2, through which most SDKs send their requests."""
 
 import math
 import time
@@ -7,13 +7,12 @@ from functools import partial, wraps
 from typing import Any, NamedTuple
 
 from .._support import credentials
+from ..runtime.messages import Outgoing, Response
 from ..wire import Wire, wire_for
-from . import buffering, signing, streams, unread
+from . import signing, streams, unread
 from .context import Find, Route, current, skip, skipping
-from .exchange import Exchange
-from .http import Envelope, Outcome, Outgoing, Received
+from .exchange import Envelope, Exchange
 from .lending import Lending
-from .poll import Poll
 
 # The two libraries have the same shape and no common base, so their objects are `Any` here.
 Sender = Callable[..., Any]
@@ -35,8 +34,8 @@ class _Taken(NamedTuple):
     """A request that we may change."""
 
     wire: Wire
-    exchange: Exchange | Poll
-    changed: Callable[[Outgoing], Any]  # makes the request for one sending
+    exchange: Exchange
+    changed: Callable[[Outgoing[bytes]], Any]  # makes the request for one sending
 
 
 def patch(library: Any) -> None:
@@ -54,7 +53,7 @@ def patch(library: Any) -> None:
 
 
 def tapped(client: Any, find: Find) -> Any:
-    """A stand-in for an HTTP client that shares all of its state. The SDKs insist on the real class."""
+    """Return a stand-in that shares all of an HTTP client's state. The SDKs insist on the real class."""
     base = next(kind for kind in type(client).__mro__ if kind.__module__.split(".")[0] in ("httpx", "httpx2"))
     is_async = hasattr(client, "aclose")
 
@@ -77,55 +76,60 @@ def _own_send(client: Any, request: Any, **options: Any) -> Any:
     return client.send(request, **options)
 
 
-def _route(find: Find, request: Any) -> Route | None:
-    if skipping() or (find is current and not current()):
-        return None
-    return find() if unread.may_be_a_call(request.method, str(request.url)) else None
-
-
 def _send(find: Find, sending: Sending) -> Any:
     if not (route := _route(find, sending.request)):
         return sending()
 
-    def once(taken: _Taken, outgoing: Outgoing) -> Received:
+    def once(taken: _Taken, outgoing: Outgoing[bytes]) -> Response:
         until = time.monotonic() + (outgoing.within or math.inf)
         try:
             response = sending(taken.changed(outgoing))
             if not (streamed := _is_stream(response, taken.wire)) or response.is_closed:
-                return Received(response, response.status_code, response.read(), streamed)
-            content = buffering.read(response, until) if outgoing.buffer else None
-            return Received(response, response.status_code, content, streamed=True)
+                content = response.read()
+            else:
+                content = streams.buffer(response, until) if outgoing.buffer else None
         except Exception as error:
-            return Received(error if time.monotonic() < until else TimeoutError())
+            return Response(error if time.monotonic() < until else TimeoutError())
+        return taken.exchange.response(response, response.status_code, content, streamed=streamed)
 
     with skip():  # a wrapped client inside a decorated call is met once
-        taken = _take(route, sending)
-        outcome = taken.exchange.run(sending.request.content, partial(once, taken)) if taken else None
-        return _handed_over(outcome, "iter_bytes", streams.tapped) if outcome else sending()
+        if (taken := _take(route, sending)) and (call := taken.exchange.prepare(sending.request.content)):
+            return _handed_over(taken, call.run(partial(once, taken)), "iter_bytes", streams.tapped)
+        return sending()
 
 
 async def _asend(find: Find, sending: Sending) -> Any:
     if not (route := _route(find, sending.request)):
         return await sending()
 
-    async def once(taken: _Taken, outgoing: Outgoing) -> Received:
+    async def once(taken: _Taken, outgoing: Outgoing[bytes]) -> Response:
         try:
             response = await sending(taken.changed(outgoing))
             if not (streamed := _is_stream(response, taken.wire)) or response.is_closed:
-                return Received(response, response.status_code, await response.aread(), streamed)
-            content = await buffering.aread(response) if outgoing.buffer else None
-            return Received(response, response.status_code, content, streamed=True)
+                content = await response.aread()
+            else:
+                content = await streams.abuffer(response) if outgoing.buffer else None
         except Exception as error:
-            return Received(error)
+            return Response(error)
+        return taken.exchange.response(response, response.status_code, content, streamed=streamed)
 
     with skip():
-        taken = _take(route, sending)
-        outcome = await taken.exchange.arun(sending.request.content, partial(once, taken)) if taken else None
-        return _handed_over(outcome, "aiter_bytes", streams.atapped) if outcome else await sending()
+        if (taken := _take(route, sending)) and (
+            call := await taken.exchange.aprepare(sending.request.content)
+        ):
+            return _handed_over(taken, await call.arun(partial(once, taken)), "aiter_bytes", streams.atapped)
+        return await sending()
+
+
+def _route(find: Find, request: Any) -> Route | None:
+    if skipping() or (find is current and not current()):
+        return None
+    return find() if unread.may_be_a_call(request.method, str(request.url)) else None
 
 
 def _take(route: Route, sending: Sending) -> _Taken | None:
-    request = sending.request
+    """Return None, and warn if it is a model call, for a request that has to pass as it is."""
+    plain, client, request, options = sending
     with route.sidecar.faults.shield("request"):
         wire, signer = wire_for(request.url.path, request.method), signing.signer_of(request.headers)
         if not hasattr(request, "_content"):
@@ -134,29 +138,22 @@ def _take(route: Route, sending: Sending) -> _Taken | None:
         elif not wire:
             unread.warn_if_other_api(route, str(request.url), request.content)
         elif signer or request.method == "GET" or not signing.is_signed(request.headers):
+            query = request.url.params.multi_items() if request.url.query else ()
+            keys = credentials.of_request(request.headers.items(), query) + (signer.keys if signer else ())
+            credentials.remember(*keys)
+            path, timeout = request.url.path.rstrip("/"), request.extensions.get("timeout", {}).get("read")
+            envelope = Envelope(request.method, str(request.url), path, request.headers, keys, timeout)
+            lend = Lending(client, plain, request, options, route.sidecar.settings.timeout, signer)
             return _Taken(
-                wire, _exchange(route, wire, sending, signer), partial(_changed, route, request, signer)
+                wire, Exchange(route, wire, envelope, lend), partial(_changed, route, request, signer)
             )
         elif unread.is_a_call(str(request.url), request.content):
             unread.warn(route, unread.SIGNED)
     return None
 
 
-def _exchange(route: Route, wire: Wire, sending: Sending, signer: signing.Signer | None) -> Exchange | Poll:
-    plain, client, request, options = sending
-    if request.method == "GET":
-        return Poll(route.sidecar, route.caller.tenant, wire, request.url.path)
-    query = request.url.params.multi_items() if request.url.query else ()
-    keys = credentials.of_request(request.headers.items(), query) + (signer.keys if signer else ())
-    credentials.remember(*keys)
-    lend = Lending(client, plain, request, options, route.sidecar.settings.timeout, signer)
-    timeout = request.extensions.get("timeout", {}).get("read")
-    envelope = Envelope(str(request.url), request.url.path.rstrip("/"), request.headers, keys, timeout)
-    return Exchange(*route, wire, envelope, lend)
-
-
-def _changed(route: Route, request: Any, signer: signing.Signer | None, outgoing: Outgoing) -> Any:
-    if outgoing.body is request.content and not outgoing.earlier:
+def _changed(route: Route, request: Any, signer: signing.Signer | None, outgoing: Outgoing[bytes]) -> Any:
+    if outgoing.messages is request.content and not outgoing.earlier:
         return request
     with route.sidecar.faults.shield("request"):
         headers, extensions = request.headers.copy(), request.extensions
@@ -166,7 +163,7 @@ def _changed(route: Route, request: Any, signer: signing.Signer | None, outgoing
         if outgoing.within:
             extensions = extensions | {"timeout": dict.fromkeys(extensions["timeout"], outgoing.within)}
         changed = type(request)(
-            "POST", request.url, headers=headers, content=outgoing.body, extensions=extensions
+            "POST", request.url, headers=headers, content=outgoing.messages, extensions=extensions
         )
         if signer:
             signer.sign(changed)
@@ -179,11 +176,11 @@ def _is_stream(response: Any, wire: Wire) -> bool:
     return bool(response.is_success) and wire.STREAM.is_stream(content_type, whole=response.is_closed)
 
 
-def _handed_over(outcome: Outcome, reader: str, tapped: Callable[..., Any]) -> Any:
-    response, tap = outcome
-    if isinstance(response, Exception):
-        raise response
-    if tap:
+def _handed_over(taken: _Taken, response: Response, reader: str, tapped: Callable[..., Any]) -> Any:
+    """Give the SDK what it would have got from `send`: an exception, or a response."""
+    if isinstance(value := response.value, Exception):
+        raise value
+    if tap := taken.exchange.tap(response):
         # All other ways to read a response go through this one, after it has been decompressed.
-        setattr(response, reader, partial(tapped, getattr(response, reader), tap))
-    return response
+        setattr(value, reader, partial(tapped, getattr(value, reader), tap))
+    return value

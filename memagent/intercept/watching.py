@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import wraps
 from typing import Any
 
-from ..runtime.caller import Caller
+from ..runtime.registry import Caller
 from ..sidecar import Sidecar
 from . import unread
 from .context import Route, current

@@ -1,15 +1,20 @@
 """Follow one run from request to request, although each request may bring only part of its history."""
 
 import re
+import secrets
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from .._support.blanking import may_have_been
 from .._support.text import digest, squeeze
 from ..run import Request, Run, Step, Turn, absorb_greeting, split
-from .sanitize import Intake
+from .sanitize import Sanitizer
 
 _RANDOM = re.compile(r"(?=[A-Za-z]*\d|[a-z\d]*[A-Z])[A-Za-z\d]{16,}|[\da-f]{8}-[\da-f-]{27}")
+
+
+def new_run_id() -> str:
+    return secrets.token_hex(6)
 
 
 def has_provider_id(reply: Turn) -> bool:
@@ -17,8 +22,8 @@ def has_provider_id(reply: Turn) -> bool:
     return bool(reply.calls) and bool(_RANDOM.search(reply.calls[0].id))
 
 
-def mark_of(reply: Turn) -> str:
-    """What a reply is recognised by when it comes back in a later request."""
+def reply_id(reply: Turn) -> str:
+    """Return the id by which a reply is recognised when it comes back in a later request."""
     if has_provider_id(reply):
         return digest(reply.calls[0].id)
     if reply.calls:
@@ -27,7 +32,7 @@ def mark_of(reply: Turn) -> str:
 
 
 @dataclass(eq=False)
-class Trail:
+class RunFingerprint:
     """A run, and what it takes to recognise its next request.
 
     A reply becomes a step only once a request continues it, so one that the agent throws away leaves no
@@ -35,57 +40,57 @@ class Trail:
     """
 
     run: Run
-    marks: dict[str, int] = field(default_factory=dict)  # of replies, each with its step's number
-    step_marks: list[str] = field(default_factory=list)
+    reply_ids: dict[str, int] = field(default_factory=dict)  # of replies, each with its step's number
+    step_ids: list[str] = field(default_factory=list)
     pending: dict[str, Turn] = field(default_factory=dict)  # replies that no request has continued yet
     hosted: dict[str, Sequence[Turn]] = field(default_factory=dict)  # results that only a server holds
-    arrived: set[str] = field(default_factory=set)  # marks of replies that we saw the model give
-    heard: dict[int, int] = field(default_factory=dict)  # hashes of all but the agent's turns, and their step
+    arrived: set[str] = field(default_factory=set)  # ids of the replies that we saw the model give
+    texts: dict[int, int] = field(default_factory=dict)  # hashes of all but the agent's turns, and their step
     history: list[int] = field(default_factory=list)  # after each step, a hash of everything so far
-    failed: bool = False  # its first request got no whole reply, so an equal one is no parallel task
+    expects_retry: bool = False  # its first request got no whole reply, so an equal one is no parallel task
     claimed: int = 0  # the last step that a request was matched to, and may still be masking
     prompt: str = ""  # the last request's text, if it held no reply
+
+    @property
+    def begun(self) -> bool:
+        return bool(self.history)
 
     @property
     def reach(self) -> int:
         return max(len(self.run.steps), self.claimed)
 
     def catch_up(self, opening: tuple[Turn, ...], steps: Iterable[tuple[str, Step]]) -> None:
-        """Add stored steps, each with its mark."""
-        if not self.history:
+        """Add stored steps, each with its reply's id."""
+        if not self.begun:
             self.run.opening, self.prompt = opening, _prompt(opening)
-            self._hear(opening)
-        for mark, step in steps:
-            self._append(mark, step, step.results)
+            self._note_turns(opening)
+        for id, step in steps:
+            self._append(id, step, step.results)
 
-    def begin(self, request: Request, intake: Intake) -> None:
+    def begin(self, request: Request, sanitizer: Sanitizer) -> None:
         opening, steps = absorb_greeting(*split(request.turns))
-        self.run.opening = intake.opening(opening)
+        self.run.opening = sanitizer.opening(opening)
         self.prompt = _prompt(opening)
-        self._hear(opening)
-        self.extend(steps, intake)
+        self._note_turns(opening)
+        self.extend(steps, sanitizer)
 
-    def extend(self, steps: Iterable[Step], intake: Intake) -> None:
+    def extend(self, steps: Iterable[Step], sanitizer: Sanitizer) -> None:
         for step in steps:
-            self.add(step, intake.step(step))
+            self.add(step, sanitizer.step(step))
 
     def add(self, as_sent: Step, masked: Step) -> None:
-        self._append(mark_of(as_sent.reply), masked, as_sent.results)
+        self._append(reply_id(as_sent.reply), masked, as_sent.results)
 
-    def replied(self, number: int, reply: Turn, ids: Sequence[str] = ()) -> list[str]:
-        """Note the reply that may become step `number`, and return the marks by which it is now known."""
-        marks = [mark_of(reply), *map(digest, filter(None, ids))]
-        for mark in marks:
-            self.marks[mark] = number
-            self.pending[mark] = reply
-            self.arrived.add(mark)
-        return marks
-
-    def keep_results(self, ids: Sequence[str], results: Sequence[Turn]) -> None:
-        """Those of a reply's hosted tools. A request that names the reply by its id does not repeat them."""
-        for mark in map(digest, filter(None, ids)):
-            if results or mark in self.hosted:  # a conversation's id stays the same
-                self.hosted[mark] = results
+    def add_reply(self, number: int, step: Step, provider_ids: Sequence[str] = ()) -> list[str]:
+        """Note the reply that may become step `number`, and return the ids by which it is now known."""
+        ids = [reply_id(step.reply), *map(digest, filter(None, provider_ids))]
+        for id in ids:
+            self.reply_ids[id], self.pending[id] = number, step.reply
+            self.arrived.add(id)
+        for id in ids[1:]:  # a request that names the reply by its id does not repeat its hosted results
+            if step.results or id in self.hosted:  # a conversation's id stays the same
+                self.hosted[id] = step.results
+        return ids
 
     def continued(self, reply: Turn, request: Request) -> list[Step]:
         """The steps of a request whose server holds the history. Its instructions are sent anew each time."""
@@ -94,20 +99,20 @@ class Trail:
 
     def knows(self, turns: Iterable[Turn], before: int) -> bool:
         """Whether this run held all these turns before step `before`."""
-        return all(self.heard.get(hash(t.text), before) < before for t in turns if t.source != "agent")
+        return all(self.texts.get(hash(t.text), before) < before for t in turns if t.source != "agent")
 
     def is_exactly(self, opening: Sequence[Turn], steps: Sequence[Step]) -> bool:
         if len(steps) != len(self.run.steps):
             return False
         history = _chain(0, "", opening)
         for step in steps:
-            history = _chain(history, mark_of(step.reply), step.results)
+            history = _chain(history, reply_id(step.reply), step.results)
         return history == self.history[-1]
 
     def has(self, number: int, step: Step) -> bool:
         """Whether step `number` came in a request just as `step` does."""
         pair = self.history[number - 1 : number + 1]
-        return len(pair) == 2 and pair[1] == _chain(pair[0], mark_of(step.reply), step.results)
+        return len(pair) == 2 and pair[1] == _chain(pair[0], reply_id(step.reply), step.results)
 
     def holds(self, number: int, masked: Sequence[Step]) -> int:
         """How many of these steps, which start at step `number`, this run already has."""
@@ -115,72 +120,78 @@ class Trail:
         same = [_same(held.results, step.results) for held, step in pairs]
         return same.index(False) if False in same else len(same)
 
-    def fork(self, run_id: str, steps: int) -> "Trail":
-        run = replace(self.run, id=run_id, steps=self.run.steps[:steps])
-        heard = {text: step for text, step in self.heard.items() if step <= steps}
-        return Trail(run, step_marks=self.step_marks[:steps], heard=heard, history=self.history[: steps + 1])
+    def fork(self, steps: int, last_ids: Sequence[str]) -> "RunFingerprint":
+        """Return a new run with this one's first `steps`, the last of which have the replies `last_ids`."""
+        return RunFingerprint(
+            replace(self.run, id=new_run_id(), steps=self.run.steps[:steps]),
+            reply_ids={id: number for number, id in enumerate(last_ids, steps + 1 - len(last_ids))},
+            step_ids=self.step_ids[:steps],
+            texts={text: step for text, step in self.texts.items() if step <= steps},
+            history=self.history[: steps + 1],
+        )
 
-    def absorb(self, request: Request, intake: Intake) -> None:
+    def absorb(self, request: Request, sanitizer: Sanitizer) -> None:
         """Take in a request that is known to be this run's, whatever shape its history has."""
         opening, steps = split(request.turns)
-        if not self.history:
-            self.begin(request, intake)
+        if not self.begun:
+            self.begin(request, sanitizer)
         elif request.follows:
-            reply = self.pending.get(digest(request.follows)) or self._last_reply()
+            reply = self.pending.get(digest(request.follows)) or self.last_reply
             number = max(1, len(self.run.steps) + bool(self.pending))
-            self._take(number, self.continued(reply, request), intake)
+            self._take(number, self.continued(reply, request), sanitizer)
         elif anchor := self._anchor(steps):
             index, number = anchor
-            known = self._came_back(number, steps[index:], intake)
-            self._take(number + known, steps[index + known :], intake)
+            known = self._came_back(number, steps[index:], sanitizer)
+            self._take(number + known, steps[index + known :], sanitizer)
         elif steps and self.knows(opening, before=1):
-            self.extend(absorb_greeting(opening, steps)[1], intake)
+            self.extend(absorb_greeting(opening, steps)[1], sanitizer)
         elif (prompt := _prompt(opening)) != self.prompt or steps:
             # If the history was rebuilt as one text, nobody can tell who wrote its new part.
             new = _new_lines(self.prompt, prompt)
-            news = Turn("user" if new == prompt or intake.later_user_turns == "tool" else "unknown", new)
-            self.extend([Step(self._last_reply(), (news,)), *steps], intake)
+            news = Turn("user" if new == prompt or sanitizer.later_user_turns == "tool" else "unknown", new)
+            self.extend([Step(self.last_reply, (news,)), *steps], sanitizer)
             self.prompt = prompt
 
-    def _append(self, mark: str, step: Step, as_sent: Sequence[Turn]) -> None:
+    def _append(self, id: str, step: Step, as_sent: Sequence[Turn]) -> None:
         self.run.steps.append(step)
-        self.step_marks.append(mark)
-        self.marks[mark] = len(self.run.steps)
-        self._hear(as_sent, mark)
+        self.step_ids.append(id)
+        self.reply_ids[id] = len(self.run.steps)
+        self._note_turns(as_sent, id)
         self.pending.clear()
 
-    def _take(self, number: int, steps: list[Step], intake: Intake) -> None:
-        masked = [*map(intake.step, steps)]
+    def _take(self, number: int, steps: list[Step], sanitizer: Sanitizer) -> None:
+        masked = [*map(sanitizer.step, steps)]
         for pair in list(zip(steps, masked, strict=True))[self.holds(number, masked) :]:
             self.add(*pair)
 
-    def _came_back(self, number: int, steps: list[Step], intake: Intake) -> bool:
+    def _came_back(self, number: int, steps: list[Step], sanitizer: Sanitizer) -> bool:
         """Whether the first of `steps` is step `number`, be it shortened or without a passing status line."""
         if number > len(self.run.steps):
             return False
         return len(steps) > 1 or _same(
-            self.run.steps[number - 1].results[:1], intake.step(steps[0]).results[:1]
+            self.run.steps[number - 1].results[:1], sanitizer.step(steps[0]).results[:1]
         )
 
     def _anchor(self, steps: list[Step]) -> tuple[int, int] | None:
         """The index in `steps` of the last reply that we know, and its number in the run."""
         whole = len(self.run.steps)
-        if steps and mark_of(steps[-1].reply) in self.pending:
+        if steps and reply_id(steps[-1].reply) in self.pending:
             return len(steps) - 1, whole + 1  # the reply just seen, even if an earlier one was the same
-        if 0 < whole <= len(steps) and self.marks.get(mark_of(steps[whole - 1].reply), 0) >= whole:
+        if 0 < whole <= len(steps) and self.reply_ids.get(reply_id(steps[whole - 1].reply), 0) >= whole:
             return whole - 1, whole  # nothing was dropped, so position settles it even if replies repeat
         for index in reversed(range(len(steps))):
-            if number := self.marks.get(mark_of(steps[index].reply)):
+            if number := self.reply_ids.get(reply_id(steps[index].reply)):
                 return index, number
         return None
 
-    def _last_reply(self) -> Turn:
+    @property
+    def last_reply(self) -> Turn:
         return next(reversed(self.pending.values()), Turn("agent", ""))
 
-    def _hear(self, turns: Sequence[Turn], mark: str = "") -> None:
+    def _note_turns(self, turns: Sequence[Turn], id: str = "") -> None:
         for turn in turns:
-            self.heard.setdefault(hash(turn.text), len(self.history))
-        self.history.append(_chain(self.history[-1] if self.history else 0, mark, turns))
+            self.texts.setdefault(hash(turn.text), len(self.history))
+        self.history.append(_chain(self.history[-1] if self.history else 0, id, turns))
 
 
 def _same(held: Sequence[Turn], sent: Sequence[Turn]) -> bool:
@@ -191,8 +202,8 @@ def _same(held: Sequence[Turn], sent: Sequence[Turn]) -> bool:
     )
 
 
-def _chain(history: int, mark: str, turns: Sequence[Turn]) -> int:
-    return hash((history, mark, *(turn.text for turn in turns)))
+def _chain(history: int, id: str, turns: Sequence[Turn]) -> int:
+    return hash((history, id, *(turn.text for turn in turns)))
 
 
 def _prompt(opening: Sequence[Turn]) -> str:

@@ -18,14 +18,14 @@ _STRING_OR_MASK = re.compile(rf'"(?:[^"\\]++|\\.)*+"|{re.escape(MASK)}')
 
 
 @dataclass(frozen=True)
-class Intake:
+class Sanitizer:
     later_user_turns: Source = "user"
     secrets: tuple[str, ...] = ()
     redact: Callable[[str], str] = str
     may_chat: bool = False  # then what follows a reply that is no command is the user's
 
     @classmethod
-    def of(cls, *stated: UserTurns, has_tools: bool = False, turns: Sequence[Turn] = ()) -> "Intake":
+    def of(cls, *stated: UserTurns, has_tools: bool = False, turns: Sequence[Turn] = ()) -> "Sanitizer":
         """The first that is `stated` about who writes the later user messages holds."""
         for author in stated:
             if author != "auto":
@@ -97,5 +97,5 @@ def _parts(result: Turn, author: Source) -> list[tuple[Source, str]]:
 
 
 @lru_cache(maxsize=16)  # each request of a run brings the same ones
-def _clean_tools(intake: Intake, tools: tuple[Tool, ...]) -> tuple[Tool, ...]:
-    return tuple(Tool(mask(name), intake.clean(text), hint) for name, text, hint in tools)
+def _clean_tools(sanitizer: Sanitizer, tools: tuple[Tool, ...]) -> tuple[Tool, ...]:
+    return tuple(Tool(mask(name), sanitizer.clean(text), hint) for name, text, hint in tools)

@@ -70,8 +70,8 @@ class Operation:
         return bool(self.saved or self.deleted or self.status is not None)
 
 
-def settle(held: tuple[Entry, ...], new: Entry, *, across_tools: bool = False) -> tuple[Entry, ...]:
-    """The versions of one name that are live once `new` arrives.
+def live_versions(held: tuple[Entry, ...], new: Entry, *, across_tools: bool = False) -> tuple[Entry, ...]:
+    """Return the versions of one name that are live once `new` arrives.
 
     A source replaces its own word, and evidence replaces a guess. Different sources stand side by side
     until they agree, and then the one with more authority speaks for both. The operator overrules them all.
@@ -108,7 +108,7 @@ class Bank:
         if operation.status is not None:
             self.status = operation.status
         if entry := operation.saved:
-            self.live[entry.name] = settle(
+            self.live[entry.name] = live_versions(
                 self.live.pop(entry.name, ()), entry, across_tools=operation.across_tools
             )
             self.versions[entry.name] = max(entry.version, self.versions.get(entry.name, 0))

@@ -97,7 +97,7 @@ class History:
     run: Run
     reviews: list[Review]
     inherited: tuple[Operation, ...] = ()  # from the run that this one was forked from
-    marks: list[str] = field(default_factory=list)  # one for each step
+    reply_ids: list[str] = field(default_factory=list)  # one for each step
     open_end: bool = False  # nothing has come back to the last step yet
     skipped: int = 0  # steps before the first one here, if only the newer part was read
     position: int = 0  # in the store, of the last review

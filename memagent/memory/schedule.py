@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from ..run import Draft, Step
 from .actions import brings_news
@@ -49,6 +50,7 @@ class Schedule:
     strides: bool = True  # the prompt grows at its end instead of sliding by one, so providers cache it
     deadline: float | None = 20.0  # how long the agent waits; None is for as long as it takes
     background: bool = False  # the agent does not wait for a review that is due
+    waits_at_start: bool = False  # but it does wait for the first one, of what the scope knows
     cues: bool = False
     sees_more: bool = True  # than the paper's: the agent's tools, a search of the run, structured cuts
     instructions: str = ""  # the user's own, for the memory model
@@ -56,6 +58,12 @@ class Schedule:
     @property
     def checks_drafts(self) -> bool:
         return type(self.trigger).checks is not Trigger.checks
+
+    def cause(self, unread: Sequence[Step]) -> Literal["interval", "news", "trigger"]:
+        """Say why the trigger has found a review of these steps due."""
+        if not isinstance(self.trigger, Interval):
+            return "trigger"
+        return "interval" if len(unread) >= self.trigger.steps else "news"
 
     @property
     def most_unread(self) -> int:

@@ -127,15 +127,20 @@ class Memory:
         self.window = done.window if whole else self.window.noting(review.operations)
         return review
 
-    def take_over(self, history: History, reviews: Sequence[Review]) -> None:
+    def inherit(self, operations: Sequence[Operation]) -> None:
+        """Begin with the bank that a stored fork took over from its parent."""
+        if operations and not self.log:
+            self.log, self.bank = [(0, operation) for operation in operations], Bank.fold(operations)
+            self.index.add(operation.saved for operation in operations if operation.saved)
+
+    def take_over(self, reviews: Sequence[Review]) -> None:
         """Take in reviews that another process made."""
-        inherited = () if self.log else history.inherited
-        self.log += [(0, operation) for operation in inherited]
+        if not reviews:
+            return
         bank = self.bank.copy()
-        for operation in replace(history, reviews=[*reviews], inherited=inherited).operations():
+        for operation in (operation for taken in reviews for operation in taken.operations):
             bank.apply(operation)
         self.bank, self.window = bank, Window()
-        self.index.add(operation.saved for operation in inherited if operation.saved)
         for taken in reviews:
             self._note(taken)
             self.remember(taken)
@@ -239,7 +244,13 @@ class Memory:
             self.stops.append(Stop(review.before_step, action_of(review.draft), review.reminder))
 
     def stopped_twice_before(self, step: int) -> bool:
-        return {step - 2, step - 1} <= {stop.step for stop in self.stops[-8:]}
+        """Say whether the last two drafts were stopped, as two steps or as two tries of this step."""
+        stopped = [stop.step for stop in self.stops[-8:]]
+        return {step - 2, step - 1} <= set(stopped) or stopped.count(step) >= 2
+
+    def forget_unseen_reminders(self, in_context: Callable[[str], bool]) -> None:
+        """A reminder that a summary has replaced is as good as never sent."""
+        self.reminders = [(step, sent) for step, sent in self.reminders if in_context(sent.head)]
 
     def retract(self, review: Review) -> None:
         self.reminders[-2:] = [pair for pair in self.reminders[-2:] if pair[1] is not review.reminder]

@@ -20,7 +20,7 @@ from .._support.masking import mask
 from .._support.text import one_line
 from ..run import Passage
 from .actions import key_for
-from .bank import Bank, Entry, Operation, Result, settle
+from .bank import Bank, Entry, Operation, Result, live_versions
 from .evidence import Evidence
 from .reminder import Reminder
 
@@ -194,7 +194,7 @@ def _save(given: SaveKnowledge | SaveProcedural, bank: Bank, evidence: Evidence)
     if entry.run and not held and any((old.run, old.quote) == (entry.run, quote) for old in bank):
         return None  # a recalled entry, under a new key
     entry = replace(entry, version=bank.versions.get(entry.name, 0) + 1)
-    return entry if settle(held, entry, across_tools=True) != held else None
+    return entry if live_versions(held, entry, across_tools=True) != held else None
 
 
 def _delete(given: Delete, bank: Bank, evidence: Evidence) -> str:

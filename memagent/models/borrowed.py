@@ -54,8 +54,8 @@ Send = Callable[[str, bytes], Answered]  # is given a URL and a body
 
 
 @dataclass(frozen=True)
-class Loan:
-    """One request of the agent, as a pattern for ours."""
+class ClientConfig:
+    """The client, keys and model of one request of the agent, for the memory agent to borrow."""
 
     terms: Terms
     send: Send
@@ -73,7 +73,7 @@ class Loan:
         send: Send,
         secrets: tuple[str, ...],
         options: Json,
-    ) -> "Loan":
+    ) -> "ClientConfig":
         terms = _TERMS[wire](url, body)
         subscription = "chatgpt-account-id" in headers or any(key.startswith("sk-ant-oat") for key in secrets)
         return cls(terms, send, secrets, (_restrictions(body), terms.patch, options), subscription)
@@ -88,17 +88,17 @@ def lendable(headers: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
     ]
 
 
-class Lender:
-    """Makes memory agents out of loans, and remembers what each model can do under each key."""
+class BorrowedModels:
+    """Makes a memory agent from the agent's own client, and remembers what each model can do."""
 
     def __init__(self, faults: Faults) -> None:
         self._faults = faults
         self._habits: Callable[[str], Habits] = lru_cache(_MOST_MODELS)(lambda _: Habits())
 
-    def agent(self, loan: Loan | None) -> LanguageModel | None:
-        if not loan:
+    def agent(self, config: ClientConfig | None) -> LanguageModel | None:
+        if not config:
             return None
-        if loan.subscription:
+        if config.subscription:
             self._faults.warn_once(
                 "no model is set, and the agent signs in with a subscription, which cannot be borrowed. "
                 "Nothing is reviewed until you set model, to rules or to a model with an API key"
@@ -108,25 +108,25 @@ class Lender:
             "no model is set, so the memory agent borrows the agent's own client and model, "
             "and its calls are billed to that key. Set model to choose another"
         )
-        terms = loan.terms
+        terms = config.terms
         return LanguageModel(
             terms.provider,
             terms.model,
             terms.api,
-            partial(_post, loan, terms.url),
+            partial(_post, config, terms.url),
             terms.url,
-            self._habits(digest(terms.url, terms.model, *loan.secrets)),
-            patches=loan.patches,
-            second=(terms.second[0], partial(_post, loan, terms.second[1])) if terms.second else None,
+            self._habits(digest(terms.url, terms.model, *config.secrets)),
+            patches=config.patches,
+            second=(terms.second[0], partial(_post, config, terms.second[1])) if terms.second else None,
         )
 
 
-def _post(loan: Loan, url: str, body: Json) -> object:
-    status, content, headers = loan.send(url, encode(body))
+def _post(config: ClientConfig, url: str, body: Json) -> object:
+    status, content, headers = config.send(url, encode(body))
     if status != 200:
-        said = mask(content.decode(errors="replace"), *loan.secrets)
+        said = mask(content.decode(errors="replace"), *config.secrets)
         raise (QuotaError if status == 429 else ModelError)(
-            f"{loan.terms.model} answered {status}: {said}", status, retry_after=retry_after(headers)
+            f"{config.terms.model} answered {status}: {said}", status, retry_after=retry_after(headers)
         )
     try:
         return decode(content)

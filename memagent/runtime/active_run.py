@@ -1,263 +1,355 @@
-"""A run in progress: its steps, its reviews, and what becomes of each reminder. One lock guards it all."""
+"""A run in progress. It alone decides when a review starts, who waits for it, and where its reminder goes.
 
-import time
+Every way in drives it with the same three methods:
+
+    reminder = run.before_call()  # goes into the request
+    stop = run.check(draft)  # asks the agent's model once more
+    run.record(step)
+"""
+
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from typing import Literal
 
 from .._support.lifecycle import Lock
-from .._support.prices import charged
-from .._support.usage import Usage
-from ..matching.fingerprint import Trail
+from ..matching.fingerprint import RunFingerprint, reply_id
+from ..matching.matcher import Match
+from ..matching.sanitize import Sanitizer
 from ..memory.agent import MemoryAgent
+from ..memory.bank import Entry, Operation
 from ..memory.effects import draft_of
-from ..memory.history import CUE, LATE, SHADOW, Cause, History, Review
-from ..memory.schedule import Checking, Interval, overtaken
+from ..memory.history import CUE, LATE, SHADOW, Cause, Review
+from ..memory.reminder import Reminder
+from ..memory.schedule import Checking, overtaken
 from ..memory.state import Memory
 from ..memory.values import may_guess
-from ..models.rules import Recaller, Rules
-from ..run import Step, Turn
+from ..models.rules import Recaller
+from ..run import Request, Step, Tool, Turn
 from ..store.changes import ERASED
-from .closing import Closing, settle
+from .closing import Closing
 from .deadline import Deadline
-from .recorder import Recorder
+from .messages import InContext, all_steps
+from .recorder import Injection, Recorder
+from .scope import Scope
 from .services import Services
 from .worker import Job, Worker
 
 _MOST_QUEUED = 16  # reviews that nobody waits for, behind a slow memory model
 
+OnProgress = Callable[["ActiveRun", Sequence[str]], None]  # is given the ids of the run's newest replies
+
 
 class ActiveRun:
-    def __init__(self, trail: Trail, services: Services, memory: Memory | None = None) -> None:
-        self.trail, self.run = trail, trail.run
-        self.lock = Lock()
-        self.memory = memory or Memory(self.run, services.schedule)
-        self.recorder = Recorder(trail, self.memory, services.store)
-        self.worker = Worker(self.memory, self.recorder, self.lock, services)
-        self.closing = Closing(self.memory, self.worker, self.lock, services)
-        self.seen = time.monotonic()
-        self._services, self._schedule = services, services.schedule
-        self._scope_asked = False
-        self._sent: Review | None = None  # the newest review whose reminder went into a first request
+    def __init__(
+        self,
+        fingerprint: RunFingerprint,
+        services: Services,
+        on_progress: OnProgress,
+        memory: Memory | None = None,
+    ) -> None:
+        self.run, self.fingerprint = fingerprint.run, fingerprint
+        self._services, self._schedule, self._on_progress = services, services.schedule, on_progress
+        self._shadow = services.settings.shadow
+        self._agent = None if services.settings.disabled else services.agent
+        self._sanitizer = Sanitizer()
+        self._lock = Lock()  # guards the steps, the bank and the reminders
+        self._memory = memory or Memory(self.run, services.schedule)
+        self._recorder = Recorder(fingerprint, self._memory, self._lock, services.store)
+        self._scope = Scope(self._memory, self._recorder, self._lock, services)
+        self._worker = Worker(self._memory, self._recorder, self._scope, self._lock, services)
+        self._closing = Closing(self._memory, self._worker, self._lock, services)
+        self._pending: Job | None = None  # nobody has waited for it, so its reminder goes with a later call
+        self._sent: Injection | None = None  # a retry of the same call gets it again
+
+    def before_call(
+        self,
+        in_context: InContext = all_steps,
+        deadline: Deadline | None = None,
+        *,
+        force: Literal["review", "update"] | None = None,
+    ) -> Injection | None:
+        """Review the run if that is due, and return the reminder for the agent's next model call.
+
+        With `force`, a review runs now and is waited for. An "update" changes the bank and never reminds.
+        """
+        if not (agent := self._agent):
+            return None
+        deadline = deadline or self._services.deadline()
+        self._closing.expect(agent)
+        if force:
+            return self._send(self._forced_review(agent, in_context, deadline, decides=force == "review"))
+        review, cause = self._earlier_review(deadline), self._due(deadline)
+        waits = not self._schedule.background or (cause == "start" and self._schedule.waits_at_start)
+        if cause == "start" and not waits:
+            # What the scope knows must reach this very call, so code picks it, with no memory call.
+            review = self._wait(self._start(Recaller(), in_context, cause, reads=False), deadline)
+            cause = "" if self._schedule.checks_drafts else cause
+        if cause:
+            job = self._start(agent, in_context, cause)
+            review = (self._wait(job, deadline) if waits else None) or review
+        return self._send(review)
+
+    def check(
+        self,
+        reply: Turn,
+        in_context: InContext = all_steps,
+        deadline: Deadline | None = None,
+        *,
+        once: bool = False,
+        hold: bool = True,
+    ) -> Injection | None:
+        """Return the reminder with which to ask the agent's model again, or None if its draft may pass.
+
+        With `once`, a step that has been checked is not checked again. Without `hold` the draft cannot be
+        stopped, so nobody waits and the reminder goes with the next call.
+        """
+        step, memory, trigger = self.next_step, self._memory, self._schedule.trigger
+        if not (agent := self._agent) or (once and memory.checked == step):
+            return None
+        deadline, reply = deadline or self._services.deadline(), self._sanitizer.step(Step(reply)).reply
+        if hold and (cued := self._cued_review(Step(reply), step, deadline)):
+            memory.checked = step
+            return Injection(cued, step, self._recorder)
+        if not self._schedule.checks_drafts:
+            return None
+        draft = draft_of(reply, memory.tools)
+        wanted = self._ask_trigger(lambda: trigger.checks(draft))
+        if not (wanted or (isinstance(trigger, Checking) and may_guess(draft, self.run, in_context))):
+            return None
+        if not self._services.live:
+            self._worker.join()
+        with self._lock:
+            unavailable = self._worker.stuck or self._worker.paused or self._worker.queued >= _MOST_QUEUED
+            if unavailable or memory.stopped_twice_before(step):
+                return None
+            memory.checked = step
+            job = Job(agent, step - 1, in_context, "draft", draft=draft, shadow=self._shadow)
+            self._pending = self._worker.start(job)
+        review = self._wait(job, deadline) if hold else None
+        return Injection(review, step, self._recorder) if review else None
+
+    def record(
+        self, step: Step, *, open_as: int = 0, ids: Sequence[str] = (), reminders: Sequence[Reminder] = ()
+    ) -> None:
+        """Add a step. If it comes from a stored run, `reminders` are those that the agent had read before it.
+
+        With `open_as`, it is a reply to which nothing has come back yet. It becomes the step of that number
+        only if a later request continues it, and `ids` are the provider's names for it.
+        """
+        masked = self._sanitizer.step(step)
+        with self._lock:
+            if open_as:
+                ids = self.fingerprint.add_reply(open_as, step, ids)
+                self._recorder.save_reply(open_as, ids[0], masked)
+                self._closing.last_reply = open_as, masked
+            else:
+                self._memory.reminders += [(self.next_step, reminder) for reminder in reminders]
+                self.fingerprint.add(step, masked)
+                self._recorder.save_steps()
+                self._closing.expect(self._agent)
+        self._on_progress(self, ids)
+
+    def close(self, *others: "ActiveRun", finished: bool = True) -> None:
+        """The caller leaves this run and any `others`. Unless it is `finished`, a chat's next turn may come.
+
+        Runs with a scope get a review of their last steps, and all of them share one deadline.
+        """
+        services, deadline = self._services, self._services.deadline()
+        waits = finished or not (services.live and (self._schedule.background or self._shadow))
+        with services.faults.shield("review"):
+            runs = [run for run in (self, *others) if not run._worker.paused]
+            jobs = [run._closing.leave(finished=finished or not services.live) for run in runs]
+            for run, job in zip(runs, jobs, strict=True):
+                if job and waits:
+                    run._worker.wait(job, deadline)
+                elif not services.live or (finished and self._shadow):
+                    run._worker.join(deadline.left)
+        with services.faults.shield("store"):
+            services.store.flush(deadline.for_store if waits or not self.run.scope else 0)
 
     @property
     def next_step(self) -> int:
         return len(self.run.steps) + 1
 
-    def due(self, deadline: Deadline) -> Cause:
-        """Why to review now, if at all. The trigger decides, except before a run's first review."""
-        with self.lock:
-            job, read = self.worker.job, self.memory.read
-            if self.worker.paused or (self.worker.busy and not self._queues):
-                return ""
-            reviewed = max(job.steps, read) if job and job.reads else read
-            unread = self.run.steps[max(reviewed, 0) :]
-        if reviewed < 0 and (self._scope_knows_something(deadline) or self._schedule.reviews_opening):
-            return "start"
-        trigger = self._schedule.trigger
-        if not (unread and self._triggered(lambda: trigger.due(unread))):
-            return ""
-        if isinstance(trigger, Interval):
-            return "interval" if len(unread) >= trigger.steps else "news"
-        return "trigger"
-
-    def review(self, agent: MemoryAgent, in_context: Callable[[str], bool], cause: Cause) -> Job:
-        """Start a review of the steps so far, in a worker."""
-        with self.lock:
-            job = self.worker.job
-            if job and job.reads and self.worker.busy and job.steps == len(self.run.steps):
-                return job  # a parallel request of this run was first
-            return self.worker.start(Job(agent, len(self.run.steps), in_context, cause=cause))
-
-    def recall(self, in_context: Callable[[str], bool]) -> Job:
-        """Start a review in which code alone recalls what the scope knows."""
-        with self.lock:
-            return self.worker.start(
-                Job(Recaller(), len(self.run.steps), in_context, cause="start", reads=False)
-            )
-
-    def fresh(self, job: Job, deadline: Deadline) -> Review | None:
-        """Wait for a job, unless under `shadow`. Return its review if that has a reminder for now."""
-        if self._services.settings.shadow and self._services.live:
-            return None
-        review = self.worker.wait(job, deadline)
-        if job.draft or not job.reads:
-            job.last = None  # no later request is to pick it up
-        return review if review and review.state == "pending" else None
-
-    def check(self, reply: Turn, agent: MemoryAgent, in_context: Callable[[str], bool]) -> Job | None:
-        """Start a review that also sees the draft of the next step, if the trigger wants one."""
-        draft, worker = draft_of(reply, self.memory.tools), self.worker
-        trigger = self._schedule.trigger
-        wanted = self._triggered(lambda: trigger.checks(draft))
-        if not (wanted or (isinstance(trigger, Checking) and may_guess(draft, self.run, in_context))):
-            return None
-        if worker.job and not self._services.live:
-            worker.job.done.wait()
-        with self.lock:
-            stuck = bool(worker.busy and worker.job and worker.job.overdue)
-            if stuck or worker.paused or len(worker.unfinished) >= _MOST_QUEUED:
-                return None
-            if self.memory.stopped_twice_before(self.next_step):
-                return None
-            self.memory.checked = self.next_step
-            return worker.start(Job(agent, len(self.run.steps), in_context, draft=draft, cause="draft"))
-
-    def hold(
-        self, reply: Turn, agent: MemoryAgent, in_context: Callable[[str], bool], deadline: Deadline
-    ) -> Review | None:
-        """The review whose reminder the agent should read before `reply` becomes the next step."""
-        if self._schedule.cues and (cued := self._cue(Step(reply), self.next_step, self.next_step, deadline)):
-            return cued
-        job = self.check(reply, agent, in_context) if self._schedule.checks_drafts else None
-        return self.fresh(job, deadline) if job else None
-
-    def ready(self, deadline: Deadline) -> Review | None:
-        """A reminder from before this request: for a retry, or from a cue, a check or a background review."""
-        if (review := self._ready(deadline)) and (review.model != CUE or review.sent_before):
-            self.worker.erasures.take_in(deadline.for_store)
-            if not self.worker.erasures.spared(review):
-                if review.state == "pending":
-                    self.withhold(review, ERASED)
-                return None
-        return review
-
-    def _ready(self, deadline: Deadline) -> Review | None:
-        job, steps = self.worker.job, len(self.run.steps)
-        if self._sent and self._sent.sent_before == steps + 1:
-            return self._sent
-        if job and job.steps < steps and not self._services.live:
-            job.done.wait()
-        if job and job.draft and job.steps == steps - 1:  # a draft that could not be held
-            if not (job.done.is_set() or job.overdue or self._services.settings.shadow):
-                self.worker.wait(job, deadline)
-            review, job.last = job.last, None
-            if review and review.state == "pending":
-                return review
-        if not self._schedule.background:
-            return None
-        if (
-            steps
-            and self._schedule.cues
-            and (cued := self._cue(self.run.steps[-1], steps, steps + 1, deadline))
-        ):
-            return cued
-        with self.lock:
-            if not (job and job.steps < steps and job.done.is_set()):
-                return None
-            if not (review := job.last) or review.state != "pending":
-                return None
-            job.last = None
-            if overtaken(self.run.steps[job.steps :]) or self.memory.just_sent(review):
-                self.withhold(review, LATE)
-                return None
-            return review
-
-    def send(self, review: Review, before_step: int, *, again: bool = False) -> Review:
-        """Record that a pending reminder goes out now: `again` if that is in place of a held draft."""
-        with self.lock:
-            if review.state == "pending" and self._sent is not review:
-                review = review.sent(before_step)
-                self.memory.remember(review)
-                self.recorder.amend(review)
-                self._sent = self._sent if again else review
-            return review
-
-    def charge(self, review: Review, usage: Usage) -> Review:
-        """Add the agent's extra call, and what the stopped draft had cost, to the review that stopped it."""
-        with self.lock:
-            extra = Usage(extra_agent_calls=1, cost=usage.cost, assumed_cost=usage.assumed_cost)
-            review = replace(review, usage=review.usage + extra)
-            self.memory.spent += charged(usage)
-            self.recorder.amend(review)
-            return review
-
-    def withhold(self, review: Review, reason: str) -> None:
-        """Record that a reminder does not reach the agent after all."""
-        with self.lock:
-            if self._sent is review:
-                self._sent = None
-            self.memory.retract(review)
-            self.recorder.amend(review.withheld(reason))
-
-    def hear(self, number: int, reply: Turn, masked: Step, ids: Sequence[str]) -> list[str]:
-        """Note the reply that may become step `number`, and return the marks by which it is now known."""
-        with self.lock:
-            marks = self.trail.replied(number, reply, ids)
-            self.closing.last_reply = number, masked
-            self.recorder.save_reply(number, marks[0], masked)
-            return marks
-
-    def fork(self, run_id: str, shared: int) -> "ActiveRun":
-        """A run that has this one's first `shared` steps, and goes another way from there."""
-        with self.lock:
-            self.recorder.save_steps()
-            trail = self.trail.fork(run_id, shared)
-            fork = ActiveRun(trail, self._services, self.memory.fork(trail.run, shared))
-        fork.recorder.save_run(self.run.id, shared)
-        return fork
-
-    def catch_up(self, deadline: Deadline) -> None:
-        """Take in what the store has beyond us: from before a restart, or from another process."""
-        trail, recorder = self.trail, self.recorder
-        history = self._services.store.history(
-            self.run.id, len(self.run.steps), recorder.position, within=deadline.for_store
-        )
-        if not history:
-            return
-        marked = list(zip(history.marks, history.run.steps, strict=True))
-        last = marked.pop() if history.open_end else None
-        with self.lock:
-            trail.catch_up(history.run.opening, marked[len(self.run.steps) - history.skipped :])
-            recorder.steps = max(recorder.steps, history.skipped + len(marked))
-            if last and history.skipped + len(marked) == len(self.run.steps):
-                trail.marks[last[0]], trail.pending[last[0]] = self.next_step, last[1].reply
-            if not self.worker.busy:
-                self._take_over(history)
+    @property
+    def entries(self) -> list[Entry]:
+        return list(self._memory.bank)
 
     @property
-    def _queues(self) -> bool:
-        """A shadow does each review that the agent would have waited for, one after another."""
-        waited_for = self._services.settings.shadow and not self._schedule.background
-        return waited_for and len(self.worker.unfinished) < _MOST_QUEUED
+    def last_review(self) -> Review | None:
+        return self._worker.last_review
 
-    def _take_over(self, history: History) -> None:
-        reviews = [review for review in history.reviews if review.id not in self.recorder.reviews]
-        if reviews or not self.recorder.position:
-            self.memory.take_over(history, reviews)
-        self.recorder.reviews.update(review.id for review in reviews)
-        self.recorder.position = history.position
-        last = next((review for review in reversed(reviews) if review.model != CUE), None)
+    @property
+    def holds_drafts(self) -> bool:
+        """Whether `check` may stop a whole reply."""
+        return self.holds_streams or bool(self._agent and self._schedule.cues)
+
+    @property
+    def holds_streams(self) -> bool:
+        """Whether a streamed reply must be read to its end, so that `check` can stop it."""
+        return bool(self._agent) and self._schedule.checks_drafts and not self._shadow
+
+    # The registry calls the next three methods when it has found or made the run.
+
+    def open(
+        self,
+        opening: Sequence[Turn],
+        sanitizer: Sanitizer,
+        tools: tuple[Tool, ...],
+        bank: Sequence[Operation],
+    ) -> None:
+        """Begin or resume the run for a caller that records each step itself."""
+        masked = sanitizer.opening(tuple(opening))
+        self._sanitizer, self._memory.tools = sanitizer, sanitizer.tools(tools)
+        with self._lock:
+            if not self.fingerprint.begun:
+                self.fingerprint.catch_up(masked, ())
+                self._memory.inherit(bank)
+                self._recorder.save_run()
+        self._closing.expect(self._agent)
+        self._on_progress(self, ())
+
+    def follow(
+        self, request: Request, sanitizer: Sanitizer, agent: MemoryAgent | None, match: Match | None = None
+    ) -> "ActiveRun":
+        """Take in a request's new steps. If it goes another way than this run did, return a fork."""
+        run, steps = self, match.steps if match else []
+        masked, ids = [*map(sanitizer.step, steps)], [reply_id(step.reply) for step in steps]
+        with self._lock:
+            if match:
+                held = self.fingerprint.holds(match.number, masked)
+                if (shared := match.number - 1 + held) < len(self.run.steps):
+                    self._recorder.save_steps()
+                    fork = self.fingerprint.fork(shared, ids[:held])
+                    run = ActiveRun(
+                        fork, self._services, self._on_progress, self._memory.fork(fork.run, shared)
+                    )
+                    run._recorder.save_run(self.run.id, shared)
+                for as_sent, step in zip(steps[held:], masked[held:], strict=True):
+                    run.fingerprint.add(as_sent, step)
+            else:
+                begun = self.fingerprint.begun
+                self.fingerprint.absorb(request, sanitizer)
+                if not begun:
+                    self._recorder.save_run()
+            run._recorder.save_steps()
+        run._sanitizer, run._agent, run._memory.tools = sanitizer, agent, sanitizer.tools(request.tools)
+        self._on_progress(run, [id for id in ids if id in run.fingerprint.reply_ids])
+        return run
+
+    def catch_up(self, deadline: Deadline) -> None:
+        """Take in what the store has beyond this process: from before a restart, or from another process."""
+        last = self._recorder.load(deadline, lambda: not self._worker.busy)
         if last and self._schedule.background and not last.fault:  # its reminder may still be in time
-            self.worker.job = Job(Rules(), last.before_step - 1, last=last)
-            self.worker.job.done.set()
+            with self._lock:
+                self._pending = self._worker.resume_after(last)
 
-    def _triggered(self, ask: Callable[[], object]) -> bool:
+    def _due(self, deadline: Deadline) -> Cause:
+        """Say why a review is due, or "" if none is. The trigger decides, except before the first review."""
+        worker, trigger = self._worker, self._schedule.trigger
+        with self._lock:
+            # A shadow queues each review that the agent would have waited for.
+            queues = self._shadow and not self._schedule.background and worker.queued < _MOST_QUEUED
+            if worker.paused or (worker.busy and not queues):
+                return ""
+            reviewed = worker.reviewed
+            unread = self.run.steps[max(reviewed, 0) :]
+        if reviewed < 0 and (
+            self._scope.first_look(deadline, waits=not self._shadow) or self._schedule.reviews_opening
+        ):
+            return "start"
+        return (
+            self._schedule.cause(unread) if unread and self._ask_trigger(lambda: trigger.due(unread)) else ""
+        )
+
+    def _ask_trigger(self, ask: Callable[[], object]) -> bool:
         with self._services.faults.shield("trigger"):
             if isinstance(answer := ask(), bool):
                 return answer
             raise TypeError(f"a trigger returns True or False, not {answer!r}")
         return False
 
-    def _scope_knows_something(self, deadline: Deadline) -> bool:
-        asked, self._scope_asked = self._scope_asked, True
-        if asked or not self.worker.scope:
-            return False
-        if not self._services.settings.shadow:
-            settle(self._services.settings.store, self.run.scope, deadline)
-        return self.worker.scope.holds_entries(deadline)
+    def _start(self, agent: MemoryAgent, in_context: InContext, cause: Cause, *, reads: bool = True) -> Job:
+        with self._lock:
+            job, steps = self._worker.job, len(self.run.steps)
+            # A parallel request of this run may have started the same review already.
+            if not (job and job.reads and self._worker.busy and job.steps == steps):
+                job = self._worker.start(
+                    Job(agent, steps, in_context, cause, reads=reads, shadow=self._shadow)
+                )
+            self._pending = job
+            return job
 
-    def _cue(self, step: Step, number: int, before_step: int, deadline: Deadline) -> Review | None:
-        shadow = self._services.settings.shadow
-        with self.lock:
-            if not self.memory.trips(step, number):
+    def _wait(self, job: Job, deadline: Deadline) -> Review | None:
+        """Return the job's review if it ends in time and has a reminder. A live shadow waits for nothing."""
+        if self._shadow and self._services.live:
+            return None
+        self._pending = None
+        review = self._worker.wait(job, deadline)
+        return review if review and review.state == "pending" else None
+
+    def _forced_review(
+        self, agent: MemoryAgent, in_context: InContext, deadline: Deadline, *, decides: bool
+    ) -> Review | None:
+        if self._worker.paused:
+            return None
+        cause = self._due(deadline) or ("news" if decides else "start")
+        with self._lock:
+            self._memory.forget_unseen_reminders(in_context)
+            closing = None if decides else ()
+            job = self._worker.start(
+                Job(agent, len(self.run.steps), in_context, cause, closing=closing, shadow=self._shadow)
+            )
+        return self._wait(job, deadline)
+
+    def _earlier_review(self, deadline: Deadline) -> Review | None:
+        """Return the review whose reminder is ready for this call, if no erasure has changed it since."""
+        job, steps, review = self._pending, len(self.run.steps), None
+        if self._sent and self._sent.review.sent_before == steps + 1:
+            review = self._sent.review
+        elif job and job.steps < steps and not self._services.live:
+            self._worker.join()
+        if not review and job and job.draft and job.steps == steps - 1 and not (job.overdue or self._shadow):
+            review, job = self._wait(job, deadline), None  # its draft could not be held
+        if not review and steps and (cued := self._cued_review(self.run.steps[-1], steps, deadline)):
+            return cued
+        with self._lock:
+            if not review and job and job is self._pending and job.steps < steps and job.result.done():
+                self._pending, review = None, job.result.result()
+                if not (review and review.state == "pending"):
+                    return None
+                if overtaken(self.run.steps[job.steps :]) or self._memory.just_sent(review):
+                    self._recorder.withhold(review, LATE)
+                    return None
+        if review and not self._scope.spares(review, deadline.for_store):
+            if review.state == "pending":
+                self._recorder.withhold(review, ERASED)
+            return None
+        return review
+
+    def _cued_review(self, step: Step, number: int, deadline: Deadline) -> Review | None:
+        """Return a reminder of the entries whose cues the reply in `step` trips. It needs no memory call."""
+        with self._lock:
+            if not (self._schedule.cues and self._memory.trips(step, number)):
                 return None
-        self.worker.erasures.take_in(deadline.for_store)
-        with self.lock:
-            if not (reminder := self.memory.cued(step, number)):
+        self._scope.apply_erasures(deadline.for_store)
+        with self._lock:
+            if not (reminder := self._memory.cued(step, number)):
                 return None
-            draft = step.reply if before_step == number else None
-            review = Review(before_step=before_step, model=CUE, reminder=reminder, cause="cue", draft=draft)
-            review = review.withheld(SHADOW) if shadow else review
-            self.recorder.save_review(review)
-        self.worker.announce(review)
-        return None if shadow else review
+            draft = step.reply if number == self.next_step else None
+            review = Review(
+                before_step=self.next_step, model=CUE, reminder=reminder, cause="cue", draft=draft
+            )
+            review = review.withheld(SHADOW) if self._shadow else review
+            self._recorder.save_review(review)
+        self._worker.announce(review)
+        return None if self._shadow else review
+
+    def _send(self, review: Review | None) -> Injection | None:
+        if not review:
+            return None
+        with self._lock:
+            if self._sent and self._sent.review.id == review.id:
+                self._sent.repeated = True
+            else:
+                self._sent = Injection(review, self.next_step, self._recorder)
+            return self._sent

@@ -1,4 +1,4 @@
-"""How long the agent may still be kept waiting."""
+"""All waits of one model call share one deadline, so that they do not add up."""
 
 import time
 
@@ -6,17 +6,15 @@ _LONGEST_FOR_STORE = 10.0
 
 
 class Deadline:
-    """All waits of one model call share one, so that they do not add up."""
+    """How long the agent may still be kept waiting. With no `seconds`, there is no limit."""
 
     def __init__(self, seconds: float | None, since: float | None = None) -> None:
-        """With no `seconds`, a review may take as long as it takes."""
         self.seconds = seconds
         self._since = since or time.monotonic()
 
     def at_most(self, seconds: float) -> "Deadline":
-        return (
-            self if self.seconds is not None and self.seconds <= seconds else Deadline(seconds, self._since)
-        )
+        is_sooner = self.seconds is not None and self.seconds <= seconds
+        return self if is_sooner else Deadline(seconds, self._since)
 
     @property
     def left(self) -> float | None:

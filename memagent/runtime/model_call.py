@@ -1,93 +1,76 @@
-"""One model call of the agent, for every way in: what is sent, how often, and which reply the agent gets."""
+"""One model call of the agent, from its request to the reply that its loop gets. Start reading at `_plan`."""
 
 import time
 from collections.abc import Awaitable, Callable, Generator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 from typing import Generic
 
+from .._support import prices
 from .._support.threads import off_loop
-from ..memory.history import LATE, NO_PIN, REFUSED, Review
-from ..run import Request, Step, Turn
+from .._support.usage import Usage
+from ..matching.sanitize import Sanitizer
+from ..memory.evidence import full_text
+from ..memory.history import FAULT, LATE, NO_PIN, REFUSED
+from ..run import Request, Step
 from ..wire.shapes import Reply, is_compaction
-from .carrier import Carrier, M, Response, context_of
-from .deadline import Deadline
-from .drafts import Holding, spent_on
-from .drafts import Place as Place
-from .notes import Notes, Offer
-from .pins import Pins
-from .registry import Registry
+from .active_run import ActiveRun
+from .messages import InContext, M, MessageAdapter, Outgoing, Response, context_of, everything
+from .notes import Notes, Placed
+from .registry import Caller, Registry
 from .services import Services
 
 _BLANK = "the model answered it with nothing"
 _SECOND_CALL_MAY_TAKE = 1.5  # times as long as the first
 _SHARE_OF_TIMEOUT = 0.9  # the client's clock started before ours, and the reply has yet to reach it
+_CHARACTERS_IN_A_TOKEN = 4
 
 
 class ModelCall(Generic[M]):
     """No method raises a fault of ours: the agent's own messages go out instead."""
 
-    def __init__(self, carrier: Carrier[M], services: Services, runs: Registry, pins: Pins) -> None:
-        self._carrier, self._services, self._runs = carrier, services, runs
-        self._faults = services.faults
-        self._notes = Notes(carrier, services, pins)
-        self._holding = Holding(self._notes, services, carrier.url)
-        self._request: Request | None = None
-        self._offer: Offer[M] | None = None
-        self._began = time.monotonic()
-        self.place: Place | None = None
-
-    @property
-    def holds_drafts(self) -> bool:
-        """Whether the agent's model may be asked once more, so that the reply must wait for a look at it."""
-        schedule, request = self._services.schedule, self._request
-        looks = schedule.cues or (schedule.checks_drafts and not self._services.settings.shadow)
-        return bool(looks and self.place and self.place.agent and request and request.can_ask_again)
+    def __init__(
+        self,
+        services: Services,
+        runs: Registry,
+        adapter: MessageAdapter[M],
+        caller: Caller,
+        *,
+        only_pins: bool = False,
+    ) -> None:
+        """Find the request's run, and get the reminder for it. This may wait for a review."""
+        self._services, self._faults, self._url, self._caller = services, services.faults, adapter.url, caller
+        self._notes = notes = Notes(adapter, services.pins, services.refusals, services.faults)
+        self._request = Request(())
+        self._run: ActiveRun | None = None
+        self._step = 0  # the number of the step that the request asks for
+        self._in_context: InContext = everything
+        self._reminder: Placed[M] | None = None  # in the request whose reply the agent is to get
+        self._stop: Placed[M] | None = None  # in the second request, while that is under way
+        self._sendings, self._checked = 0, False
+        self._began, deadline = time.monotonic(), services.deadline()
+        caller.requests += 1
+        with self._faults.shield("request"):
+            self._request = request = adapter.read()
+            # This is done even when disabled, since a request that lacks a pin is refused.
+            notes.restore(request, deadline, scoped=bool(caller.scope))
+            if only_pins or services.settings.disabled:
+                return
+            stated = services.settings.user_turns, caller.user_turns
+            sanitizer = Sanitizer.of(*stated, has_tools=request.has_tools, turns=request.turns)
+            sanitizer = services.private(sanitizer, adapter.secrets)
+            agent = services.agent or services.borrowed_models.agent(adapter.client_config())
+            self._run = run = runs.find(request, caller, sanitizer, agent, deadline)
+            self._step, self._in_context = run.next_step, context_of(request, notes.pinned, sanitizer.clean)
+            if request.changeable and (reminder := run.before_call(self._in_context, deadline)):
+                self._reminder = notes.place(reminder, run.run.id, reminder.note, deadline)
 
     @property
     def buffers(self) -> bool:
         """Whether a stream must be read to its end, and given to `run` as a `Response` with a `reply`."""
-        services = self._services
-        return self.holds_drafts and services.schedule.checks_drafts and not services.settings.shadow
+        return bool(self._run and self._run.holds_streams and self._request.can_ask_again)
 
-    @property
-    def time_left(self) -> float | None:
-        """Until the agent's client gives up, if it has said when it would."""
-        timeout = self._request.timeout if self._request else None
-        return None if timeout is None else self._began + _SHARE_OF_TIMEOUT * timeout - time.monotonic()
-
-    @property
-    def time_to_ask_again(self) -> float | None:
-        """While a stopped draft is at hand: the seconds after which the sender should settle for it."""
-        left = self.time_left if self._holding.again else None
-        return None if left is None else max(left, 0.001)
-
-    @property
-    def in_context(self) -> Callable[[str], bool]:
-        assert self._request
-        assert self.place
-        return context_of(self._request, self._notes.pinned, self.place.intake.clean)
-
-    def read(self, deadline: Deadline, *, scoped: bool = False) -> Request:
-        """Read the request, and put back the reminders that its signed thinking depends on."""
-        self._request = request = self._carrier.read()
-        self._notes.restore(request, deadline, scoped=scoped)
-        return request
-
-    def offer(self, review: Review, deadline: Deadline) -> None:
-        """Put a review's reminder into the request. It stays pending until the request goes out."""
-        assert self.place
-        self._offer = self._notes.offer(self.place.active, review, review.note, deadline)
-
-    def outgoing(self) -> M:
-        """The messages to send. Ask only when they are about to be, since a reminder then counts as sent."""
-        if not (self._offer and self.place):
-            return self._notes.plain
-        with self._faults.shield("request"):
-            self._offer.review = self.place.active.send(self._offer.review, self.place.step)
-        return self._offer.messages
-
-    def run(self, send: Callable[[M], Response]) -> Response:
+    def run(self, send: Callable[[Outgoing[M]], Response]) -> Response:
         """Make the call, and return the response that the agent is to get."""
         plan = self._plan()
         try:
@@ -99,13 +82,18 @@ class ModelCall(Generic[M]):
             raise
         return step
 
-    async def arun(self, send: Callable[[M], Awaitable[Response]]) -> Response:
+    async def arun(self, send: Callable[[Outgoing[M]], Awaitable[Response]]) -> Response:
+        """Like `run`, but `send` need not keep the time: it is cancelled when that runs out."""
+        from anyio import move_on_after
+
         plan = self._plan()
         try:
             step = next(plan)
             while not isinstance(step, Response):
-                response = await send(step)
-                if response.ok and not self.holds_drafts:  # nothing more can wait for anything
+                response = Response(TimeoutError())
+                with move_on_after(step.within) if step.within else nullcontext():
+                    response = await send(step)
+                if response.ok and not self._holds_drafts:  # nothing more can wait for anything
                     step = plan.send(response)
                 else:
                     step = await off_loop(partial(plan.send, response), lambda _: self.abandon())
@@ -114,111 +102,154 @@ class ModelCall(Generic[M]):
             raise
         return step
 
-    def hear(self, read: Callable[[], Reply]) -> None:
-        """Note the reply that the agent gets. A stream's reader calls this when the stream ends."""
-        with self._faults.shield("reply"):
-            reply = read() if self._request else Reply([])
-            for turn in reply.turns:
-                self._notes.settle(self._offer, turn.signature, *reply.tokens)
-                if self.place:
-                    self._note_reply(self.place, turn, reply)
-
-    def abandon(self) -> None:
-        """The agent will hold no reply to this request: it failed, or was cancelled."""
-        with self._faults.shield("request"):
-            self._holding.abandon()
-            offer, self._offer = self._offer, None
-            if offer and offer.review.state == "pending":
-                self._notes.withdraw(offer, LATE)
-            elif offer:
-                self._notes.settle(offer)
-            if self.place:
-                self.place.active.trail.failed = True
-
-    def _plan(self) -> Generator[M | Response, Response, None]:
-        """Yield messages and be sent their response; at last, yield the response for the agent.
+    def _plan(self) -> Generator[Outgoing[M] | Response, Response, None]:
+        """Yield each request and be sent its response. At last, yield the response for the agent.
 
         It does no sending itself, so that sync and async share it.
         """
         notes, sent = self._notes, time.monotonic()
         response = yield self.outgoing()
-        if (offer := self._offer) and response.refused and not notes.lost_pins(response):
+        if (reminder := self._reminder) and response.refused and not notes.lost_pins(response):
             self._withdraw(REFUSED)
-            refusal, response = response, (yield notes.plain)
+            refusal, response = response, (yield self.outgoing())
             if response.ok:
-                notes.refused(offer, refusal)
-        elif offer and self._is_blank(response):
-            response = self._unless_failed(offer, response, (yield notes.plain))
+                notes.refused(reminder, refusal)
+        elif reminder and (blank := self._blank_reply(response)):
+            plain = yield self._sending(notes.plain)
+            if plain.ok:
+                with self._faults.shield("request"):
+                    reminder.injection.charge(self._cost_of(blank), extra_calls=1)
+                self._withdraw(_BLANK)
+                response = plain
         if lost := notes.lost_pins(response):
             self._withdraw(NO_PIN)
-            notes.drop_thinking(lost)
-            repaired = yield notes.plain
+            notes.drop_thinking(lost, self._services.deadline())
+            repaired = yield self.outgoing()
             response = repaired if repaired.ok else response
-        if again := self._stopping(response, time.monotonic() - sent):
-            response = self._choose(response, (yield again.messages))
+        self._check(response, took=time.monotonic() - sent)
+        if self._stop:
+            response = self._choose(response, (yield self._sending(self._stop.messages)))
         if not response.ok:
             self.abandon()
         elif response.reply:
-            self.hear(response.reply)
-        if self._offer:
-            notes.taken(self._offer)
+            self.record_reply(response.reply)
+        if self._reminder:
+            notes.accepted(self._reminder)
         yield response
 
-    def _withdraw(self, reason: str) -> None:
-        offer, self._offer = self._offer, None
-        if offer:
-            self._notes.withdraw(offer, reason)
+    def outgoing(self) -> Outgoing[M]:
+        """Return the request with its reminder. A harness that makes the call itself asks for this."""
+        return self._sending(self._reminder.messages if self._reminder else self._notes.plain)
 
-    def _is_blank(self, response: Response) -> bool:
-        """Claude may take text after a tool's result for the end of its turn, and that ends most loops."""
-        with suppress(Exception):  # `hear` reports a reply that cannot be read
-            return bool(
-                response.reply and response.reply().blank and self._request and self._request.can_ask_again
-            )
-        return False
+    def record_reply(self, read: Callable[[], Reply]) -> None:
+        """Record the reply that the agent gets. A stream's reader calls this when the stream ends."""
+        with self._faults.shield("reply"):
+            reply, request = read(), self._request
+            for turn in reply.turns:
+                self._notes.bind_pin(self._reminder, turn.signature, *reply.tokens)
+                if not (run := self._run):
+                    continue
+                if begun := request.resumes:
+                    text = "\n".join(filter(None, [begun.text, turn.text]))
+                    turn = turn._replace(text=text, calls=begun.calls + turn.calls)
+                self._caller.got_reply = True
+                if reply.tokens:  # it is paused, and the same request will take it up
+                    run.fingerprint.expects_retry = True
+                run.record(Step(turn, reply.results), open_as=self._step, ids=reply.ids)
+                is_a_move = not (reply.queued or request.compacts or is_compaction(turn))
+                if is_a_move and not self._checked and self._step == run.next_step:
+                    self._checked = True
+                    run.check(turn, self._in_context, hold=False)
 
-    def _unless_failed(self, offer: Offer[M], blank: Response, plain: Response) -> Response:
-        if not plain.ok:
-            return blank
+    def abandon(self) -> None:
+        """Note that the agent will hold no reply to this request, because it failed or was cancelled."""
+        stop, reminder, self._stop, self._reminder = self._stop, self._reminder, None, None
+        if stop:
+            self._notes.withdraw(stop, LATE)
         with self._faults.shield("request"):
-            assert self._request
-            assert blank.reply
-            offer.review = offer.active.charge(
-                offer.review, spent_on(self._request, blank.reply(), self._carrier.url)
-            )
-        self._withdraw(_BLANK)
-        return plain
+            if reminder:
+                self._notes.bind_pin(reminder)
+                if not self._sendings:
+                    reminder.injection.cancel()
+            if self._run:
+                self._run.fingerprint.expects_retry = True
 
-    def _stopping(self, response: Response, took: float) -> Offer[M] | None:
-        """The request for asking once more, if the draft calls for a reminder. The first `took` seconds."""
+    def _check(self, response: Response, took: float) -> None:
+        """Show the draft to the run, and prepare a second request if it is stopped."""
         with self._faults.shield("draft"):
-            if self.holds_drafts and self.place and response.ok and response.reply:
-                deadline, sent = self._services.deadline(), self._offer.note if self._offer else ""
-                if (left := self.time_left) is not None:
-                    deadline = deadline.at_most(left - _SECOND_CALL_MAY_TAKE * took)
-                self._holding.stop(response.reply(), self.place, sent, self.in_context, deadline)
-        return self._holding.again
+            if not ((run := self._run) and self._holds_drafts and response.ok and response.reply):
+                return
+            reply, deadline = response.reply(), self._services.deadline()
+            if (left := self._time_left()) is not None:
+                deadline = deadline.at_most(left - _SECOND_CALL_MAY_TAKE * took)
+            if reply.hosted or len(reply.turns) != 1 or self._step != run.next_step or deadline.left == 0:
+                return
+            self._checked = True
+            if stop := run.check(reply.turns[0], self._in_context, deadline):
+                note = f"{self._reminder.injection.note}\n{stop.note}" if self._reminder else stop.note
+                self._stop = self._notes.place(stop, run.run.id, note, self._services.deadline())
+                if reply.model:
+                    prices.load_soon()
 
     def _choose(self, first: Response, second: Response) -> Response:
-        assert self._request
-        if not (again := self._holding.choose(self._request, first, second)):
+        """The agent gets the second reply, unless asking once more has failed."""
+        stop, self._stop = self._stop, None
+        if not stop:  # the call was cancelled meanwhile
             return first
-        self._notes.settle(self._offer)
-        self._offer = again
-        return second
+        whole = False
+        with self._faults.shield("reply"):
+            whole = second.ok and not second.broken and (not second.reply or bool(second.reply().turns))
+        if whole:
+            with self._faults.shield("draft"):
+                stop.injection.charge(self._cost_of(first.reply()) if first.reply else Usage())
+            self._notes.bind_pin(self._reminder)
+            self._reminder = stop
+            return second
+        late = isinstance(second.value, TimeoutError)
+        self._notes.withdraw(stop, LATE if late else REFUSED if second.status >= 400 else FAULT)
+        if second.refused:
+            self._notes.refused(stop, second)
+        else:
+            cause = f"status {second.status}" if second.status >= 300 else "no whole reply came"
+            self._faults.record("draft", f"asking once more failed: {'time ran out' if late else cause}")
+        return first
 
-    def _note_reply(self, place: Place, turn: Turn, reply: Reply) -> None:
-        assert self._request
-        if begun := self._request.resumes:
-            text = "\n".join(filter(None, [begun.text, turn.text]))
-            turn = turn._replace(text=text, calls=begun.calls + turn.calls)
-        active, masked = place.active, place.intake.step(Step(turn, reply.results))
-        place.caller.heard_reply = True
-        active.trail.keep_results(reply.ids, reply.results)
-        active.trail.failed |= bool(reply.tokens)
-        self._runs.index(active, active.hear(place.step, turn, masked, reply.ids))
-        is_a_move = not (reply.queued or self._request.compacts or is_compaction(turn))
-        unchecked = self._services.schedule.checks_drafts and is_a_move and not self._holding.looked
-        if unchecked and place.agent and place.step == active.next_step:
-            self._holding.looked = True
-            active.check(masked.reply, place.agent, self.in_context)  # for the next request
+    @property
+    def _holds_drafts(self) -> bool:
+        return bool(self._run and self._run.holds_drafts and self._request.can_ask_again)
+
+    def _sending(self, messages: M) -> Outgoing[M]:
+        """A second request for a stopped draft must end in time for the agent to get that draft instead."""
+        left = self._time_left() if self._stop else None
+        self._sendings += 1
+        return Outgoing(
+            messages, self.buffers, None if left is None else max(left, 0.001), self._sendings - 1
+        )
+
+    def _time_left(self) -> float | None:
+        """Return the seconds until the agent's client gives up, if it has said when it would."""
+        timeout = self._request.timeout
+        return None if timeout is None else self._began + _SHARE_OF_TIMEOUT * timeout - time.monotonic()
+
+    def _withdraw(self, reason: str) -> None:
+        reminder, self._reminder = self._reminder, None
+        if reminder:
+            self._notes.withdraw(reminder, reason)
+
+    def _blank_reply(self, response: Response) -> Reply | None:
+        """Claude may take text after a tool's result for the end of its turn, and that ends most loops."""
+        with suppress(Exception):  # `record_reply` reports a reply that cannot be read
+            if response.reply and response.reply().blank and self._request.can_ask_again:
+                return response.reply()
+        return None
+
+    def _cost_of(self, reply: Reply) -> Usage:
+        usage = reply.usage
+        if not reply.model or usage.cost is not None:  # a harness may have priced it
+            return usage
+        if not usage.output_tokens:  # a Chat Completions stream reports none unless the agent asks for it
+            read, written = (
+                sum(map(len, map(full_text, turns))) for turns in (self._request.turns, reply.turns)
+            )
+            usage = Usage(1, read // _CHARACTERS_IN_A_TOKEN, output_tokens=written // _CHARACTERS_IN_A_TOKEN)
+        return prices.priced(usage, "", reply.model, self._url)

@@ -1,37 +1,51 @@
-"""The reminders in one request: the pinned ones that must go back in, and a new one at its end."""
+"""Put reminders into one request: the pinned ones that must go back in, and a new one at its end."""
 
 from dataclasses import dataclass
 from typing import Generic
 
-from ..memory.history import FAULT, NO_PIN, Pin, Review
+from .._support.faults import Faults
+from ..memory.history import FAULT, NO_PIN, Pin
 from ..run import Request, Turn
-from .active_run import ActiveRun
-from .carrier import Carrier, M, Note, Response
 from .deadline import Deadline
+from .messages import M, MessageAdapter, Note, Response
 from .pins import Pins
-from .services import Services
+from .recorder import Injection
+
+# After the first, second and any later refusal in a row, this many reminders go inside the last message.
+_STINTS = (4, 64, 1024)
 
 
 @dataclass
-class Offer(Generic[M]):
+class Placed(Generic[M]):
     """A reminder, with the messages that carry it."""
 
-    active: ActiveRun
-    review: Review
-    note: str
+    injection: Injection
+    run_id: str
     inside: bool
-    pin: Pin | None
+    pin: Pin
     messages: M
 
 
+@dataclass
+class Refusals:
+    """How often a server has refused a reminder as a message of its own. One refusal may be chance."""
+
+    in_a_row: int
+    run_id: str  # of the run that met the last one
+    left: int  # how many more reminders go inside the last message
+
+
 class Notes(Generic[M]):
-    def __init__(self, carrier: Carrier[M], services: Services, pins: Pins) -> None:
-        self._carrier, self._services, self._pins = carrier, services, pins
-        self._faults = services.faults
+    """No method raises a fault of ours. The agent's own messages stay as they are."""
+
+    def __init__(
+        self, adapter: MessageAdapter[M], pins: Pins, refusals: dict[str, Refusals], faults: Faults
+    ) -> None:
+        self._adapter, self._pins, self._refusals, self._faults = adapter, pins, refusals, faults
         self._request = Request(())
         self._resumed: Pin | None = None  # of the paused reply that this request takes up
         self.pinned: list[Note] = []
-        self.plain = carrier.original  # with the pinned reminders, and no new one
+        self.plain = adapter.original  # with the pinned reminders, and no new one
 
     def restore(self, request: Request, deadline: Deadline, *, scoped: bool = False) -> None:
         """Put back the reminders that the request's signed thinking depends on."""
@@ -40,52 +54,63 @@ class Notes(Generic[M]):
             found = self._pins.of(request, deadline, scoped=scoped)
             self._resumed = next((pin for turn, pin in found if turn is request.resumes), None)
             if pinned := [Note(pin.note, pin.inside, turn.position) for turn, pin in found]:
-                self.pinned, self.plain = pinned, self._carrier.write(pinned)
+                self.pinned, self.plain = pinned, self._adapter.write(pinned)
 
-    def offer(self, active: ActiveRun, review: Review, note: str, deadline: Deadline) -> Offer[M] | None:
-        """The messages with `note` at their end. If that cannot be done, the reminder is withheld."""
-        offer, reason = Offer(active, review, note, False, None, self.plain), FAULT
+    def place(self, injection: Injection, run_id: str, note: str, deadline: Deadline) -> Placed[M] | None:
+        """Return the messages with `note` at their end. If that cannot be done, the reminder is withheld."""
+        pin, reason = None, FAULT
         with self._faults.shield("request"):
-            placements, endpoint = self._services.placements, self._carrier.endpoint
-            offer.inside = inside = self._carrier.inside or placements.inside(endpoint, active.run.id)
-            offer.pin = self._pins.hold(self._request, active.run.id, note, inside, deadline)
-            if offer.pin:
-                offer.messages = self._carrier.write([Note(note, inside), *self.pinned])
-                return offer
+            inside = self._adapter.inside or self._was_refused(run_id)
+            if pin := self._pins.hold(self._request, run_id, note, inside, deadline):
+                messages = self._adapter.write([Note(note, inside), *self.pinned])
+                return Placed(injection, run_id, inside, pin, messages)
             reason = NO_PIN
-        self.withdraw(offer, reason)
+        with self._faults.shield("request"):
+            self._pins.bind(pin)
+            injection.cancel(reason)
         return None
 
-    def withdraw(self, offer: Offer[M], reason: str) -> None:
+    def withdraw(self, placed: Placed[M], reason: str) -> None:
         with self._faults.shield("request"):
-            self.settle(offer)
-            offer.active.withhold(offer.review, reason)
+            self.bind_pin(placed)
+            placed.injection.withdraw(reason)
 
-    def settle(self, offer: Offer[M] | None, *signatures: str) -> None:
-        """Keep the offer's pin if the reply that the agent gets is signed or paused, and else let it go."""
-        self._pins.settle(offer.pin if offer else self._resumed, signatures)
+    def bind_pin(self, placed: Placed[M] | None, *signatures: str) -> None:
+        """Keep the reminder's pin if the reply that the agent gets is signed or paused. Else let it go."""
+        self._pins.bind(placed.pin if placed else self._resumed, signatures)
 
-    def taken(self, offer: Offer[M]) -> None:
-        if not offer.inside:
-            self._services.placements.taken(self._carrier.endpoint)
+    def accepted(self, placed: Placed[M]) -> None:
+        if not placed.inside:
+            self._refusals.pop(self._adapter.endpoint, None)
 
-    def refused(self, offer: Offer[M], refusal: Response) -> None:
-        """The provider has refused a request with a reminder, and taken it without."""
+    def refused(self, placed: Placed[M], refusal: Response) -> None:
+        """Note that the provider refused a request with a reminder, and accepted it without."""
         cause = (
             f"the provider answered {refusal.status} to the request with a reminder, and took the original"
         )
-        if not (offer.inside or refusal.too_long):
-            self._services.placements.refused(self._carrier.endpoint, offer.active.run.id)
+        if not (placed.inside or refusal.too_long):
+            earlier = known.in_a_row if (known := self._refusals.get(self._adapter.endpoint)) else 0
+            stint = _STINTS[min(earlier, len(_STINTS) - 1)]
+            self._refusals[self._adapter.endpoint] = Refusals(earlier + 1, placed.run_id, stint)
             cause += ". The next reminders go inside the last message"
         self._faults.record("placement", cause)
 
     def lost_pins(self, response: Response) -> list[Turn]:
+        """Return the replies whose thinking the provider refused because their pins are lost."""
         with self._faults.shield("pin"):
             if response.status == 400:
                 return self._pins.lost(self._request, response.error)
         return []
 
-    def drop_thinking(self, lost: list[Turn]) -> None:
+    def drop_thinking(self, lost: list[Turn], deadline: Deadline) -> None:
         self._faults.record("pin", f"a pin is lost; the thinking of {len(lost)} replies is dropped")
         self._pins.drop_thinking(lost)
-        self.restore(self._request, self._services.deadline())
+        self.restore(self._request, deadline)
+
+    def _was_refused(self, run_id: str) -> bool:
+        """A single refusal may be about one run's history, so it changes the placement in that run alone."""
+        refusals = self._refusals.get(self._adapter.endpoint)
+        if not (refusals and refusals.left > 0 and (refusals.in_a_row > 1 or refusals.run_id == run_id)):
+            return False
+        refusals.left -= 1
+        return True

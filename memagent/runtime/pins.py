@@ -48,7 +48,7 @@ class Pins:
         self._store.drop_pin(pin)
         return None
 
-    def settle(self, pin: Pin | None, signatures: Sequence[str] = ()) -> None:
+    def bind(self, pin: Pin | None, signatures: Sequence[str] = ()) -> None:
         """Bind a pin to the signature and the tokens of the reply that came; without any, let it go."""
         keys = [digest(signature) for signature in signatures if signature]
         if not pin:

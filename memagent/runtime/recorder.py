@@ -1,23 +1,31 @@
-"""Keep one run's record in the store up to date. Each method is called under that run's lock."""
+"""Keep a run and its copy in the store in step: its steps, its reviews, and what became of each reminder."""
 
 import time
+from collections.abc import Callable
 from concurrent.futures import Future
+from dataclasses import replace
 
-from ..matching.fingerprint import Trail
-from ..memory.history import Review
+from .._support.lifecycle import Lock
+from .._support.prices import charged
+from .._support.usage import Usage
+from ..matching.fingerprint import RunFingerprint
+from ..memory.history import CUE, LATE, Review
 from ..memory.state import Memory
 from ..run import Step
 from ..store.client import StoreClient
+from .deadline import Deadline
 
 
 class Recorder:
-    def __init__(self, trail: Trail, memory: Memory, store: StoreClient) -> None:
-        self._trail, self._memory, self._store = trail, memory, store
-        self._generation = store.known_generation
-        self.steps = 0  # how many the store has
-        self.reviews: set[str] = set()  # the ids of those that this process knows
-        self.position = 0  # in the store, of the last review that was read from there
-        self.edition = 0.0  # of the stored run, when the memory last took in an erasure
+    """The `save` methods are called under the run's lock, and the others take it. No write is waited for."""
+
+    def __init__(self, fingerprint: RunFingerprint, memory: Memory, lock: Lock, store: StoreClient) -> None:
+        self._fingerprint, self._memory, self._lock, self._store = fingerprint, memory, lock, store
+        self._run, self._generation = fingerprint.run, store.known_generation
+        self._steps = 0  # how many the store has
+        self._position = 0  # in the store, of the last review that was loaded from there
+        self.review_ids: set[str] = set()  # of the reviews that this process knows
+        self.erasure_version = 0.0  # of the stored run, when the memory last took in an erasure
 
     @property
     def lost(self) -> bool:
@@ -26,26 +34,95 @@ class Recorder:
 
     def save_run(self, parent: str = "", shared: int = 0) -> None:
         """A fork has its first `shared` steps in common with `parent`, so they are not stored twice."""
-        self._generation, self.steps, self.edition = self._store.known_generation, shared, 0
+        self._generation, self._steps, self.erasure_version = self._store.known_generation, shared, 0
         bank = [operation for _, operation in self._memory.log]
-        self._store.add_run(self._trail.run, time.time(), parent, bank, shared)
+        self._store.add_run(self._run, time.time(), parent, bank, shared)
 
     def save_steps(self) -> None:
         if self.lost:
             self.save_run()
-        run, marks = self._trail.run, self._trail.step_marks
-        for index in range(self.steps, len(run.steps)):
-            self._store.add_step(run, index + 1, marks[index], run.steps[index])
-        self.steps = max(self.steps, len(run.steps))
+        run, ids = self._run, self._fingerprint.step_ids
+        for index in range(self._steps, len(run.steps)):
+            self._store.add_step(run, index + 1, ids[index], run.steps[index])
+        self._steps = max(self._steps, len(run.steps))
 
-    def save_reply(self, number: int, mark: str, step: Step) -> None:
+    def save_reply(self, number: int, reply_id: str, step: Step) -> None:
         """A run's last reply is never sent back to us, and would otherwise be missing from the store."""
-        self._store.add_step(self._trail.run, number, mark, step, open_end=True)
+        self._store.add_step(self._run, number, reply_id, step, open_end=True)
 
     def save_review(self, review: Review) -> Future[bool]:
         self.save_steps()
-        self.reviews.add(review.id)
-        return self._store.save_review(self._trail.run, review, self.edition)
+        self.review_ids.add(review.id)
+        return self._store.save_review(self._run, review, self.erasure_version)
 
-    def amend(self, review: Review) -> None:
-        self._store.amend_review(review)
+    def send(self, review: Review) -> None:
+        """Record that a review's reminder has gone out."""
+        with self._lock:
+            self._memory.remember(review)
+            self._store.amend_review(review)
+
+    def withhold(self, review: Review, reason: str) -> Review:
+        """Record that a review's reminder does not reach the agent."""
+        with self._lock:
+            self._memory.retract(review)
+            self._store.amend_review(review := review.withheld(reason))
+            return review
+
+    def charge(self, review: Review, usage: Usage) -> Review:
+        """Add to what a review has cost."""
+        with self._lock:
+            self._memory.spent += charged(usage)
+            self._store.amend_review(review := replace(review, usage=review.usage + usage))
+            return review
+
+    def load(self, deadline: Deadline, is_idle: Callable[[], bool]) -> Review | None:
+        """Add the stored steps that the run lacks and, if it `is_idle`, the reviews. Return the newest."""
+        run, fingerprint = self._run, self._fingerprint
+        history = self._store.history(run.id, len(run.steps), self._position, within=deadline.for_store)
+        if not history:
+            return None
+        steps = list(zip(history.reply_ids, history.run.steps, strict=True))
+        last = steps.pop() if history.open_end else None
+        with self._lock:
+            fingerprint.catch_up(history.run.opening, steps[len(run.steps) - history.skipped :])
+            self._steps = max(self._steps, whole := history.skipped + len(steps))
+            if last and whole == len(run.steps):
+                fingerprint.reply_ids[last[0]], fingerprint.pending[last[0]] = whole + 1, last[1].reply
+            if not is_idle():
+                return None
+            reviews = [review for review in history.reviews if review.id not in self.review_ids]
+            self._memory.inherit(history.inherited)
+            self._memory.take_over(reviews)
+            self.review_ids.update(review.id for review in reviews)
+            self._position = history.position
+        return next((review for review in reversed(reviews) if review.model != CUE), None)
+
+
+class Injection:
+    """A reminder on its way to the agent. It counts as sent unless it is withdrawn or cancelled."""
+
+    def __init__(self, review: Review, before_step: int, recorder: Recorder) -> None:
+        self._unsent, self._recorder = review, recorder
+        review = review.sent(before_step)
+        self.review = replace(review, usage=review.usage + Usage(extra_agent_calls=int(review.stopped)))
+        self.note = self.review.note
+        self.repeated = False  # an earlier try of the same call has carried it already
+        recorder.send(self.review)
+
+    def cancel(self, reason: str = LATE) -> None:
+        """Record that the reminder could not be passed on, so it caused no model call."""
+        if not self.repeated:
+            self.review = self._recorder.withhold(self._unsent, reason)
+
+    def withdraw(self, reason: str) -> None:
+        """Record that the reminder was in a request, but the agent does not get the reply to that request."""
+        self.review = self._recorder.withhold(self.review, reason)
+
+    def charge(self, usage: Usage, extra_calls: int = 0) -> None:
+        """Add the cost of a reply that was thrown away because of the reminder."""
+        extra = Usage(extra_agent_calls=extra_calls, cost=usage.cost, assumed_cost=usage.assumed_cost)
+        self.review = self._recorder.charge(self.review, extra)
+
+
+def note_of(injection: Injection | None) -> str | None:
+    return injection.note if injection else None

@@ -1,159 +1,152 @@
-"""The runs that are in memory: find a request's run, or start, fork or resume one, and let idle ones go.
+"""The runs that are in memory: find a request's run, or start or resume one, and let idle ones go.
 
 The lock here covers look-ups only. Masking and the store may take long, and hold up only their own run.
 """
 
 import time
 from collections import OrderedDict, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from itertools import islice
 
 from .._support.lifecycle import Lock
 from .._support.masking import storable
 from .._support.text import digest
-from ..matching.fingerprint import Trail, has_provider_id, mark_of
-from ..matching.matcher import Match, Matcher, new_id
-from ..matching.sanitize import Intake
-from ..run import Request, Run, Step, Turn
+from ..matching.fingerprint import RunFingerprint, has_provider_id, new_run_id, reply_id
+from ..matching.matcher import Matcher
+from ..matching.sanitize import Sanitizer
+from ..memory.agent import MemoryAgent
+from ..run import Request, Run, UserTurns
 from ..store.writer import LINGER
+from ..wire.shapes import Json
 from .active_run import ActiveRun
-from .caller import Caller
 from .deadline import Deadline
 from .services import Services
 
 IDLE_SECONDS = 1800.0
 MOST_RUNS = 2000
+_UNMATCHED_BEFORE_WARNING = 3
+
+
+@dataclass
+class Caller:
+    """Who makes the model calls: one decorated call, wrapped client, run handle or request to the proxy."""
+
+    run_id: str = ""
+    scope: str = ""
+    read_only: bool = False  # its runs recall from the scope, and add nothing to it
+    tenant: str = ""  # callers of different tenants share nothing
+    runs: dict[str, ActiveRun] | None = None  # those it has used, by id; None if it serves many conversations
+    user_turns: UserTurns = "auto"  # what an adapter knows of who writes the user messages
+    on_response: Callable[[Json, str], None] | None = None  # is shown each HTTP response, and its URL
+    times: tuple[float, ...] = ()  # of the opening and each step, if a log has said them
+    requests: int = 0
+    unmatched_requests: int = 0  # requests in a row that followed a reply and yet continued no run
+    got_reply: bool = False
 
 
 class Registry:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._lock = Lock()
-        self._runs: OrderedDict[str, ActiveRun] = OrderedDict()  # the longest idle first
+        self._runs: dict[str, ActiveRun] = {}
+        self._last_used: OrderedDict[str, float] = OrderedDict()  # the longest idle run first
         self._matchers: defaultdict[tuple[str, str], Matcher] = defaultdict(Matcher)  # by tenant and scope
 
     def __len__(self) -> int:
         return len(self._runs)
 
-    def find(self, request: Request, intake: Intake, caller: Caller, deadline: Deadline) -> ActiveRun:
-        """The request's run, with the request's new steps added."""
+    def find(
+        self,
+        request: Request,
+        caller: Caller,
+        sanitizer: Sanitizer,
+        agent: MemoryAgent | None,
+        deadline: Deadline,
+    ) -> ActiveRun:
+        """Return the request's run, with the request's new steps added."""
         replies = list(islice((turn for turn in reversed(request.turns) if turn.source == "agent"), 3))
         if caller.run_id:
-            active = self.named(caller, deadline)
-            if active.trail.history and replies and mark_of(replies[0]) not in active.trail.arrived:
-                active.catch_up(deadline)
-            with active.lock:
-                begun = bool(active.trail.history)
-                active.trail.absorb(request, intake)
-                if not begun:
-                    active.recorder.save_run()
-            return self.touch(active, caller)
-        if replies and has_provider_id(replies[0]):
-            with self._services.faults.shield("store"):
-                self._fetch([*map(mark_of, replies)], caller, deadline)
-        with self._lock:
-            match = self._matchers[caller.tenant, caller.scope].match(request, caller.runs or ())
-            known = self._runs[match.trail.run.id] if match else None
-        if match and known:
-            return self._continue(known, match, intake, caller)
-        return self._begin(request, intake, caller)
-
-    def open(self, opening: Sequence[Turn], caller: Caller, label: str, deadline: Deadline) -> ActiveRun:
-        """A run for a caller that hands over each step itself. `opening` is masked already."""
-        active = self.named(caller, deadline) if caller.run_id else self._new(new_id(), caller, label)
-        with active.lock:
-            if not active.trail.history:
-                active.trail.catch_up(tuple(opening), ())
-                active.recorder.save_run()
-        return self.touch(active, caller)
-
-    def named(self, caller: Caller, deadline: Deadline) -> ActiveRun:
-        """The run that the caller names: from memory, from the store, or an empty one."""
-        run_id = digest(caller.tenant, caller.scope, caller.run_id)[:16]
-        if active := self._runs.get(run_id):
-            return active
-        active = self._new(run_id, caller, caller.run_id)
-        active.catch_up(deadline)
-        with self._lock:
-            return self._runs.setdefault(run_id, active)
-
-    def touch(self, active: ActiveRun, caller: Caller) -> ActiveRun:
-        """The run has moved on: store its new steps, and keep it in memory."""
-        with active.lock:
-            active.recorder.save_steps()
+            run = self.of(caller, deadline)
+            if run.fingerprint.begun and replies and reply_id(replies[0]) not in run.fingerprint.arrived:
+                run.catch_up(deadline)
+            run.follow(request, sanitizer, agent)
+        else:
+            if replies and has_provider_id(replies[0]):
+                with self._services.faults.shield("store"):
+                    self._load([*map(reply_id, replies)], caller, deadline)
+            with self._lock:
+                match = self._matchers[caller.tenant, caller.scope].match(request, caller.runs or ())
+                known = self._runs[match.fingerprint.run.id] if match else None
+            run = (known or self.of(caller, deadline)).follow(request, sanitizer, agent, match)
+            if not known:
+                with self._lock:
+                    self._matchers[caller.tenant, caller.scope].add(run.fingerprint, request)
+                self._count_unmatched(caller)
+            elif run is known:
+                caller.unmatched_requests = 0
         if caller.runs is not None:
-            caller.runs[active.trail] = active
-        with self._lock:
-            active.seen = time.monotonic()
-            self._runs[active.run.id] = active
-            self._runs.move_to_end(active.run.id)
-            self._release_idle()
-        return active
+            caller.runs[run.run.id] = run
+        return run
 
-    def index(self, active: ActiveRun, marks: Iterable[str]) -> None:
-        """Let later requests find the run by the replies with these marks."""
-        run = active.run
+    def of(self, caller: Caller, deadline: Deadline, label: str = "") -> ActiveRun:
+        """Return the run that the caller names, from memory or from the store. Any other run is a new one."""
+        if not caller.run_id:
+            return self._new(new_run_id(), caller, label)
+        run_id = digest(caller.tenant, caller.scope, caller.run_id)[:16]
+        if run := self._runs.get(run_id):
+            return run
+        run = self._new(run_id, caller, caller.run_id)
+        run.catch_up(deadline)
         with self._lock:
-            if not run.name and run.id in self._runs:
-                self._matchers[run.tenant, run.scope].index(active.trail, marks)
-
-    def _begin(self, request: Request, intake: Intake, caller: Caller) -> ActiveRun:
-        caller.strays += caller.heard_reply
-        caller.heard_reply = False
-        active = self._new(new_id(), caller)
-        active.trail.begin(request, intake)
-        active.recorder.save_run()
-        self.touch(active, caller)
-        with self._lock:
-            self._matchers[caller.tenant, caller.scope].add(active.trail, request)
-        return active
-
-    def _continue(self, active: ActiveRun, match: Match, intake: Intake, caller: Caller) -> ActiveRun:
-        masked: list[Step] = [*map(intake.step, match.steps)]
-        marks = [mark_of(step.reply) for step in match.steps]
-        with active.lock:
-            held = active.trail.holds(match.number, masked)
-            if (shared := match.number - 1 + held) < len(active.run.steps):
-                active = active.fork(new_id(), shared)
-                active.trail.marks.update({mark: match.number + i for i, mark in enumerate(marks[:held])})
-            else:
-                caller.strays = 0
-            for as_sent, step in zip(match.steps[held:], masked[held:], strict=True):
-                active.trail.add(as_sent, step)
-        self.touch(active, caller)
-        self.index(active, [mark for mark in marks if mark in active.trail.marks])
-        return active
-
-    def _fetch(self, marks: list[str], caller: Caller, deadline: Deadline) -> None:
-        """If we never saw the last of these replies, another process may have stored their run."""
-        store, space = self._services.store, (caller.tenant, caller.scope)
-        if marks[0] in self._matchers.get(space, ()):
-            return
-        found = store.runs_with(marks, *space, within=deadline.for_store)
-        if not found and caller.tenant and len(marks) == 1 and deadline.for_store > 4 * LINGER:
-            time.sleep(2 * LINGER)  # another proxy may have given the first reply only just now
-            found = store.runs_with(marks, *space, within=deadline.for_store)
-        if len(found) != 1:
-            return
-        active = self._runs.get(found[0]) or self._new(found[0], caller)
-        active.catch_up(deadline)
-        with self._lock:
-            if active.trail.history and self._runs.setdefault(found[0], active) is active:
-                self._matchers[space].index(active.trail, list(active.trail.marks))
+            self._keep(run := self._runs.get(run_id, run), ())
+        return run
 
     def _new(self, run_id: str, caller: Caller, name: str = "") -> ActiveRun:
         run = Run(run_id, name=storable(name), tenant=caller.tenant, scope=caller.scope)
         run.read_only, run.times = caller.read_only, caller.times
-        return ActiveRun(Trail(run), self._services)
+        return ActiveRun(RunFingerprint(run), self._services, self._keep)
 
-    def _release_idle(self) -> None:
-        while self._runs:
-            oldest = next(iter(self._runs.values()))
-            if len(self._runs) <= MOST_RUNS and time.monotonic() - oldest.seen < IDLE_SECONDS:
-                return
-            space = oldest.run.tenant, oldest.run.scope
-            del self._runs[oldest.run.id]
-            if space in self._matchers:
-                self._matchers[space].forget(oldest.trail)
-                if not self._matchers[space]:
-                    del self._matchers[space]
+    def _keep(self, active: ActiveRun, reply_ids: Sequence[str]) -> None:
+        """Keep a run that has moved on in memory, and let later requests find it by these replies."""
+        run, now = active.run, time.monotonic()
+        with self._lock:
+            self._runs[run.id], self._last_used[run.id] = active, now
+            self._last_used.move_to_end(run.id)
+            if reply_ids and not run.name:
+                self._matchers[run.tenant, run.scope].index(active.fingerprint, reply_ids)
+            while len(self._runs) > MOST_RUNS or now - next(iter(self._last_used.values())) > IDLE_SECONDS:
+                self._release(self._runs.pop(self._last_used.popitem(last=False)[0]).fingerprint)
+
+    def _release(self, fingerprint: RunFingerprint) -> None:
+        if (space := (fingerprint.run.tenant, fingerprint.run.scope)) in self._matchers:
+            self._matchers[space].forget(fingerprint)
+            if not self._matchers[space]:
+                del self._matchers[space]
+
+    def _load(self, reply_ids: list[str], caller: Caller, deadline: Deadline) -> None:
+        """If this process never saw the first of these replies, load the run that another one has stored."""
+        store, space = self._services.store, (caller.tenant, caller.scope)
+        if reply_ids[0] in self._matchers.get(space, ()):
+            return
+        found = store.runs_with(reply_ids, *space, within=deadline.for_store)
+        if not found and caller.tenant and len(reply_ids) == 1 and deadline.for_store > 4 * LINGER:
+            time.sleep(2 * LINGER)  # another proxy may have given the first reply only just now
+            found = store.runs_with(reply_ids, *space, within=deadline.for_store)
+        if len(found) != 1:
+            return
+        run = self._runs.get(found[0]) or self._new(found[0], caller)
+        run.catch_up(deadline)
+        with self._lock:
+            if run.fingerprint.begun and self._runs.get(found[0], run) is run:
+                self._keep(run, ())
+                self._matchers[space].index(run.fingerprint, list(run.fingerprint.reply_ids))
+
+    def _count_unmatched(self, caller: Caller) -> None:
+        caller.unmatched_requests += caller.got_reply
+        caller.got_reply = False
+        if caller.runs is not None and caller.unmatched_requests >= _UNMATCHED_BEFORE_WARNING:
+            self._services.faults.warn_once(
+                "request after request continues no earlier one, so each starts a run with an empty bank. "
+                "If they are one run (a prompt rebuilt as one text, a summarised history), set run_id"
+            )

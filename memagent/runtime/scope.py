@@ -1,53 +1,102 @@
-"""Bring what a scope knows into a run: before each review, its lasting entries and matching raw steps."""
+"""Bring what a scope knows into a run, and take out of the run what has been erased from the scope."""
 
 from collections import defaultdict
 from collections.abc import Iterable
 
-from .._support.faults import Faults
+from .._support.lifecycle import Lock
 from ..memory.bank import Entry
-from ..memory.state import Recalled
+from ..memory.history import History, Review
+from ..memory.relevance import query_for
+from ..memory.reminder import Reminder
+from ..memory.state import Memory, Recalled, Snapshot
 from ..run import Passage, Run
-from ..store.client import StoreClient
 from .deadline import Deadline
+from .recorder import Recorder
+from .services import Services
 
 _ENTRIES, _PASSAGES = 6, 3
 
 
 class Scope:
-    def __init__(self, run: Run, store: StoreClient, faults: Faults, embedder: str | None) -> None:
-        self._run, self._store, self._faults, self._embedder = run, store, faults, embedder
-        self._seen: tuple[str, float | None] | None = None  # the scope's revision, and the run's edition
-        self._keys: set[str] = set()  # of the entries that the run has been given
+    """For a run with no scope, each method does nothing. A fault of the store is logged and not raised."""
 
-    def holds_entries(self, deadline: Deadline) -> bool:
-        with self._faults.shield("recall"):
-            return self._store.holds_entries(self._run.scope, within=deadline.for_store)
+    def __init__(self, memory: Memory, recorder: Recorder, lock: Lock, services: Services) -> None:
+        self._memory, self._recorder, self._lock, self._run = memory, recorder, lock, memory.run
+        self._store, self._faults, self._embedder = (
+            services.store,
+            services.faults,
+            services.settings.embedder,
+        )
+        self._looked = False
+        self._seen: tuple[str, float] | None = None  # the scope's revision, and the run's erasure version
+        self._keys: set[str] = set()  # of the entries that the run has been given
+        self._left: dict[str, Reminder | None] = {}  # what the last erasure left of each earlier reminder
+
+    def first_look(self, deadline: Deadline, *, waits: bool) -> bool:
+        """Say whether the scope has entries for a new run. Only the first call asks the store.
+
+        If the caller `waits`, the closing reviews of the scope's earlier runs are finished first.
+        """
+        looked, self._looked = self._looked, True
+        if self._run.scope and not looked:
+            if waits:
+                self._store.finish_pending_reviews(self._run.scope, deadline.left)
+            with self._faults.shield("recall"):
+                return self._store.holds_entries(self._run.scope, within=deadline.for_store)
         return False
 
-    def still_live(self, within: float) -> Recalled:
-        """What is left of the entries that the run has been given."""
-        live = self._store.live_entries(self._run.scope, self._keys, within=within)
-        return Recalled(self._by_name(live), complete=True)
-
-    def recall(self, query: str, first_shown: int, edition: float | None) -> Recalled:
-        """The run's own steps from `first_shown` on are in the window already."""
+    def recall(self, snapshot: Snapshot, erasure_version: float) -> Recalled:
+        """Put the scope's lasting entries into the bank, and find the raw steps that match a review's."""
+        if not self._run.scope:
+            return Recalled()
         with self._faults.shield("recall"):
-            return self._recall(query, first_shown, edition)
+            finder, scope = self._store.finder(self._embedder), self._run.scope
+            state = finder.revision(scope), erasure_version
+            found = finder.search(
+                scope, query_for(snapshot.run, snapshot.unread), 4 * _PASSAGES, patient=False
+            )
+            hits = self._foreign(found.entries)[:_ENTRIES]
+            keys = dict.fromkeys(entry.key for entry in hits if entry.key not in self._keys)
+            if complete := state != self._seen:  # someone has saved, deleted or forgotten something
+                keys = dict.fromkeys([*self._keys, *(entry.key for entry in finder.standing(scope)), *keys])
+            by_name = self._by_name(finder.live(scope, keys) if keys else ())
+            first_shown = snapshot.last - self._memory.schedule.window + 1
+            passages = [passage for passage in found.passages if self._out_of_sight(passage, first_shown)]
+            passages = finder.without_ended(scope, passages[:_PASSAGES])
+            self._seen, self._keys = state, self._keys | keys.keys()
+            recalled = Recalled(by_name, [entry.name for entry in hits], passages, complete)
+            with self._lock:
+                if erasure_version == self._recorder.erasure_version:
+                    self._memory.adopt(recalled)
+            return recalled
         return Recalled()
 
-    def _recall(self, query: str, first_shown: int, edition: float | None) -> Recalled:
-        finder, scope = self._store.finder(self._embedder), self._run.scope
-        state = finder.revision(scope), edition
-        found = finder.search(scope, query, 4 * _PASSAGES, patient=False)
-        hits = self._foreign(found.entries)[:_ENTRIES]
-        keys = dict.fromkeys(entry.key for entry in hits if entry.key not in self._keys)
-        if complete := state != self._seen:  # someone has saved, deleted or forgotten something
-            keys = dict.fromkeys([*self._keys, *(entry.key for entry in finder.standing(scope)), *keys])
-        by_name = self._by_name(finder.live(scope, keys) if keys else ())
-        self._seen, self._keys = state, self._keys | keys.keys()
-        passages = [passage for passage in found.passages if self._out_of_sight(passage, first_shown)]
-        passages = finder.without_ended(scope, passages[:_PASSAGES])
-        return Recalled(by_name, [entry.name for entry in hits], passages, complete)
+    def apply_erasures(self, within: float = 10) -> None:
+        """If something has been erased from the scope, keep only what the store has left of the run."""
+        if not self._run.scope:
+            return
+        store, recorder, run, deadline = self._store, self._recorder, self._run, Deadline(within)
+        with self._faults.shield("recall"):
+            # A run that is not written yet, or whose file is gone, would look like one that was erased.
+            if not store.flush(deadline.for_store):
+                return
+            version = store.erasure_version(run, within=deadline.for_store)
+            if version in (None, recorder.erasure_version) or (store.generation and recorder.lost):
+                return
+            left = store.history(run.id, within=deadline.for_store) or History(Run(run.id), [])
+            live = store.live_entries(run.scope, self._keys, within=deadline.for_store)
+            with self._lock:
+                recorder.erasure_version = version
+                self._memory.keep_only(left)
+                self._memory.adopt(Recalled(self._by_name(live), complete=True))
+                self._left = dict.fromkeys(recorder.review_ids) | {
+                    old.id: old.reminder for old in left.reviews
+                }
+
+    def spares(self, review: Review, within: float) -> bool:
+        """Say whether a review's reminder is untouched by all that has been erased since it was written."""
+        self.apply_erasures(within)
+        return self._left.get(review.id, review.reminder) == review.reminder
 
     def _by_name(self, entries: Iterable[Entry]) -> dict[str, list[Entry]]:
         by_name: defaultdict[str, list[Entry]] = defaultdict(list)
@@ -59,4 +108,5 @@ class Scope:
         return [entry for entry in entries if entry.run != self._run.id]
 
     def _out_of_sight(self, passage: Passage, first_shown: int) -> bool:
+        """The run's own steps from `first_shown` on are in the review's window already."""
         return passage.run != self._run.id or 0 < passage.step < first_shown

@@ -5,36 +5,40 @@ from dataclasses import replace
 
 from .._support.faults import Faults
 from .._support.redacting import guarded
-from ..matching.sanitize import Intake
+from ..matching.sanitize import Sanitizer
+from ..memory.schedule import Schedule
+from ..models.borrowed import BorrowedModels
+from ..models.named import named
 from ..settings import Settings
 from ..store.client import StoreClient
 from ..wire.reader import Reader
-from ..wire.shapes import Json
+from ..wire.shapes import Reply
 from .deadline import Deadline
-from .placements import Placements
+from .notes import Refusals
+from .pins import Pins
 
 _WAIT_AT_EXIT = 20.0
 
 
 class Services:
-    def __init__(self, settings: Settings, *, live: bool) -> None:
+    def __init__(self, settings: Settings, schedule: Schedule, *, live: bool) -> None:
         """With no `live` agent waiting there is no deadline and no pause: results do not follow the clock."""
-        self.settings, self.live = settings, live
-        self.schedule = settings.schedule
+        self.settings, self.schedule, self.live = settings, schedule, live
         self.redact: Callable[[str], str] = guarded(settings.redact) if settings.redact else str
         self.faults = Faults(live=live)
         self.store = StoreClient(settings.store, self.faults)
+        self.agent = named(settings)  # None if the agent's own model is to be borrowed
+        self.borrowed_models = BorrowedModels(self.faults)
         self.reader = Reader()
-        self.placements = Placements()
-        # Who waits for each reply that a provider has queued, by tenant and id.
-        self.queued: dict[tuple[str, str], Callable[[Json], None]] = {}
+        self.pins = Pins(self.store, self.faults)
+        self.refusals: dict[str, Refusals] = {}  # by server and model
+        self.wait_at_exit = schedule.deadline or _WAIT_AT_EXIT
+        # How to record each reply that a provider has queued, by tenant and id.
+        self.queued: dict[tuple[str, str], Callable[[Callable[[], Reply]], None]] = {}
 
-    def private(self, intake: Intake, secrets: tuple[str, ...] = ()) -> Intake:
-        """The same, keeping out these secrets, our own, and what the user's function redacts."""
-        return replace(intake, secrets=secrets + self.settings.secrets, redact=self.redact)
+    def private(self, sanitizer: Sanitizer, secrets: tuple[str, ...] = ()) -> Sanitizer:
+        """Return a sanitizer that also removes these secrets, our own key, and what `redact` finds."""
+        return replace(sanitizer, secrets=secrets + self.settings.secrets, redact=self.redact)
 
     def deadline(self) -> Deadline:
         return Deadline(self.schedule.deadline if self.live else None)
-
-    def deadline_at_exit(self, since: float) -> Deadline:
-        return Deadline(self.schedule.deadline or _WAIT_AT_EXIT, since)

@@ -1,12 +1,10 @@
-"""Do one run's reviews in a thread of their own, so that the agent can always stop waiting."""
+"""Run one run's reviews, one after another, in threads of their own. So the agent can always stop waiting."""
 
 import contextvars
 import secrets
-import threading
 import time
 import weakref
-from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -19,15 +17,14 @@ from .._support.prices import charged
 from ..errors import QuotaError
 from ..memory.agent import MemoryAgent, name_of
 from ..memory.history import FAULT, LATE, NOT_STORED, SHADOW, Cause, Review
-from ..memory.relevance import query_for
 from ..memory.review import review
-from ..memory.state import Memory, Recalled
+from ..memory.state import Memory
 from ..models.rules import Recaller, Rules
 from ..models.small import SmallModel
 from ..run import Draft, Step
 from ..store.changes import emptied
 from .deadline import Deadline
-from .erasures import Erasures
+from .messages import InContext
 from .recorder import Recorder
 from .scope import Scope
 from .services import Services
@@ -37,82 +34,93 @@ REVIEW_THREAD = "memagent-review"
 
 @dataclass
 class Job:
-    """The reviews that bring the memory up to step `steps`: nearly always just one."""
+    """The reviews that bring the memory up to step `steps`. Only a long backlog takes more than one."""
 
     agent: MemoryAgent
     steps: int
-    in_context: Callable[[str], bool] = bool
+    in_context: InContext = bool
+    cause: Cause = "end"
     closing: tuple[Step, ...] | None = None  # as in `Memory.snapshot`
     draft: Draft | None = None
-    cause: Cause = "end"
     reads: bool = True  # False if it only recalls, and leaves its steps to a later review
+    shadow: bool = False  # its reminder is stored, and never sent
+    result: Future[Review | None] = field(default_factory=Future)  # its last review
     trace: Any = field(default_factory=tracing.current)
-    review_id: str = field(default_factory=lambda: secrets.token_hex(8))  # of the one under way
-    done: threading.Event = field(default_factory=threading.Event)
-    last: Review | None = None
+    review_id: str = field(default_factory=lambda: secrets.token_hex(8))  # of the review under way
+    erasure_version: float = 0.0  # of the run, when the review under way took its snapshot
     overdue: str = ""  # why the agent stopped waiting
     waited: float = 0.0
-    edition: float = 0.0  # of the run, when the review under way took its snapshot
 
 
 class Worker:
-    def __init__(self, memory: Memory, recorder: Recorder, lock: lifecycle.Lock, services: Services) -> None:
+    def __init__(
+        self, memory: Memory, recorder: Recorder, scope: Scope, lock: lifecycle.Lock, services: Services
+    ) -> None:
         """`lock` is the run's. It is never held while the store or the memory agent is asked."""
-        self._memory, self._recorder, self._lock = memory, recorder, lock
+        self._memory, self._recorder, self._scope, self._lock = memory, recorder, scope, lock
         self._settings, self._store, self._faults = services.settings, services.store, services.faults
         self._services, self._run = services, memory.run
         self._capped = False
-        self.scope = (
-            Scope(self._run, self._store, self._faults, self._settings.embedder) if self._run.scope else None
-        )
-        self.erasures = Erasures(memory, recorder, self.scope, lock, services)
-        self.job: Job | None = None
-        self.last: Review | None = None
-        self.unfinished: set[int] = set()  # the ids of the jobs that are under way or wait their turn
+        self.queued = 0  # jobs that are under way or wait their turn
+        self.job: Job | None = None  # the newest
+        self.last_review: Review | None = None
 
     @property
     def busy(self) -> bool:
-        return self.job is not None and not self.job.done.is_set()
+        return self.queued > 0
+
+    @property
+    def stuck(self) -> bool:
+        """Whether the agent has given up on the newest job, which has still not ended."""
+        return bool(self.busy and self.job and self.job.overdue)
 
     @property
     def paused(self) -> bool:
         return self._faults.paused(self._run.tenant)
 
+    @property
+    def reviewed(self) -> int:
+        """The last step that a review has been started for; 0 is the opening, and -1 is none."""
+        return max(self.job.steps if self.job and self.job.reads else -1, self._memory.read)
+
     def start(self, job: Job) -> Job:
-        """The job begins once the one before it has ended."""
+        """Queue a job behind the newest one. The caller holds the run's lock."""
         work = partial(self._work, job, self.job)
-        self.job = job
-        self.unfinished.add(id(job))
+        self.job, self.queued = job, self.queued + 1
         _STARTED.add(self)
         try:
             lifecycle.spawn(REVIEW_THREAD, work)
         except RuntimeError:  # the interpreter is exiting, or out of threads
             if job.closing is None:
-                self._end(job)
+                self._end(job, None)
                 raise
             contextvars.Context().run(work)
         return job
 
+    def resume_after(self, review: Review) -> Job:
+        """Go on from a review that another process made, and return it as a finished job."""
+        job = Job(Rules(), review.before_step - 1)
+        job.result.set_result(review)
+        self.job = self.job if self.busy else job
+        return job
+
     def wait(self, job: Job, deadline: Deadline) -> Review | None:
-        """The job's last review, with the time that the agent waited for it; None if it is late."""
+        """Return the job's last review, with the time that the agent waited for it, or None if it is late."""
         started = time.monotonic()
-        job.done.wait(deadline.left)
+        wait([job.result], deadline.left)
         with self._lock:
-            job.waited = time.monotonic() - started
-            if not job.done.is_set():
+            is_first, job.waited = not job.waited, time.monotonic() - started
+            if not job.result.done():
                 self._give_up(job, f"timed out: no decision within the deadline of {deadline.seconds:g} s")
                 return None
-            if job.last:
-                job.last = job.last.waited(job.waited)
-                self._recorder.amend(job.last)
-            return job.last
+            if (review := job.result.result()) and is_first:  # a parallel request may have sent it since
+                self._store.amend_review(review := review.waited(job.waited))
+            return review
 
-    def finish(self, since: float) -> None:
-        """The process is ending. Give a review that is under way one deadline, counted from `since`."""
-        if (job := self.job) and not job.done.wait(self._services.deadline_at_exit(since).left):
-            with self._lock:
-                if not job.done.is_set():
-                    self._give_up(job, "timed out: the process ended before the memory model answered")
+    def join(self, within: float | None = None) -> None:
+        """Wait for all queued jobs, without counting that as the agent's time."""
+        if self.job:
+            wait([self.job.result], within)
 
     def announce(self, review: Review) -> None:
         if callback := self._settings.on_review:
@@ -121,33 +129,36 @@ class Worker:
                 contextvars.Context().run(callback, {"run": self._run.id} | shown)
 
     def _work(self, job: Job, before: Job | None) -> None:
+        review = None
         try:
             if before:
-                before.done.wait()
+                before.result.result()
             with self._faults.shield("review"):
-                while self._review(job) and job.reads and self._memory.read < job.steps:
-                    pass
+                review, went_well = self._review(job)
+                while went_well and job.reads and self._memory.read < job.steps:
+                    review, went_well = self._review(job)
         finally:
-            self._end(job)
+            self._end(job, review)
 
-    def _end(self, job: Job) -> None:
+    def _end(self, job: Job, review: Review | None) -> None:
         job.in_context = bool  # it holds the whole request
-        self.unfinished.discard(id(job))
-        job.done.set()
+        with self._lock:
+            self.queued -= 1
+            job.result.set_result(review)
 
-    def _review(self, job: Job) -> bool:
-        """Do, store and announce one review. Return whether it went well."""
+    def _review(self, job: Job) -> tuple[Review, bool]:
+        """Do, store and announce one review. Return it, and whether it went well."""
         job.agent = self._affordable(job.agent)
         review, error = self._traced(job)
         if review.fault:
             self._faults.record("review", review.fault)
         with self._lock:
-            review = review if job.edition == self._recorder.edition else emptied(review)
+            review = review if job.erasure_version == self._recorder.erasure_version else emptied(review)
             offered = review.state == "pending"
             fault = "; ".join(filter(None, [job.overdue, review.fault]))
             review = replace(review.waited(job.waited), id=job.review_id, fault=fault, cause=job.cause)
-            if offered and (self._settings.shadow or job.overdue):
-                review = review.withheld(SHADOW if self._settings.shadow else LATE)
+            if offered and (job.shadow or job.overdue):
+                review = review.withheld(SHADOW if job.shadow else LATE)
                 self._memory.remember(review)
             written = self._recorder.save_review(review)
             job.review_id, job.waited = secrets.token_hex(8), 0.0
@@ -157,16 +168,16 @@ class Worker:
         stored = not (offered or shared or self._settings.on_review) or self._confirm(review, written)
         with self._lock:
             if review.state == "pending" and (job.overdue or not stored):
-                self._recorder.amend(review := review.withheld(LATE if stored else NOT_STORED))
-            job.last = self.last = review
+                review = self._recorder.withhold(review, LATE if stored else NOT_STORED)
+            self.last_review = review
         if stored:
             self.announce(review)
         if error or review.silence == FAULT or not stored or self._store.failing:
             self._faults.review_failed(self._run.tenant, pause_now=isinstance(error, QuotaError))
-            return False
+            return review, False
         if not job.overdue:
             self._faults.review_worked(self._run.tenant)
-        return True
+        return review, True
 
     def _confirm(self, review: Review, written: Future[bool]) -> bool:
         stored = self._store.confirm(written)
@@ -191,25 +202,19 @@ class Worker:
 
     def _ask(self, job: Job) -> tuple[Review, Exception | None]:
         """Take a snapshot, review it with no lock held, and apply the result."""
-        memory, scope = self._memory, self.scope
-        self.erasures.take_in()
+        memory, scope = self._memory, self._scope
+        scope.apply_erasures()
         with self._lock:
-            job.edition = self._recorder.edition
+            job.erasure_version = self._recorder.erasure_version
             snapshot = memory.snapshot(job.steps, job.closing, reads=job.reads)
-        recalled = Recalled()
-        if scope:
-            first_shown = snapshot.last - memory.schedule.window + 1
-            recalled = scope.recall(query_for(snapshot.run, snapshot.unread), first_shown, job.edition)
-            with self._lock:
-                if job.edition == self._recorder.edition:
-                    memory.adopt(recalled)
+        recalled = scope.recall(snapshot, job.erasure_version)
         as_text = type(job.agent) not in (Rules, Recaller, SmallModel)
         question = memory.question(snapshot, recalled, job.in_context, job.draft, as_text=as_text)
         policy, redact = self._settings.preset.policy, self._services.redact
         done = review(job.agent, question, policy, decide=snapshot.decides, redact=redact)
-        self.erasures.take_in()
+        scope.apply_erasures()
         with self._lock:
-            if job.edition != self._recorder.edition:  # its steps count as unread, and are reviewed again
+            if job.erasure_version != self._recorder.erasure_version:  # its steps are reviewed again
                 memory.spent += charged(done.review.usage)
                 return done.review, done.error
             return memory.apply(snapshot, done), done.error
@@ -243,16 +248,19 @@ _STARTED: weakref.WeakSet[Worker] = weakref.WeakSet()
 
 
 def _finish_all(since: float) -> None:
+    """The process is ending. The reviews that are under way get one deadline, counted from `since`."""
     for worker in list(_STARTED):
-        worker.finish(since)
+        worker.join(Deadline(worker._services.wait_at_exit, since).left)
+        with worker._lock:
+            if worker.job and worker.busy:
+                worker._give_up(worker.job, "timed out: the process ended before the memory model answered")
         _STARTED.discard(worker)  # so that a second ending does not wait for it again
 
 
 def _forget_jobs() -> None:
     """A forked child has none of our threads, so a job that was under way would never end there."""
     for worker in _STARTED:
-        worker.job = None if worker.busy else worker.job
-        worker.unfinished.clear()
+        worker.job, worker.queued = None if worker.busy else worker.job, 0
     _STARTED.clear()
 
 

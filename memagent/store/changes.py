@@ -22,7 +22,7 @@ class NewRun(NamedTuple):
 class NewStep(NamedTuple):
     run: Run
     number: int
-    mark: str
+    reply_id: str
     step: Step
     open: bool = False  # a reply to which nothing has come back yet
 
@@ -30,7 +30,7 @@ class NewStep(NamedTuple):
 class NewReview(NamedTuple):
     run: Run
     review: Review
-    edition: float | None = None  # of the run when the review was made, if something can be erased from it
+    erasure_version: float | None = None  # of the run, when the review was made
 
 
 class AmendedReview(NamedTuple):

@@ -31,6 +31,8 @@ class StoreClient:
         self._shared = SharedStore.at(location)
         self._writer = self._shared.writer
         self._writer.keep_for(self)
+        self.pending_reviews = self._shared.pending_reviews
+        self.finish_pending_reviews = self._shared.finish_pending_reviews
 
     @property
     def location(self) -> str:
@@ -71,11 +73,11 @@ class StoreClient:
         """A fork has its first `shared` steps in common with `parent`, and needs no `add_step` for them."""
         self._writer.put(NewRun(run, started, parent, tuple(inherited), shared), self._faults)
 
-    def add_step(self, run: Run, number: int, mark: str, step: Step, *, open_end: bool = False) -> None:
-        self._writer.put(NewStep(run, number, mark, step, open_end), self._faults)
+    def add_step(self, run: Run, number: int, reply_id: str, step: Step, *, open_end: bool = False) -> None:
+        self._writer.put(NewStep(run, number, reply_id, step, open_end), self._faults)
 
-    def save_review(self, run: Run, review: Review, edition: float | None = None) -> Future[bool]:
-        return self._writer.put(NewReview(run, review, edition), self._faults)
+    def save_review(self, run: Run, review: Review, erasure_version: float | None = None) -> Future[bool]:
+        return self._writer.put(NewReview(run, review, erasure_version), self._faults)
 
     def amend_review(self, review: Review) -> None:
         self._writer.put(AmendedReview(review), self._faults)
@@ -104,11 +106,13 @@ class StoreClient:
 
         return self._shared.read(query, within)
 
-    def runs_with(self, marks: Collection[str], tenant: str, scope: str, *, within: float = 10) -> list[str]:
+    def runs_with(
+        self, reply_ids: Collection[str], tenant: str, scope: str, *, within: float = 10
+    ) -> list[str]:
         def query(db: "Connection") -> list[str]:
             from . import reads
 
-            return reads.runs_with(db, marks, tenant, scope)
+            return reads.runs_with(db, reply_ids, tenant, scope)
 
         return self._shared.read(query, within) or []
 
@@ -138,18 +142,18 @@ class StoreClient:
 
         return self._shared.read(query, within) or []
 
-    def edition(self, run: Run, *, within: float = 10) -> float | None:
+    def erasure_version(self, run: Run, *, within: float = 10) -> float | None:
         def query(db: "Connection") -> float:
-            from . import editions
+            from . import erasure_versions
 
-            return editions.of(db, run.id, run.scope)
+            return erasure_versions.of(db, run.id, run.scope)
 
         return self._shared.read(query, within)
 
     def erased_pins(self, ids: Collection[str], *, within: float = 10) -> set[str]:
         def query(db: "Connection") -> set[str]:
-            from . import editions
+            from . import erasure_versions
 
-            return set(ids) - editions.whole_pins(db, ids)
+            return set(ids) - erasure_versions.whole_pins(db, ids)
 
         return self._shared.read(query, within) or set()

@@ -11,7 +11,6 @@ from .._support.masking import storable
 from ..errors import StoreError
 from ..settings import Settings
 from ..wire.shapes import Json
-from . import owed
 from .shared import SharedStore
 
 if TYPE_CHECKING:
@@ -28,7 +27,6 @@ class Store:
 
     def __init__(self, store: str | os.PathLike[str] | None = None, *, embedder: str | None = None) -> None:
         settings = Settings.load(store=store, embedder=embedder)
-        self._location = settings.store
         self._shared = SharedStore.at(settings.store)
         self._database = self._shared.database
         self._finder = self._shared.finder(settings.embedder)
@@ -131,7 +129,7 @@ class Store:
         self, scope: str | None = None, *, write: bool = False, create: bool = False
     ) -> Iterator["Connection"]:
         if scope:
-            owed.settle(self._location, storable(scope))
+            self._shared.finish_pending_reviews(storable(scope))
         self._shared.writer.flush(time.monotonic() + _FLUSH_WITHIN)  # what this process has recorded counts
         if not (create or self._database.exists):
             raise StoreError(f"there is no store at {self._database.location}")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, insert, select, update
 
-from ..memory.bank import Entry, settle
+from ..memory.bank import Entry, live_versions
 from ..memory.history import Review
 from ..run import Run
 from . import index, lineage
@@ -64,7 +64,7 @@ def put(db: Connection, scope: str, entry: Entry, *, fresh: bool, live: bool = T
     if not live or outdated or _overruled(entry, known):
         _insert(db, scope, entry, live=False)
         return True
-    after = settle(tuple(old for _, old, _ in held), entry, across_tools=fresh)
+    after = live_versions(tuple(old for _, old, _ in held), entry, across_tools=fresh)
     _retire(db, [version for version in held if version.entry not in after])
     _insert(db, scope, entry, live=entry in after)
     return True

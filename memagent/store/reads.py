@@ -100,7 +100,7 @@ def history(db: Connection, run_id: str, skip: int = 0, after: int = 0) -> Histo
         run,
         reviews=[rows.to_review(review) for review in done],
         inherited=rows.to_operations(row.inherited),
-        marks=[step.mark for step in stored],
+        reply_ids=[step.reply_id for step in stored],
         open_end=bool(stored and stored[-1].open),
         skipped=skip,
         position=done[-1]["position"] if done else after,
@@ -111,9 +111,9 @@ def history(db: Connection, run_id: str, skip: int = 0, after: int = 0) -> Histo
     )
 
 
-def runs_with(db: Connection, marks: Collection[str], tenant: str, scope: str) -> list[str]:
+def runs_with(db: Connection, reply_ids: Collection[str], tenant: str, scope: str) -> list[str]:
     """The unnamed runs that had one of these replies: none, one, or two of them."""
-    query = select(runs.c.id).join(steps, steps.c.run_id == runs.c.id).where(steps.c.mark.in_(marks))
+    query = select(runs.c.id).join(steps, steps.c.run_id == runs.c.id).where(steps.c.reply_id.in_(reply_ids))
     theirs = query.where(runs.c.tenant == tenant, runs.c.scope == scope, runs.c.name == "")
     return list(db.scalars(theirs.distinct().limit(2)))
 

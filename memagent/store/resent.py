@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 from sqlalchemy import Connection, select
 
 from .._support.blanking import may_have_been
-from ..matching.fingerprint import has_provider_id, mark_of
+from ..matching.fingerprint import has_provider_id, reply_id
 from ..memory.evidence import full_text
 from ..run import Run, Step, Turn
 from . import lineage, rows
@@ -44,7 +44,7 @@ def step(db: Connection, run: Run, parent: str, number: int, sent: Step) -> Step
 def _with_reply(db: Connection, scope: str, reply: Turn) -> list[tuple[Sequence[Turn], Sequence[Turn]]]:
     """The scope's steps that began with this very reply, each with its run's opening."""
     query = select(steps.c.turns, runs.c.opening, runs.c.scope).join(runs, runs.c.id == steps.c.run_id)
-    found = db.execute(query.where(steps.c.mark == mark_of(reply))) if has_provider_id(reply) else ()
+    found = db.execute(query.where(steps.c.reply_id == reply_id(reply))) if has_provider_id(reply) else ()
     return [(rows.to_turns(row.turns), rows.to_turns(row.opening)) for row in found if row.scope == scope]
 
 

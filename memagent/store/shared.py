@@ -5,7 +5,7 @@ import time
 import weakref
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from .._support import lifecycle
 from .._support.faults import Faults
@@ -30,10 +30,20 @@ _stores: "weakref.WeakValueDictionary[object, SharedStore]" = weakref.WeakValueD
 _listing = lifecycle.Lock()
 
 
+class PendingReview(Protocol):
+    """The closing review of a run whose caller has left. Whoever reads its scope waits for it first."""
+
+    scope: str
+    longest_wait: float  # seconds
+
+    def finish(self) -> Future[Any] | None: ...
+
+
 class SharedStore:
     def __init__(self, location: str) -> None:
         self.location = mask(location)
         self.writer = Writer(self._commit)
+        self.pending_reviews: set[PendingReview] = set()
         self._location = location
         self._opening = lifecycle.Lock()
         self._database: Database | None = None
@@ -74,6 +84,16 @@ class SharedStore:
             self.known_generation = generation
             faults.record("store", f"the file {self.location} was deleted or replaced; writing starts anew")
         return generation
+
+    def finish_pending_reviews(self, scope: str, within: float | None = None) -> None:
+        """Wait until the scope holds what this process's runs have learned, if their callers have left."""
+        pending = [review for review in self.pending_reviews.copy() if review.scope == scope]
+        if results := [result for review in pending if (result := review.finish())]:
+            seconds = max(review.longest_wait for review in pending) if within is None else within
+            until = time.monotonic() + seconds
+            wait(results, seconds)
+            if not self.writer.failing:
+                self.writer.flush(until)
 
     def read(self, query: Callable[["Connection"], T], within: float) -> T | None:
         """None if there is no store yet. A thread does the work, since only a thread can be left to hang."""
@@ -119,6 +139,7 @@ class SharedStore:
 
     def _after_fork(self) -> None:
         self._overdue = self._patience = None
+        self.pending_reviews.clear()
         self.writer.after_fork(private=self._location == MEMORY)
 
 

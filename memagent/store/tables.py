@@ -31,7 +31,8 @@ runs = Table(
     Column("tenant", Text, nullable=False),
     Column("scope", Text, nullable=False, index=True),
     Column("started", Double, nullable=False, index=True),
-    Column("edition", Integer, nullable=False),  # counts the times that something was erased from its scope
+    # Counts the times that something was erased from its scope.
+    Column("edition", Integer, key="erasure_version", nullable=False),
     Column("opening", JSON, nullable=False),
     Column("parent", Text, nullable=False, index=True),
     Column("inherited", JSON, nullable=False),  # the operations that a fork took over from its parent
@@ -43,7 +44,7 @@ steps = Table(
     metadata,
     Column("run_id", Text, primary_key=True),
     Column("number", Integer, primary_key=True),
-    Column("mark", Text, nullable=False, index=True),
+    Column("mark", Text, key="reply_id", nullable=False, index=True),
     Column("at", Double, nullable=False),
     Column("turns", JSON, nullable=False),
     Column("open", Boolean, nullable=False),  # a reply to which nothing has come back yet

@@ -7,16 +7,16 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, bindparam, delete, select, update
 
-from ..matching.fingerprint import mark_of
+from ..matching.fingerprint import reply_id
 from ..memory.bank import Operation
 from ..memory.history import Pin, Review
 from ..run import Run
-from . import editions, index, lasting, lineage, resent, rows
+from . import erasure_versions, index, lasting, lineage, resent, rows
 from .changes import AmendedReview, Change, DroppedPin, NewPin, NewReview, NewRun, NewStep, emptied
 from .tables import pins, reviews, runs, steps
 from .upsert import upsert
 
-_RUNS = select(runs.c.id, runs.c.parent, runs.c.shared, runs.c.edition).where(
+_RUNS = select(runs.c.id, runs.c.parent, runs.c.shared, runs.c.erasure_version).where(
     runs.c.id.in_(bindparam("ids", expanding=True))
 )
 _IS_OPEN = select(steps.c.open).where(
@@ -29,7 +29,7 @@ _AMEND = update(reviews).where(reviews.c.id == bindparam("review"))
 def perform(db: Connection, changes: Sequence[Change]) -> list[bool]:
     """For each change, False if it is a review whose run is not there. All steps go in at once."""
     written = (change.run for change in changes if isinstance(change, NewRun | NewStep | NewReview))
-    editions.hold(db, {run.scope for run in written} - {""})
+    erasure_versions.hold(db, {run.scope for run in written} - {""})
     added = [new for new in changes if isinstance(new, NewRun) and add_run(db, *new)]
     add_steps(db, [new for new in changes if isinstance(new, NewStep)])
     for fork in (new for new in added if new.shared):
@@ -45,16 +45,18 @@ def add_run(
 ) -> bool:
     """Say whether it was new. A fork of a run that has been erased is not stored either."""
     opening = run.opening if parent else resent.opening(db, run)
-    edition = int(opening != run.opening)
+    erasure_version = int(opening != run.opening)
     if parent:
         if not (origin := _existing(db, [parent]).get(parent)):
             return False
-        if edition := origin.edition:  # the process that forked may not have heard of the erasure
+        if (
+            erasure_version := origin.erasure_version
+        ):  # the process that forked may not have heard of the erasure
             opening = rows.to_turns(db.execute(_OPENING, {"run": parent}).scalar_one())
     row = {"id": run.id, "name": run.name, "tenant": run.tenant, "scope": run.scope, "started": started}
     more = {"opening": rows.from_turns(opening), "parent": parent, "inherited": [*map(asdict, inherited)]}
     insert = upsert(db, runs, "id").execution_options(preserve_rowcount=True)
-    new = db.execute(insert, row | more | {"edition": edition, "shared": shared}).rowcount > 0
+    new = db.execute(insert, row | more | {"erasure_version": erasure_version, "shared": shared}).rowcount > 0
     if new and run.feeds_scope:
         lasting.lock(db, run.scope)
         index.add_step(db, run.scope, run.id, 0, run.said_at(0) or started, opening)
@@ -77,19 +79,19 @@ def add_steps(db: Connection, new: Sequence[NewStep]) -> None:
         if db.scalar(_IS_OPEN, {"run": run.id, "number": number}) is not False:
             index.add_step(db, run.scope, run.id, number, run.said_at(number) or now, step.turns)
     values = [
-        {"run_id": run.id, "number": number, "mark": mark, "at": now, "open": is_open}
+        {"run_id": run.id, "number": number, "reply_id": reply_id, "at": now, "open": is_open}
         | {"turns": rows.from_turns(step.turns)}
-        for run, number, mark, step, is_open in wanted
+        for run, number, reply_id, step, is_open in wanted
     ]
     if values:
-        db.execute(upsert(db, steps, "run_id number", "mark at turns open", only_if="open"), values)
+        db.execute(upsert(db, steps, "run_id number", "reply_id at turns open", only_if="open"), values)
 
 
-def save_review(db: Connection, run: Run, review: Review, edition: float | None = None) -> bool:
+def save_review(db: Connection, run: Run, review: Review, erasure_version: float | None = None) -> bool:
     """Add a review, and its lasting entries to the run's scope. It replaces a record of its being late."""
     if not (held := _existing(db, [run.id]).get(run.id)):
         return False
-    review = review if edition in (None, held.edition) else emptied(review)
+    review = review if erasure_version in (None, held.erasure_version) else emptied(review)
     outcome = "before_step read operations reminder silence fault usage draft"
     db.execute(upsert(db, reviews, "id", outcome), rows.from_review(review) | {"run_id": run.id})
     if run.feeds_scope:
@@ -115,8 +117,8 @@ def drop_pin(db: Connection, pin: Pin) -> None:
 
 def _perform_other(db: Connection, change: Change) -> bool:
     match change:
-        case NewReview(run, review, edition):
-            return save_review(db, run, review, edition)
+        case NewReview(run, review, erasure_version):
+            return save_review(db, run, review, erasure_version)
         case AmendedReview(review):
             amend_review(db, review)
         case NewPin(pin):
@@ -128,10 +130,10 @@ def _perform_other(db: Connection, change: Change) -> bool:
 
 def _inherit_anew(db: Connection, fork: NewRun) -> None:
     """After an erasure, a fork gets its parent's operations as they are stored, and not as they were."""
-    edition, inherited = db.execute(
-        select(runs.c.edition, runs.c.inherited).where(runs.c.id == fork.parent)
+    erasure_version, inherited = db.execute(
+        select(runs.c.erasure_version, runs.c.inherited).where(runs.c.id == fork.parent)
     ).one()
-    if edition:
+    if erasure_version:
         before = reviews.c.run_id == fork.parent, reviews.c.before_step <= fork.shared + 1
         done = db.scalars(select(reviews.c.operations).where(*before).order_by(reviews.c.position))
         left = [asdict(op) for some in (inherited, *done) for op in rows.to_operations(some) if op.changes]
@@ -141,7 +143,9 @@ def _inherit_anew(db: Connection, fork: NewRun) -> None:
 def _as_left(db: Connection, new: NewStep, parent: str) -> NewStep:
     step = resent.step(db, new.run, parent, new.number, new.step)
     if step != new.step:  # the process holds the words again, and must hear of it
-        db.execute(update(runs).where(runs.c.id == new.run.id).values(edition=runs.c.edition + 1))
+        db.execute(
+            update(runs).where(runs.c.id == new.run.id).values(erasure_version=runs.c.erasure_version + 1)
+        )
     return new._replace(step=step)
 
 
@@ -153,7 +157,7 @@ def _complete(db: Connection, fork: NewRun) -> None:
         shared = sum(row.number == number and not row.open for number, row in stored)
         db.execute(update(runs).where(runs.c.id == run.id).values(shared=shared))
         lacking = enumerate(run.steps[shared : fork.shared], shared + 1)
-        add_steps(db, [NewStep(run, number, mark_of(step.reply), step) for number, step in lacking])
+        add_steps(db, [NewStep(run, number, reply_id(step.reply), step) for number, step in lacking])
 
 
 def _existing(db: Connection, ids: Collection[str]) -> dict[str, Row[Any]]:

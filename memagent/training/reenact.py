@@ -6,31 +6,31 @@ from .._support.masking import mask
 from ..memory.agent import Answer, Question
 from ..memory.history import CUE, History, Review
 from ..memory.tools import DECISIONS, ToolCall, masked
-from ..runtime.caller import Caller
-from ..runtime.carrier import everything
-from ..runtime.worker import Job
+from ..runtime.messages import everything
+from ..runtime.registry import Caller
 from ..settings import Settings
-from ..sidecar import RunHandle, Sidecar
+from ..sidecar import Sidecar
 from .examples import Example
 
 
 class _Understudy:
-    """Answers as a stored review did, and writes down what it was asked."""
+    """A memory agent that answers as a stored review did, and writes down what it was asked."""
 
-    def __init__(self, review: Review) -> None:
-        self.name, self._review = review.model, review
+    def __init__(self) -> None:
+        self.review: Review | None = None
         self.examples: list[Example] = []
 
     def answer(self, question: Question) -> Answer:
-        if question.evidence.steps + 1 < self._review.before_step:  # a backlog that no stored review has read
+        review = self.review
+        if not review or question.step < review.before_step:  # steps that no stored review has read
             return Answer([])
         calls = [
             ToolCall(operation.tool, operation.arguments)
-            for operation in self._review.operations
+            for operation in review.operations
             if question.ask in ("review", "decide" if operation.tool in DECISIONS else "update")
         ]
         # A check's prompt holds a draft, which may have been stopped, and so is never trained on.
-        if _flawless(self._review) and self._review.cause != "draft":
+        if _flawless(review) and review.cause != "draft":
             self.examples.append(Example.of(question, calls))
         return Answer(calls)
 
@@ -40,30 +40,32 @@ class Reenactment:
 
     def __init__(self, settings: Settings) -> None:
         shaping = {name: getattr(settings, name) for name in ("preset", "window", "max_chars", "embedder")}
-        self._secrets = settings.secrets
-        self._sidecar = Sidecar.of(Settings.model_construct(store=":memory:", **shaping), live=False)
+        self._secrets, self._understudy = settings.secrets, _Understudy()
+        own = Settings.model_construct(model=self._understudy, store=":memory:", **shaping)
+        self._sidecar = Sidecar.of(own, live=False)
 
     def examples(self, history: History) -> Iterator[tuple[Review, Example]]:
-        """Those of the run's reviews that are worth copying: no fault, no refusal, every quote found."""
-        handle = RunHandle(self._sidecar, history.run.opening, Caller(scope=history.run.scope))
-        active, steps, sent = handle.open(), handle.run.steps, history.reminders
-        memory = active.memory
-        memory.take_over(history, ())
+        """Yield the run's reviews that are worth copying: no fault, no refusal, and every quote found."""
+        caller, understudy, sent = Caller(scope=history.run.scope), self._understudy, history.reminders
+        run = self._sidecar.open_run(history.run.opening, caller, bank=history.inherited)
+
+        def record_until(end: int | None) -> None:
+            for step in history.run.steps[run.next_step - 1 : end]:
+                run.record(step, reminders=[reminder for before, reminder in sent if before == run.next_step])
+
         for review in history.reviews:
             if review.model == CUE or (review.fault and not review.operations):
                 continue
-            for step in history.run.steps[len(steps) : review.before_step - 1]:
-                handle.add(step)
-            memory.reminders[:] = [pair for pair in sent if pair[0] < review.before_step]
+            record_until(review.before_step - 1)
+            understudy.review, understudy.examples = review, []
             decided = any(operation.tool in DECISIONS for operation in review.operations)
-            understudy = _Understudy(review)
-            job = active.worker.start(Job(understudy, len(steps), everything, None if decided else ()))
-            job.done.wait()
-            if job.last and _flawless(job.last) and job.last.state != "withheld":
+            if reminder := run.before_call(everything, force="review" if decided else "update"):
+                reminder.cancel()  # the stored run says whether and when the agent read it
+            if (again := run.last_review) and _flawless(again) and again.state != "withheld":
                 yield from ((review, self._masked(example)) for example in understudy.examples)
-        for step in history.run.steps[len(steps) :]:
-            handle.add(step)
-        handle.close()
+        understudy.review = None
+        record_until(None)
+        run.close()
 
     def _masked(self, example: Example) -> Example:
         """A secret that is known now may not have been when the run was stored."""

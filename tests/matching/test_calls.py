@@ -6,7 +6,7 @@ import re
 import pytest
 
 from memagent._support.blanking import Blanker
-from memagent.matching.sanitize import Intake
+from memagent.matching.sanitize import Sanitizer
 from memagent.run import Call, Step, Turn
 
 KEY = "ghp_" + "a1B2c3D4e5F6" * 3
@@ -14,7 +14,7 @@ KEY = "ghp_" + "a1B2c3D4e5F6" * 3
 
 def sanitized(arguments, redact=str):
     reply = Turn("agent", "", (Call.of("tool", arguments),))
-    return Intake(redact=redact).step(Step(reply)).reply.calls[0]
+    return Sanitizer(redact=redact).step(Step(reply)).reply.calls[0]
 
 
 @pytest.mark.parametrize(

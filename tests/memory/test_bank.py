@@ -13,7 +13,7 @@ from memagent.memory.evidence import Evidence
 from memagent.memory.preset import SCHEDULES
 from memagent.memory.tools import TOOLS, ToolCall, operate
 from memagent.run import Call, Run, Step, Turn
-from memagent.runtime.carrier import everything
+from memagent.runtime.messages import everything
 
 
 class Bench:

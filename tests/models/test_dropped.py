@@ -3,13 +3,15 @@
 import pytest
 from replaying import call, forgetful, shell, talk
 
+from memagent.runtime.recorder import note_of
+
 FILLER = [shell(f"cat part{n}", f"this is part {n}") for n in range(8)]
 HOTEL = call("find_hotels", '[{"place_name": "Harbour Inn", "stars": "3"}]', city="Bergen", date="2026-03-04")
 
 
 def note_for(draft, *steps, task="Help me."):
     handle, kept = forgetful(task, *steps)
-    return handle.hold(draft.reply, kept)
+    return note_of(handle.check(draft.reply, kept))
 
 
 def after(earlier, words, draft):
@@ -75,9 +77,9 @@ def test_a_result_about_another_thing_is_not_offered(other):
 def test_a_reading_draft_is_checked_only_if_the_context_has_lost_steps():
     draft, steps = call("get_weather", city="Oslo").reply, [HOTEL, *FILLER[:1], talk("Done.", "Rain there?")]
     handle, kept = forgetful("Help me.", *steps)
-    assert handle.hold(draft) is None
+    assert note_of(handle.check(draft)) is None
     assert handle.last_review is None
-    assert "Bergen" in handle.hold(draft, kept)
+    assert "Bergen" in note_of(handle.check(draft, kept))
 
 
 class TestAFailureComesBack:

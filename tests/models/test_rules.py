@@ -6,7 +6,9 @@ from replaying import call, reminders, replayed, shell, sidecar, talk
 from memagent import recordings
 from memagent.replay import replay
 from memagent.run import Request, Turn
-from memagent.runtime.carrier import context_of
+from memagent.runtime.messages import context_of
+from memagent.runtime.recorder import note_of
+from memagent.runtime.registry import Caller
 
 LISTED = shell("find . -type f", "./src/app.py\n./tests/test_app.py\n./db/migrations/0001.sql\n./setup.cfg")
 EDIT_TEST = shell("sed -i 's/1/2/' tests/test_app.py")
@@ -192,36 +194,36 @@ class TestDropped:
 
     def run(self, task, steps, preset):
         """With a context that holds only the last two steps."""
-        handle = sidecar(preset=preset).run(task)
+        handle = sidecar(preset=preset).open_run([Turn("user", task)], Caller())
         for step in steps:
-            handle.add(step)
+            handle.record(step)
         return handle, context_of(Request([turn for step in steps[-2:] for turn in step.turns]))
 
     def test_words_that_bear_on_the_draft_are_recalled(self):
         handle, kept = self.run(
             "Ship it.", [*self.STEPS, talk("Built.", "Back up the staging database.")], "check"
         )
-        assert "heron-4" in handle.hold(call("backup", name="staging-db").reply, kept)
+        assert "heron-4" in note_of(handle.check(call("backup", name="staging-db").reply, kept))
 
     def test_words_that_do_not_are_not(self):
         handle, kept = self.run("Never use tabs.", [*self.STEPS, talk("Built.", "Tag the release.")], "check")
-        assert handle.hold(call("tag", name="v1").reply, kept) is None
+        assert note_of(handle.check(call("tag", name="v1").reply, kept)) is None
 
     def test_words_that_the_context_holds_are_not(self):
         steps = [*self.STEPS, talk("Built.", "Back up the staging database.")]
         handle, _ = self.run("Ship it.", steps, "check")
         whole = context_of(Request([Turn("user", "Ship it."), *(t for step in steps for t in step.turns)]))
-        assert handle.hold(call("backup", name="staging-db").reply, whole) is None
+        assert note_of(handle.check(call("backup", name="staging-db").reply, whole)) is None
 
     def test_a_draft_that_has_the_value_already_is_not_stopped(self):
         handle, kept = self.run(
             "Ship it.", [*self.STEPS, talk("Built.", "Back up the staging database.")], "check"
         )
-        assert handle.hold(call("backup", name="heron-4").reply, kept) is None
+        assert note_of(handle.check(call("backup", name="heron-4").reply, kept)) is None
 
     def test_after_a_compaction_a_rule_is_recalled_unless_it_was_taken_back(self):
         steps = [talk("I see the bug.", "Good, go ahead and fix it."), *self.STEPS[1:]]
         handle, kept = self.run("Don't change any code yet. Use pnpm, not npm.", steps, "standard")
-        note = handle.remind(kept)
+        note = note_of(handle.before_call(kept))
         assert "Use pnpm, not npm." in note
         assert "any code" not in note

@@ -130,9 +130,10 @@ def test_if_redact_fails_the_call_goes_on_and_nothing_is_kept(chat, provider, ca
     assert not Path(".memagent/store.db").exists()
 
 
-def test_redact_can_be_named_by_its_import_path(monkeypatch):
+def test_redact_can_be_named_by_its_import_path(stored, monkeypatch):
     monkeypatch.setenv("MEMAGENT_REDACT", "html:escape")
-    assert memagent.Sidecar(model="rules", store=":memory:").run("a<b").run.task == "a&lt;b"
+    memagent.Sidecar(model="rules").run("a<b")
+    assert stored()[0].run.task == "a&lt;b"
     with pytest.raises(memagent.SettingsError, match="redact="):
         memagent.Sidecar(model="rules", redact="html:nothing")
 

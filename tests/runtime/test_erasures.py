@@ -14,8 +14,9 @@ import memagent
 from memagent.memory.agent import Answer
 from memagent.memory.tools import ToolCall
 from memagent.run import Call, Request, Turn
-from memagent.runtime.caller import Caller
-from memagent.runtime.carrier import Response
+from memagent.runtime.messages import Response
+from memagent.runtime.model_call import ModelCall
+from memagent.runtime.registry import Caller
 from memagent.wire.shapes import Reply
 
 FACT = re.compile(r"(zq\d+x) Straße\s+Köln")
@@ -44,7 +45,7 @@ class Noter:
 
 @dataclass
 class Chat:
-    """An agent's history, and the carrier of its next request. Its messages are just the notes."""
+    """An agent's history, and the message adapter of its next request. Its messages are just the notes."""
 
     turns: list
     name: str = ""
@@ -78,17 +79,20 @@ class Service:
         """One model call, whose reply calls `tool`. It ends once the reviews have."""
         reply = Turn("agent", text, (Call.of(tool, "{}", f"call_{self.chance.getrandbits(96):024x}"),))
         caller = Caller(scope=self.scope, run_id=chat.name)
-        call = self.sidecar.prepare(chat, caller)
-        active = call.place.active
+        call = ModelCall(self.sidecar.services, self.sidecar.runs, chat, caller)
+        active = call._run
         chat.run = active.run.id
-        self.settle(active)
-        call.run(lambda notes: self.notes.extend(notes) or Response(None, 200, reply=lambda: Reply([reply])))
-        self.settle(active)
+        self.wait_for_reviews(active)
+        call.run(
+            lambda sent: self.notes.extend(sent.messages) or Response(None, 200, reply=lambda: Reply([reply]))
+        )
+        self.wait_for_reviews(active)
         chat.turns.append(reply)
         return active
 
-    def settle(self, active):
-        assert not active.worker.job or active.worker.job.done.wait(60)
+    def wait_for_reviews(self, active):
+        active._worker.join(60)
+        assert not active._worker.busy
         self.sidecar.store.flush(60)
 
 
@@ -143,7 +147,7 @@ def test_the_closing_review_does_not_read_a_last_reply_as_it_was(lean):
     service, chat = lean
     active = service.ask(chat, text=f"Noted: {HOME}")
     service.opened.forget("s", "k1")
-    assert active.closing.start().done.wait(60)
+    assert active._closing.start().result.result(60)
     assert "Noted: [forgotten]" in service.noter.read[-1][1]
 
 

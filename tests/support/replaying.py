@@ -3,7 +3,7 @@
 from memagent.recordings import Recording
 from memagent.replay import replay
 from memagent.run import Call, Request, Step, Turn
-from memagent.runtime.carrier import context_of
+from memagent.runtime.messages import context_of
 from memagent.settings import Settings
 from memagent.sidecar import Sidecar
 
@@ -40,8 +40,9 @@ def reminders(task, *steps, **settings):
 
 def forgetful(task, *steps, **settings):
     """A run with these steps, and the test for a context that holds only its task and the last two."""
-    handle = sidecar(**settings).run(task)
+    own = sidecar(**settings)
+    handle = own.open_run([Turn("user", task)], own.caller())
     for step in steps:
-        handle.add(step)
+        handle.record(step)
     kept = [Turn("user", task), *(turn for step in handle.run.steps[-2:] for turn in step.turns)]
     return handle, context_of(Request(kept))

@@ -159,7 +159,7 @@ class TestPins:
     def test_a_pin_is_found_although_we_never_saw_its_reply(self, provider, monkeypatch):
         provider.memory = remind_at_review(1)
         with monkeypatch.context() as patch:
-            patch.setattr("memagent.runtime.model_call.ModelCall.hear", lambda *_: None)
+            patch.setattr("memagent.runtime.model_call.ModelCall.record_reply", lambda *_: None)
             agent = memagent.with_memory(play)(client_for(Messages, provider), Messages(**THINKING), 2)
         play(memagent.wrap(client_for(Messages, provider)), agent, 1)
         assert (provider.reminded, len(provider.requests)) == ([2, 3], 3)

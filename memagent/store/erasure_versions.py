@@ -1,4 +1,4 @@
-"""A run's edition changes when something is erased from its scope.
+"""A run's erasure version changes when something is erased from its scope.
 
 A process that still holds the run in memory learns of the erasure by it, and a write that was prepared
 before is known by it.
@@ -14,10 +14,10 @@ from .tables import pins, runs, scopes
 
 
 def advance(db: Connection, scope: str) -> None:
-    """Before erasing. It locks the scope."""
+    """Lock a scope, and give its runs a new erasure version. Call this before erasing."""
     lasting.lock(db, scope, changing=True)
     db.execute(update(scopes).where(scopes.c.name == scope).values(erased=time.time()))
-    db.execute(update(runs).where(runs.c.scope == scope).values(edition=runs.c.edition + 1))
+    db.execute(update(runs).where(runs.c.scope == scope).values(erasure_version=runs.c.erasure_version + 1))
 
 
 def hold(db: Connection, names: Collection[str]) -> None:
@@ -27,13 +27,13 @@ def hold(db: Connection, names: Collection[str]) -> None:
 
 
 def of(db: Connection, run_id: str, scope: str) -> float:
-    """Negative for a run that is itself erased. That still recalls from its scope, and must hear of more."""
-    edition: int | None = db.scalar(select(runs.c.edition).where(runs.c.id == run_id))
-    if edition is not None:
-        return edition
+    """Return a run's erasure version. An erased run may go on, and gets a negative one from its scope."""
+    version: int | None = db.scalar(select(runs.c.erasure_version).where(runs.c.id == run_id))
+    if version is not None:
+        return version
     return -1 - float(db.scalar(select(scopes.c.erased).where(scopes.c.name == scope)) or 0)
 
 
 def whole_pins(db: Connection, ids: Collection[str]) -> set[str]:
-    """Those of these pins whose note has not been erased."""
+    """Return the ids of those of these pins whose note has not been erased."""
     return set(db.scalars(select(pins.c.id).where(pins.c.id.in_(ids), pins.c.note != "")))

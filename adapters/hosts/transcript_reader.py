@@ -1,13 +1,12 @@
-"""Keep a run up to date with a host's conversation."""
+"""Keep a run up to date with a host's conversation, from its transcript and its hooks' events."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
 
-from memagent.run import Turn
-from memagent.runtime.active_run import ActiveRun
-from memagent.runtime.caller import Caller
+from memagent.run import Run, Turn
 from memagent.runtime.deadline import Deadline
-from memagent.sidecar import RunHandle, Sidecar
+from memagent.runtime.registry import Caller
+from memagent.sidecar import Sidecar
 
 from .base import Event, Host, Line
 from .steps import Steps, is_prompt
@@ -17,48 +16,51 @@ _LOOKS, _BETWEEN_LOOKS = 10, 0.05  # Claude Code's transcript is usually a tenth
 _LAST_PROMPTS = 5  # that a sub-agent inherits whole
 
 
-class Follower:
+class TranscriptReader:
     def __init__(
-        self, host: Host, sidecar: Sidecar, caller: Caller, system: str, inherited: Sequence[Turn] | None
+        self,
+        host: Host,
+        sidecar: Sidecar,
+        caller: Caller,
+        system: str,
+        inherited: Sequence[Turn] | None,
+        deadline: Deadline,
     ) -> None:
         """`inherited` is what the user has asked of a sub-agent's parent; None if this is no sub-agent."""
         self.host, self.sidecar, self._caller = host, sidecar, caller
+        self.run = sidecar.runs.of(caller, deadline)
         self.transcript, self.context, self.steps = Transcript(), Context(), Steps()
         self.lacks_context = bool(inherited)  # the agent cannot see all that the run holds, as of just now
         self._system = [Turn("system", system)] if system else []
         self._inherited = inherited or ()
-        self._handle: RunHandle | None = None
+        self._opened = False
         self._known = -1  # how many of the run's steps `steps` knows of
         if inherited is not None:
             self.context.restart(self._system)
 
     @property
-    def handle(self) -> RunHandle:
-        assert self._handle, "`add_steps` opens the run"
-        return self._handle
+    def begun(self) -> bool:
+        return self.run.fingerprint.begun
 
-    def begun(self, deadline: Deadline) -> bool:
-        return bool(self._active(deadline).trail.history)
+    def read(self, event: Event, deadline: Deadline, *, patient: bool = False) -> Event:
+        """Take in what the transcript and the event say, and return the event with ids for its calls.
 
-    def hear(self, event: Event, deadline: Deadline, *, patient: bool = False) -> Event:
-        """Take in what the transcript and the event say. The event comes back with ids for its calls.
-
-        `patient`: it is worth a short wait to have the agent's words with its calls.
+        With `patient`, it waits a moment for the transcript to have the agent's words beside its calls.
         """
-        steps, active = self.steps, self._active(deadline)
-        if self._handle and event.kind == "prompt":
-            active.catch_up(deadline)  # the conversation may have gone on in another process
+        steps, run = self.steps, self.run.run
+        if self._opened and event.kind == "prompt":
+            self.run.catch_up(deadline)  # the conversation may have gone on in another process
         prompts_in_run = 0
-        if self._known != len(active.run.steps):
-            steps.know(turns := [*_turns(active)])
+        if self._known != len(run.steps):
+            steps.know(turns := [*_turns(run)])
             prompts_in_run = sum(map(is_prompt, turns)) - len(self._inherited) if self._known < 0 else 0
-            self._known = len(active.run.steps)
+            self._known = len(run.steps)
         self._read(event, prompts_in_run)
-        if event.sub_agent and event.reply.calls and not self.begun(deadline):
+        if event.sub_agent and event.reply.calls and not self.begun:
             self.wait_until(lambda: bool(steps.ready) or steps.prompted, event)  # its task is only there
         reply = event.reply._replace(calls=tuple(map(steps.named, event.reply.calls)))
         if event.kind == "prompt" and (prompts := [*filter(is_prompt, event.heard)]):
-            steps.prompt(prompts, next((turn.text for turn in reversed(active.trail.pending.values())), ""))
+            steps.prompt(prompts, self.run.fingerprint.last_reply.text)
         elif event.kind == "result":
             if patient and self.host.ends_steps:
                 self.wait_until(lambda: any(map(steps.is_open, reply.calls)), event)
@@ -76,33 +78,26 @@ class Follower:
             time.sleep(_BETWEEN_LOOKS)
             self._read(event)
 
-    def add_steps(self, deadline: Deadline) -> bool:
+    def record_steps(self, deadline: Deadline) -> bool:
         """Hand the steps that are ready to the run, and say whether there were any."""
-        begun, steps = self.begun(deadline), self.steps.take()
+        steps = self.steps.take()
         has_news = bool(steps)
-        if not self._handle:
-            opens = steps and not (begun or steps[0].reply.text or steps[0].reply.calls)
-            task = steps.pop(0).results if opens else ()
-            self._handle = RunHandle(self.sidecar, [*self._system, *task, *self._inherited], self._caller)
+        if not self._opened:
+            opens = steps and not (self.begun or steps[0].reply.text or steps[0].reply.calls)
+            opening = [*self._system, *(steps.pop(0).results if opens else ()), *self._inherited]
+            self.run, self._opened = self.sidecar.open_run(opening, self._caller, deadline=deadline), True
         for step in steps:
-            self._handle.add(step)
-        self._known = len(self._handle.open(deadline).run.steps)
+            self.run.record(step)
+        self._known = len(self.run.run.steps)
         return has_news
 
-    def requirements(self, deadline: Deadline) -> list[Turn]:
-        """For a sub-agent: the user's task and last prompts, and what the bank has of those in between."""
-        active = self._active(deadline)
-        with active.lock:
-            said = [turn.text for turn in _turns(active) if turn.source == "user"]
-            quotes = [entry.quote for entry in active.memory.bank if entry.source == "user" and not entry.run]
+    def requirements(self) -> list[Turn]:
+        """Return what a sub-agent inherits: the user's task and last prompts, and the entries in between."""
+        said = [turn.text for turn in _turns(self.run.run) if turn.source == "user"]
+        quotes = [entry.quote for entry in self.run.entries if entry.source == "user" and not entry.run]
         task, last = said[:1], said[1:][-_LAST_PROMPTS:]
         between = [quote for quote in quotes if not any(quote in text for text in (*task, *last))]
         return [Turn("user", text) for text in (*task, *between, *last)]
-
-    def _active(self, deadline: Deadline) -> ActiveRun:
-        return (
-            self._handle.open(deadline) if self._handle else self.sidecar.runs.named(self._caller, deadline)
-        )
 
     def _read(self, event: Event, prompts_in_run: int = 0) -> None:
         """The run's prompts are known by their number too, since masking and erasing change their words."""
@@ -125,5 +120,5 @@ class Follower:
                     yield from self.host.lines(record)
 
 
-def _turns(active: ActiveRun) -> Iterator[Turn]:
-    return (turn for step in range(len(active.run.steps) + 1) for turn in active.run.turns(step))
+def _turns(run: Run) -> Iterator[Turn]:
+    return (turn for step in range(len(run.steps) + 1) for turn in run.turns(step))

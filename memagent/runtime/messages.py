@@ -1,19 +1,21 @@
-"""What a way in must say about its messages: how they are read, and how a note goes into them."""
+"""What passes between a model call and a way in: how its messages are read, changed, sent and answered."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from .._support.masking import MASK, mask
 from .._support.text import squeeze
 from ..memory.evidence import full_text
 from ..memory.reminder import TAG
-from ..models.borrowed import Loan
+from ..models.borrowed import ClientConfig
 from ..run import Request
 from ..wire.shapes import Reply, is_compaction
 
 M = TypeVar("M")  # a request's messages in their own form: HTTP bytes, or a harness's objects
+
+InContext = Callable[[str], bool]  # says whether the agent's own request still holds a text
 
 _REFUSALS = (400, 413, 422, 500)  # llama.cpp reports a turn that its template rejects as a 500
 _TOO_LONG = re.compile(r"too long|too large|context[ _](?:length|window|size)")
@@ -25,7 +27,9 @@ class Note(NamedTuple):
     before: int | None = None  # the position of a reply; None is the end
 
 
-class Carrier(Protocol[M]):
+class MessageAdapter(Protocol[M]):
+    """Reads and changes one request, whether that is an HTTP body or a list of a harness's messages."""
+
     original: M
     url: str  # if it is known
     secrets: tuple[str, ...]  # the keys that this request is sent with
@@ -41,10 +45,23 @@ class Carrier(Protocol[M]):
     def read(self) -> Request: ...
 
     def write(self, notes: Sequence[Note]) -> M:
-        """A copy of the messages with these notes, which are given from the last to the first."""
+        """Return a copy of the messages with these notes, which are given from the last to the first."""
 
-    def loan(self) -> Loan | None:
-        """The agent's own client and model, if a memory agent could borrow them."""
+    def client_config(self) -> ClientConfig | None:
+        """Return the agent's own client and model, if a memory agent could borrow them."""
+
+
+class Outgoing(NamedTuple, Generic[M]):
+    """One sending of a request."""
+
+    messages: M
+    buffer: bool = False  # whether a stream is to be read to its end before the agent gets any of it
+    within: float | None = None  # seconds, after which the sender answers with a TimeoutError
+    earlier: int = 0  # how many sendings the same call of the agent has had
+
+    def header(self, name: str, value: str) -> str:
+        """Under the idempotency key of an earlier sending, a gateway would only repeat its answer to that."""
+        return f"{value}-{self.earlier}" if self.earlier and name == "idempotency-key" else value
 
 
 @dataclass
@@ -82,8 +99,8 @@ def all_steps(quote: str) -> bool:
 
 def context_of(
     request: Request, pinned: Sequence[Note] = (), clean: Callable[[str], str] = mask
-) -> Callable[[str], bool]:
-    """A test for whether the agent's own request still holds a quote, which has been through `clean`."""
+) -> InContext:
+    """Return a test for whether a request still holds a quote, which has been through `clean`."""
     texts: dict[bool, str] = {}
 
     def text(as_stored: bool) -> str:
