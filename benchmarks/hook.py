@@ -50,7 +50,7 @@ def _measure(session: "_Session", steps: int) -> Iterator[Figure]:
     bare = statistics.median(times.pop("bare"))
     for what, taken in times.items():
         yield Figure(f"step {steps:,}: a hook {what}", statistics.median(taken), bare, "ms", _TARGET)
-    note = "it starts the resident process"
+    note = "it starts the daemon"
     yield Figure(f"step {steps:,}: the first hook of all", first, bare, "ms", None, note=note)
 
 
@@ -92,7 +92,7 @@ class _Session:
         return call | {"tool_response": text}
 
     def end(self) -> None:
-        """Without its socket, the resident process leaves within a second."""
+        """Without its socket, the daemon leaves within a second."""
         for socket in self._folder.glob("memagent-*/*.socket"):
             socket.unlink()
         time.sleep(2)

@@ -1,6 +1,6 @@
 """Coding agents that run hooks: Claude Code, Codex, Gemini CLI and OpenCode.
 
-host ─▶ client.py ─▶ resident.py ─▶ hooks.py ─▶ conversation.py ─▶ ActiveRun
+host ─▶ client.py ─▶ daemon.py ─▶ hooks.py ─▶ conversation.py ─▶ ActiveRun
                                        └─▶ the host's own file, which reads events and words answers
 """
 

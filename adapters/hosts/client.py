@@ -1,6 +1,6 @@
 """The command that a host runs at each hook: `python -I -S client.py HOST [--setting=value ...]`.
 
-It hands the event to the resident process, which it starts if there is none, and prints the answer. Its time
+It hands the event to the daemon, which it starts if there is none, and prints the answer. Its time
 is the time of its imports. So it runs as a script, and takes nothing from memagent, nor json or pathlib.
 """
 # ruff: noqa: PTH101, PTH102, PTH108, PTH109, PTH110, PTH118, PTH123
@@ -10,12 +10,12 @@ import hashlib
 import os
 import sys
 
-RESIDENT = [sys.executable, "-P", "-m", "memagent.adapters.hosts.resident"]  # -P: nothing of the project's
+DAEMON = [sys.executable, "-P", "-m", "memagent.adapters.hosts.daemon"]  # -P: nothing of the project's
 HOST_TIMEOUT = 60  # seconds, which `install` gives to the host
 HELLO = b"\n"
 _STARTS_WITHIN, _GREETS_WITHIN, _ANSWERS_WITHIN = 15, 3, 40
 DEADLINE = _ANSWERS_WITHIN - 5
-# A resident keeps the variables that it was started with, so it serves only hooks that agree on these.
+# A daemon keeps the variables that it was started with, so it serves only hooks that agree on these.
 _SETTINGS = ("MEMAGENT_", "ANTHROPIC_", "OPENAI_", "AZURE_", "AWS_", "GOOGLE_", "GEMINI_API", "OLLAMA_", "PG")
 _MORE_SETTINGS = ("HOME", "PYTHONPATH", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
 _PROJECT = {"claude": "CLAUDE_PROJECT_DIR", "gemini": "GEMINI_PROJECT_DIR"}  # these stay when the agent moves
@@ -34,11 +34,11 @@ def ask(arguments: list[str], event: bytes) -> tuple[bytes, bytes]:
         os.chdir(private_folder())  # a socket's path may have only 100 bytes
         answer = _exchange(arguments, request)
     except TimeoutError:
-        answer = b"\nmemagent: the resident process did not answer\n"
+        answer = b"\nmemagent: the daemon did not answer\n"
     except (OSError, AttributeError):  # there is no place for a socket, or no such thing
         import subprocess
 
-        answer = subprocess.run([*RESIDENT, "", *arguments], input=request, stdout=subprocess.PIPE).stdout
+        answer = subprocess.run([*DAEMON, "", *arguments], input=request, stdout=subprocess.PIPE).stdout
     finally:
         os.chdir(here)
     output, _, faults = answer.partition(b"\n")
@@ -64,7 +64,7 @@ def private_folder() -> str:
 
 
 def dismiss(host: str) -> None:
-    """Without its socket, a resident finishes its work and leaves. A hook that needs one starts another."""
+    """Without its socket, a daemon finishes its work and leaves. A hook that needs one starts another."""
     try:
         folder = private_folder()
     except (OSError, AttributeError):
@@ -93,7 +93,7 @@ def _exchange(arguments: list[str], request: bytes) -> bytes:
             break
         finally:
             line.close()
-    return b"\nmemagent: the resident process ended without an answer\n"
+    return b"\nmemagent: the daemon ended without an answer\n"
 
 
 def _greets(line: socket.socket, name: str) -> bool:
@@ -139,7 +139,7 @@ def _start(name: str, arguments: list[str]) -> None:
         os.chmod(f"{name}.socket", 0o600)
         listener.listen(128)
         subprocess.Popen(
-            [*RESIDENT, name, *arguments],
+            [*DAEMON, name, *arguments],
             stdin=listener.fileno(),
             stdout=log,
             stderr=log,

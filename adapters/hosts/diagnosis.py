@@ -14,7 +14,6 @@ from memagent.store.location import is_path
 
 from . import activity, client, project, settings_file
 from .base import Host
-from .service import flags_in
 
 
 @dataclass
@@ -82,18 +81,18 @@ def _of_commands(found: Diagnosis, commands: dict[str, list[str]], folder: Path)
             yield f"there is no hook for {', '.join(missing)}: {again}"
         if not (os.access(python, os.X_OK) and Path(script).is_file()):
             yield f"the hooks run {script} with {python}, and one of them is gone: {again}"
-        flags = flags_in(words[words.index(found.host.name) + 1 :])
+        flags = project.flags_in(words[words.index(found.host.name) + 1 :])
     else:
         found.places[-1] += f" (`memagent hook`, which is slow: {again})"
-        flags = project.as_by_hand(folder, flags_in(words[words.index("hook") + 1 :]))
+        flags = project.as_by_hand(folder, project.flags_in(words[words.index("hook") + 1 :]))
     found.settings = project.settings_for(folder, flags)
     yield from _of_settings(found.settings)
     try:
         for log in Path(client.private_folder()).glob(f"{found.host.name}-*.log"):
             if not log.with_suffix(".pid").exists() and (said := log.read_text(errors="replace").strip()):
-                yield f"the resident process did not start; {log} ends with: {said.splitlines()[-1]}"
+                yield f"the daemon did not start; {log} ends with: {said.splitlines()[-1]}"
     except (OSError, AttributeError) as error:
-        yield f"there can be no resident process, so each hook takes a second: {error}"
+        yield f"there can be no daemon, so each hook takes a second: {error}"
 
 
 def _of_settings(settings: Settings) -> Iterator[str]:

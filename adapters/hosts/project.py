@@ -30,6 +30,17 @@ def main_checkout(folder: Path) -> Path:
     return common.parent if common.name == ".git" else common
 
 
+def flags_in(arguments: Sequence[str]) -> dict[str, str]:
+    """Read `--max-chars=200`, `--every 2` and `--shadow` as the settings of those names."""
+    flags, name = {}, ""
+    for argument in arguments:
+        if argument.startswith("--"):
+            name, equals, value = argument[2:].partition("=")
+            argument = value if equals else "true"
+        flags[name.replace("-", "_")] = argument
+    return flags
+
+
 def settings_for(folder: Path, flags: Mapping[str, str]) -> Settings:
     """From the hook's flags, or else the variables, or else a host's defaults. An empty scope is none."""
 

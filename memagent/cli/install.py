@@ -34,14 +34,14 @@ DryRun = Annotated[bool, Option("--dry-run", help="Show the change, and do not m
 @options.with_settings(without=("user_turns", "run_id", "disabled"))
 def install(context: typer.Context, host: Host, user: User = False, dry_run: DryRun = False) -> None:
     """Give a coding agent a memory. By default: `rules` under `check`, and a scope for the repository."""
-    from memagent.adapters.hosts import HOSTS, project, service, settings_file
+    from memagent.adapters.hosts import HOSTS, project, settings_file
 
     given = context.params
     for name, value in given.items():
         if isinstance(value, str) and mask(value) != value:
             raise SettingsError(f"a secret would be written into a file: set MEMAGENT_{name.upper()} instead")
     flags, chosen = flags_of(given), HOSTS[host]
-    settings = project.settings_for(Path.cwd(), service.flags_in(flags))
+    settings = project.settings_for(Path.cwd(), project.flags_in(flags))
     change = settings_file.installing(chosen, chosen.settings_file(None if user else Path.cwd()), flags)
     if _made(change, dry_run):
         say(f"{chosen.title} has memagent's hooks in {change.path}", describe(settings, for_all=user))

@@ -3,19 +3,22 @@
 The calls themselves are met in `transport.py`, and made in `runtime/model_call.py`.
 """
 
+import copy
 import inspect
 from collections.abc import AsyncGenerator, Callable, Generator
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial, wraps
 from typing import Any, TypeVar, Unpack, cast, overload
+from urllib.parse import urlsplit
 
 from .._support.threads import interrupted, off_loop
 from ..errors import SettingsError
 from ..runtime.active_run import ActiveRun
 from ..settings import Options, Settings
 from ..sidecar import Sidecar
-from . import clients, patch, watching
+from . import boto, genai, patch, transport, watching
+from .context import Find
 from .patch import Route
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -41,9 +44,9 @@ def wrap(client: C, /, **settings: Unpack[Options]) -> C:
         patch.mark_handled()
         return Route(sidecar, sidecar.caller())
 
-    twin = clients.tapped(client, route)
+    twin = _tapped(client, route)
     patch.prepare_wrap()
-    watching.expect(clients.host_of(client), sidecar)
+    watching.expect(_host_of(client), sidecar)
     return cast(C, twin)
 
 
@@ -175,3 +178,32 @@ _DEFERRED: list[tuple[Any, Any]] = [
     (inspect.isgenerator, _iterated),
     (inspect.isasyncgen, _async_generator(lambda call, generator: (call, generator))),
 ]
+
+
+def _tapped(client: Any, find: Find) -> Any:
+    """Copy a client so that its calls reach the sidecar that `find` returns."""
+    packages = {kind.__module__.partition(".")[0] for kind in type(client).__mro__}
+    http = getattr(client, "_client", None)
+    if hasattr(client, "with_options") and hasattr(http, "send"):
+        return client.with_options(http_client=transport.tapped(http, find))
+    if "ollama" in packages and hasattr(http, "send"):
+        twin = copy.copy(client)
+        twin._client = transport.tapped(http, find)
+        return twin
+    if "google" in packages and hasattr(getattr(client, "_api_client", None), "_httpx_client"):
+        return genai.tapped(client, find)
+    if "aiobotocore" in packages:
+        raise SettingsError("wrap cannot serve aiobotocore: use boto3 in a thread, or AsyncAnthropicBedrock")
+    if "botocore" in packages and hasattr(client, "_make_request"):
+        if (service := client.meta.service_model.service_name) != boto.SERVICE:
+            raise SettingsError(f"wrap takes boto3's client for {boto.SERVICE}, not the one for {service}")
+        return boto.tapped(client, find)
+    raise SettingsError(
+        f"wrap takes an openai, anthropic, google-genai, boto3 or ollama client, not {type(client).__name__}"
+    )
+
+
+def _host_of(client: Any) -> str:
+    """Return the server's name, by which the client's WebSockets are recognised."""
+    options = getattr(getattr(client, "_api_client", None), "_http_options", client)
+    return urlsplit(str(getattr(options, "base_url", ""))).hostname or ""

@@ -1,21 +1,27 @@
 """Meet model calls at `send` of httpx and httpx2, through which most SDKs send their requests."""
 
+import asyncio
+import copy
 import math
 import time
 from collections.abc import Callable
+from concurrent.futures import wait
+from contextlib import suppress
 from functools import partial, wraps
 from typing import Any, NamedTuple
 
 from .._support import credentials
+from ..errors import ModelError
+from ..models.borrowed import Answered, lendable
 from ..runtime.messages import Outgoing, Response
 from ..wire import Wire, wire_for
 from . import signing, streams, unread
 from .context import Find, Route, current, skip, skipping
 from .exchange import Envelope, Exchange
-from .lending import Lending
 
 # The two libraries have the same shape and no common base, so their objects are `Any` here.
 Sender = Callable[..., Any]
+_SDKS_OWN_CLIENT = "AsyncHttpxClientWrapper"  # what both SDKs make when they are given none
 
 
 class Sending(NamedTuple):
@@ -143,7 +149,7 @@ def _take(route: Route, sending: Sending) -> _Taken | None:
             credentials.remember(*keys)
             path, timeout = request.url.path.rstrip("/"), request.extensions.get("timeout", {}).get("read")
             envelope = Envelope(request.method, str(request.url), path, request.headers, keys, timeout)
-            lend = Lending(client, plain, request, options, route.sidecar.settings.timeout, signer)
+            lend = BorrowedClient(client, plain, request, options, route.sidecar.settings.timeout, signer)
             return _Taken(
                 wire, Exchange(route, wire, envelope, lend), partial(_changed, route, request, signer)
             )
@@ -184,3 +190,70 @@ def _handed_over(taken: _Taken, response: Response, reader: str, tapped: Callabl
         # All other ways to read a response go through this one, after it has been decompressed.
         setattr(value, reader, partial(tapped, getattr(value, reader), tap))
     return value
+
+
+class BorrowedClient:
+    """Sends the memory agent's calls through the agent's own HTTP client, from a review's thread.
+
+    It outlives the agent's request, so it keeps that request's headers and nothing of its body.
+    """
+
+    def __init__(
+        self,
+        client: Any,
+        send: Callable[..., Any],
+        request: Any,
+        options: dict[str, Any],
+        timeout: float,
+        signer: signing.Signer | None,
+    ) -> None:
+        """`send` takes a client and a request, and passes us by."""
+        self._client, self._send, self._timeout = client, send, timeout
+        self._signer = signer
+        self._options = options | {"stream": False}
+        self._headers = lendable(request.headers.items())
+        self._library = streams.library_of(request)
+        self._loop = None
+        with suppress(RuntimeError):
+            self._loop = asyncio.get_running_loop()
+
+    def __call__(self, url: str, body: bytes) -> Answered:
+        library = self._library
+        extensions = {"timeout": dict.fromkeys(("connect", "read", "write", "pool"), self._timeout)}
+        request = library.Request("POST", url, headers=self._headers, content=body, extensions=extensions)
+        if self._signer:
+            self._signer.sign(request)
+        try:
+            try:
+                response = self._through(self._client, request)
+            except (RuntimeError, library.ReadError):  # a review can outlive the agent's client or event loop
+                response = self._after_closing(request)
+        except (library.TimeoutException, TimeoutError):
+            cause = f"the agent's model timed out after {self._timeout:g} s"
+            raise ModelError(cause, timed_out=True) from None
+        except (library.HTTPError, RuntimeError) as error:
+            raise ModelError(f"cannot use the agent's client: {error!r}") from None
+        return Answered(response.status_code, response.content, response.headers)
+
+    def _through(self, client: Any, request: Any) -> Any:
+        if not hasattr(client, "aclose"):
+            return self._send(client, request, **self._options)
+        if (loop := self._loop) and loop.is_running():  # an async client belongs to its event loop
+            future = asyncio.run_coroutine_threadsafe(self._send(client, request, **self._options), loop)
+            while loop.is_running() and not future.done():
+                wait([future], 0.1)
+            if not future.cancel():
+                return future.result()
+        raise RuntimeError("no asyncio loop is running")
+
+    def _after_closing(self, request: Any) -> Any:
+        """Through the client's own transport, which may be a proxy or a filter that no call may go round."""
+        if type(self._client).__name__ == _SDKS_OWN_CLIENT:
+            with self._library.Client() as client:
+                return client.send(request)
+        reopened = copy.copy(self._client)
+        reopened._state = type(reopened._state).UNOPENED
+        request.headers["connection"] = "close"  # leave nothing open in a pool that its owner has closed
+        if hasattr(reopened, "aclose") and not (self._loop and self._loop.is_running()):
+            return asyncio.run(self._send(reopened, request, **self._options))
+        return self._through(reopened, request)

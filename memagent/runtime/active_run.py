@@ -55,7 +55,7 @@ class ActiveRun:
         self._memory = memory or Memory(self.run, services.schedule)
         self._recorder = Recorder(fingerprint, self._memory, self._lock, services.store)
         self._scope = Scope(self._memory, self._recorder, self._lock, services)
-        self._worker = Worker(self._memory, self._recorder, self._scope, self._lock, services)
+        self._worker = Worker(self._memory, self._recorder, self._scope, self._lock, services, self._shadow)
         self._closing = Closing(self._memory, self._worker, self._lock, services)
         self._pending: Job | None = None  # nobody has waited for it, so its reminder goes with a later call
         self._sent: Injection | None = None  # a retry of the same call gets it again
@@ -73,18 +73,20 @@ class ActiveRun:
         """
         if not (agent := self._agent):
             return None
-        deadline = deadline or self._services.deadline()
+        deadline, steps = deadline or self._services.deadline(), len(self.run.steps)
         self._closing.expect(agent)
+        if not self._services.live:  # results must not depend on how fast a background review is
+            self._worker.join()
         if force:
             return self._send(self._forced_review(agent, in_context, deadline, decides=force == "review"))
         review, cause = self._earlier_review(deadline), self._due(deadline)
         waits = not self._schedule.background or (cause == "start" and self._schedule.waits_at_start)
         if cause == "start" and not waits:
             # What the scope knows must reach this very call, so code picks it, with no memory call.
-            review = self._wait(self._start(Recaller(), in_context, cause, reads=False), deadline)
+            review = self._wait(self._start(Job(Recaller(), steps, in_context, cause, reads=False)), deadline)
             cause = "" if self._schedule.checks_drafts else cause
         if cause:
-            job = self._start(agent, in_context, cause)
+            job = self._start(Job(agent, steps, in_context, cause))
             review = (self._wait(job, deadline) if waits else None) or review
         return self._send(review)
 
@@ -122,8 +124,7 @@ class ActiveRun:
             if unavailable or memory.stopped_twice_before(step):
                 return None
             memory.checked = step
-            job = Job(agent, step - 1, in_context, "draft", draft=draft, shadow=self._shadow)
-            self._pending = self._worker.start(job)
+            job = self._start(Job(agent, step - 1, in_context, "draft", draft=draft))
         review = self._wait(job, deadline) if hold else None
         return Injection(review, step, self._recorder) if review else None
 
@@ -204,7 +205,7 @@ class ActiveRun:
             if not self.fingerprint.begun:
                 self.fingerprint.catch_up(masked, ())
                 self._memory.inherit(bank)
-                self._recorder.save_run()
+                self._recorder.save_steps()
         self._closing.expect(self._agent)
         self._on_progress(self, ())
 
@@ -220,17 +221,13 @@ class ActiveRun:
                 if (shared := match.number - 1 + held) < len(self.run.steps):
                     self._recorder.save_steps()
                     fork = self.fingerprint.fork(shared, ids[:held])
-                    run = ActiveRun(
-                        fork, self._services, self._on_progress, self._memory.fork(fork.run, shared)
-                    )
+                    memory = self._memory.fork(fork.run, shared)
+                    run = ActiveRun(fork, self._services, self._on_progress, memory)
                     run._recorder.save_run(self.run.id, shared)
                 for as_sent, step in zip(steps[held:], masked[held:], strict=True):
                     run.fingerprint.add(as_sent, step)
             else:
-                begun = self.fingerprint.begun
                 self.fingerprint.absorb(request, sanitizer)
-                if not begun:
-                    self._recorder.save_run()
             run._recorder.save_steps()
         run._sanitizer, run._agent, run._memory.tools = sanitizer, agent, sanitizer.tools(request.tools)
         self._on_progress(run, [id for id in ids if id in run.fingerprint.reply_ids])
@@ -253,13 +250,11 @@ class ActiveRun:
                 return ""
             reviewed = worker.reviewed
             unread = self.run.steps[max(reviewed, 0) :]
-        if reviewed < 0 and (
-            self._scope.first_look(deadline, waits=not self._shadow) or self._schedule.reviews_opening
-        ):
+        scope_knows = reviewed < 0 and self._scope.first_look(deadline, waits=not self._shadow)
+        if scope_knows or (reviewed < 0 and self._schedule.reviews_opening):
             return "start"
-        return (
-            self._schedule.cause(unread) if unread and self._ask_trigger(lambda: trigger.due(unread)) else ""
-        )
+        is_due = unread and self._ask_trigger(lambda: trigger.due(unread))
+        return self._schedule.cause(unread) if is_due else ""
 
     def _ask_trigger(self, ask: Callable[[], object]) -> bool:
         with self._services.faults.shield("trigger"):
@@ -268,16 +263,13 @@ class ActiveRun:
             raise TypeError(f"a trigger returns True or False, not {answer!r}")
         return False
 
-    def _start(self, agent: MemoryAgent, in_context: InContext, cause: Cause, *, reads: bool = True) -> Job:
+    def _start(self, job: Job) -> Job:
+        """Queue a job, unless a parallel request of this run has just started the same review."""
         with self._lock:
-            job, steps = self._worker.job, len(self.run.steps)
-            # A parallel request of this run may have started the same review already.
-            if not (job and job.reads and self._worker.busy and job.steps == steps):
-                job = self._worker.start(
-                    Job(agent, steps, in_context, cause, reads=reads, shadow=self._shadow)
-                )
-            self._pending = job
-            return job
+            newest = self._worker.job
+            is_twin = self._worker.busy and newest and newest.reads and newest.steps == job.steps
+            self._pending = newest if newest and is_twin and not job.draft else self._worker.start(job)
+            return self._pending
 
     def _wait(self, job: Job, deadline: Deadline) -> Review | None:
         """Return the job's review if it ends in time and has a reminder. A live shadow waits for nothing."""
@@ -295,36 +287,40 @@ class ActiveRun:
         cause = self._due(deadline) or ("news" if decides else "start")
         with self._lock:
             self._memory.forget_unseen_reminders(in_context)
-            closing = None if decides else ()
-            job = self._worker.start(
-                Job(agent, len(self.run.steps), in_context, cause, closing=closing, shadow=self._shadow)
-            )
-        return self._wait(job, deadline)
+        closing = None if decides else ()
+        return self._wait(self._start(Job(agent, len(self.run.steps), in_context, cause, closing)), deadline)
 
     def _earlier_review(self, deadline: Deadline) -> Review | None:
-        """Return the review whose reminder is ready for this call, if no erasure has changed it since."""
-        job, steps, review = self._pending, len(self.run.steps), None
-        if self._sent and self._sent.review.sent_before == steps + 1:
-            review = self._sent.review
-        elif job and job.steps < steps and not self._services.live:
-            self._worker.join()
-        if not review and job and job.draft and job.steps == steps - 1 and not (job.overdue or self._shadow):
-            review, job = self._wait(job, deadline), None  # its draft could not be held
-        if not review and steps and (cued := self._cued_review(self.run.steps[-1], steps, deadline)):
-            return cued
-        with self._lock:
-            if not review and job and job is self._pending and job.steps < steps and job.result.done():
-                self._pending, review = None, job.result.result()
-                if not (review and review.state == "pending"):
-                    return None
-                if overtaken(self.run.steps[job.steps :]) or self._memory.just_sent(review):
-                    self._recorder.withhold(review, LATE)
-                    return None
+        """Return a review whose reminder is ready for this call, if no erasure has changed it since."""
+        steps = self.run.steps
+        if self._sent and self._sent.review.sent_before == self.next_step:
+            review: Review | None = self._sent.review
+        else:
+            cued = self._cued_review(steps[-1], len(steps), deadline) if steps else None
+            review = cued or self._pending_review(deadline)
         if review and not self._scope.spares(review, deadline.for_store):
             if review.state == "pending":
                 self._recorder.withhold(review, ERASED)
             return None
         return review
+
+    def _pending_review(self, deadline: Deadline) -> Review | None:
+        """Return the review that nobody has waited for, if it has a reminder that is still in time."""
+        job, steps = self._pending, self.run.steps
+        if not job or job.steps == len(steps):
+            return None
+        if job.draft and job.steps == len(steps) - 1 and not (job.overdue or self._shadow):
+            return self._wait(job, deadline)  # its draft could not be held, and is now the last step
+        with self._lock:
+            if job is not self._pending or not job.result.done():
+                return None
+            self._pending, review = None, job.result.result()
+            if not (review and review.state == "pending"):
+                return None
+            if overtaken(steps[job.steps :]) or self._memory.just_sent(review):
+                self._recorder.withhold(review, LATE)
+                return None
+            return review
 
     def _cued_review(self, step: Step, number: int, deadline: Deadline) -> Review | None:
         """Return a reminder of the entries whose cues the reply in `step` trips. It needs no memory call."""
@@ -335,10 +331,9 @@ class ActiveRun:
         with self._lock:
             if not (reminder := self._memory.cued(step, number)):
                 return None
-            draft = step.reply if number == self.next_step else None
-            review = Review(
-                before_step=self.next_step, model=CUE, reminder=reminder, cause="cue", draft=draft
-            )
+            upcoming = self.next_step
+            draft = step.reply if number == upcoming else None
+            review = Review(before_step=upcoming, model=CUE, reminder=reminder, cause="cue", draft=draft)
             review = review.withheld(SHADOW) if self._shadow else review
             self._recorder.save_review(review)
         self._worker.announce(review)

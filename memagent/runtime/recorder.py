@@ -22,7 +22,7 @@ class Recorder:
     def __init__(self, fingerprint: RunFingerprint, memory: Memory, lock: Lock, store: StoreClient) -> None:
         self._fingerprint, self._memory, self._lock, self._store = fingerprint, memory, lock, store
         self._run, self._generation = fingerprint.run, store.known_generation
-        self._steps = 0  # how many the store has
+        self._steps = -1  # how many the store has; -1 until it has the run
         self._position = 0  # in the store, of the last review that was loaded from there
         self.review_ids: set[str] = set()  # of the reviews that this process knows
         self.erasure_version = 0.0  # of the stored run, when the memory last took in an erasure
@@ -39,7 +39,7 @@ class Recorder:
         self._store.add_run(self._run, time.time(), parent, bank, shared)
 
     def save_steps(self) -> None:
-        if self.lost:
+        if self._steps < 0 or self.lost:
             self.save_run()
         run, ids = self._run, self._fingerprint.step_ids
         for index in range(self._steps, len(run.steps)):

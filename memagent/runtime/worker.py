@@ -43,7 +43,6 @@ class Job:
     closing: tuple[Step, ...] | None = None  # as in `Memory.snapshot`
     draft: Draft | None = None
     reads: bool = True  # False if it only recalls, and leaves its steps to a later review
-    shadow: bool = False  # its reminder is stored, and never sent
     result: Future[Review | None] = field(default_factory=Future)  # its last review
     trace: Any = field(default_factory=tracing.current)
     review_id: str = field(default_factory=lambda: secrets.token_hex(8))  # of the review under way
@@ -54,12 +53,21 @@ class Job:
 
 class Worker:
     def __init__(
-        self, memory: Memory, recorder: Recorder, scope: Scope, lock: lifecycle.Lock, services: Services
+        self,
+        memory: Memory,
+        recorder: Recorder,
+        scope: Scope,
+        lock: lifecycle.Lock,
+        services: Services,
+        shadow: bool,
     ) -> None:
-        """`lock` is the run's. It is never held while the store or the memory agent is asked."""
+        """`lock` is the run's. It is never held while the store or the memory agent is asked.
+
+        A `shadow` stores each reminder as withheld.
+        """
         self._memory, self._recorder, self._scope, self._lock = memory, recorder, scope, lock
         self._settings, self._store, self._faults = services.settings, services.store, services.faults
-        self._services, self._run = services, memory.run
+        self._services, self._run, self._shadow = services, memory.run, shadow
         self._capped = False
         self.queued = 0  # jobs that are under way or wait their turn
         self.job: Job | None = None  # the newest
@@ -157,8 +165,8 @@ class Worker:
             offered = review.state == "pending"
             fault = "; ".join(filter(None, [job.overdue, review.fault]))
             review = replace(review.waited(job.waited), id=job.review_id, fault=fault, cause=job.cause)
-            if offered and (job.shadow or job.overdue):
-                review = review.withheld(SHADOW if job.shadow else LATE)
+            if offered and (self._shadow or job.overdue):
+                review = review.withheld(SHADOW if self._shadow else LATE)
                 self._memory.remember(review)
             written = self._recorder.save_review(review)
             job.review_id, job.waited = secrets.token_hex(8), 0.0

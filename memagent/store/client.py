@@ -144,16 +144,16 @@ class StoreClient:
 
     def erasure_version(self, run: Run, *, within: float = 10) -> float | None:
         def query(db: "Connection") -> float:
-            from . import erasure_versions
+            from . import erased
 
-            return erasure_versions.of(db, run.id, run.scope)
+            return erased.erasure_version(db, run.id, run.scope)
 
         return self._shared.read(query, within)
 
     def erased_pins(self, ids: Collection[str], *, within: float = 10) -> set[str]:
         def query(db: "Connection") -> set[str]:
-            from . import erasure_versions
+            from . import erased
 
-            return set(ids) - erasure_versions.whole_pins(db, ids)
+            return set(ids) - erased.whole_pins(db, ids)
 
         return self._shared.read(query, within) or set()

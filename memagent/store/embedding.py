@@ -36,9 +36,8 @@ class Embedder:
     def embed(self, texts: Sequence[str]) -> Vectors:
         """One unit vector for each text."""
         order = np.argsort([len(text) for text in texts])  # texts of like length need little padding
-        batches = [
-            self._batch([texts[i] for i in order[at : at + _BATCH]]) for at in range(0, len(texts), _BATCH)
-        ]
+        by_length = [texts[int(index)] for index in order]
+        batches = [self._batch(by_length[at : at + _BATCH]) for at in range(0, len(texts), _BATCH)]
         vectors: Vectors = np.concatenate(batches)[np.argsort(order)]
         return vectors
 

@@ -10,7 +10,7 @@ from sqlalchemy import Connection, Row, delete, insert, select, update
 
 from .._support.text import squeeze
 from ..memory.bank import Entry, Operation
-from . import erasure_versions, index, lasting, lineage, rows
+from . import erased, index, lasting, lineage, rows
 from .scrubbing import Scrubber, blanker_of, runs_of
 from .tables import entries, passages, pins, reviews, runs, scopes, steps
 
@@ -29,7 +29,7 @@ def forget(db: Connection, scope: str, key: str) -> int:
         name = operation.deleted or _name_saved(operation)
         return bool(name) and lasting.stands_for(key, name)
 
-    erasure_versions.advance(db, scope)
+    erased.advance_version(db, scope)
     held, versions = runs_of(db, scope), lasting.versions(db, scope)
     operations = [operation for run in held for operation in run.operations]
     stored = [version for version in versions if named(version.entry)]
@@ -63,7 +63,7 @@ def erase_runs(db: Connection, ids: Collection[str], *, forks: bool = True) -> i
     found = [row for some in _batches([*ids]) for row in db.execute(_FAMILY.where(runs.c.id.in_(some)))]
     touched = sorted({row.scope for row in found} - {""})
     for scope in touched:
-        erasure_versions.advance(db, scope)
+        erased.advance_version(db, scope)
     doomed = {row.id: row.scope for row in found}
     heirs = _children(db, doomed, doomed)
     while forks and heirs:
@@ -93,7 +93,7 @@ def erase_runs(db: Connection, ids: Collection[str], *, forks: bool = True) -> i
 
 
 def erase_scope(db: Connection, scope: str) -> int:
-    erasure_versions.advance(db, scope)
+    erased.advance_version(db, scope)
     index.remove(db, passages.c.scope == scope)
     db.execute(delete(entries).where(entries.c.scope == scope))
     count = erase_runs(db, db.scalars(select(runs.c.id).where(runs.c.scope == scope)).all())
@@ -111,7 +111,7 @@ def prune(db: Connection, before: float, scope: str | None) -> tuple[int, int]:
         old, idle = old.where(entries.c.scope == scope), idle.where(runs.c.scope == scope)
     versions = db.execute(old).all()
     for name in sorted({version.scope for version in versions}):
-        erasure_versions.advance(db, name)
+        erased.advance_version(db, name)
     _drop_entries(db, [version.id for version in versions])
     return erase_runs(db, db.scalars(idle).all(), forks=False), len(versions)
 

@@ -11,7 +11,7 @@ from ..matching.fingerprint import reply_id
 from ..memory.bank import Operation
 from ..memory.history import Pin, Review
 from ..run import Run
-from . import erasure_versions, index, lasting, lineage, resent, rows
+from . import erased, index, lasting, lineage, rows
 from .changes import AmendedReview, Change, DroppedPin, NewPin, NewReview, NewRun, NewStep, emptied
 from .tables import pins, reviews, runs, steps
 from .upsert import upsert
@@ -29,7 +29,7 @@ _AMEND = update(reviews).where(reviews.c.id == bindparam("review"))
 def perform(db: Connection, changes: Sequence[Change]) -> list[bool]:
     """For each change, False if it is a review whose run is not there. All steps go in at once."""
     written = (change.run for change in changes if isinstance(change, NewRun | NewStep | NewReview))
-    erasure_versions.hold(db, {run.scope for run in written} - {""})
+    erased.wait_for_erasures(db, {run.scope for run in written} - {""})
     added = [new for new in changes if isinstance(new, NewRun) and add_run(db, *new)]
     add_steps(db, [new for new in changes if isinstance(new, NewStep)])
     for fork in (new for new in added if new.shared):
@@ -44,7 +44,7 @@ def add_run(
     db: Connection, run: Run, started: float, parent: str, inherited: Sequence[Operation], shared: int = 0
 ) -> bool:
     """Say whether it was new. A fork of a run that has been erased is not stored either."""
-    opening = run.opening if parent else resent.opening(db, run)
+    opening = run.opening if parent else erased.opening_as_left(db, run)
     erasure_version = int(opening != run.opening)
     if parent:
         if not (origin := _existing(db, [parent]).get(parent)):
@@ -66,9 +66,9 @@ def add_run(
 def add_steps(db: Connection, new: Sequence[NewStep]) -> None:
     held = _existing(db, {item.run.id for item in new})
     by_place = {(item.run.id, item.number): item for item in sorted(new, key=lambda item: not item.open)}
-    erased = resent.erased_from(db, {item.run.scope for item in new})
+    affected = erased.scopes_with_erasures(db, {item.run.scope for item in new})
     wanted = [
-        _as_left(db, item, held[run].parent) if item.run.scope in erased else item
+        _as_left(db, item, held[run].parent) if item.run.scope in affected else item
         for (run, number), item in by_place.items()
         if run in held and number > held[run].shared
     ]
@@ -141,7 +141,7 @@ def _inherit_anew(db: Connection, fork: NewRun) -> None:
 
 
 def _as_left(db: Connection, new: NewStep, parent: str) -> NewStep:
-    step = resent.step(db, new.run, parent, new.number, new.step)
+    step = erased.step_as_left(db, new.run, parent, new.number, new.step)
     if step != new.step:  # the process holds the words again, and must hear of it
         db.execute(
             update(runs).where(runs.c.id == new.run.id).values(erasure_version=runs.c.erasure_version + 1)

@@ -19,7 +19,7 @@ class Session:
         self.restart()
 
     def restart(self):
-        """As after the death of the resident process."""
+        """As after the death of the daemon."""
         if hasattr(self, "hooks"):
             self.hooks.sidecar.store.flush()
         self.hooks = Hooks(self.host, project.settings_for(self.folder, self._settings))

@@ -64,6 +64,13 @@ def test_an_entry_stops_once_in_a_turn_however_the_call_is_reworded(watched, res
     assert stops == [1, 0, 0, 0, 0]
 
 
+def test_the_try_after_a_stop_is_checked_for_other_rules_but_a_third_passes(session):
+    session.prompt("Never edit docs/. Never edit setup.cfg.")
+    stops = [session.step(command)[0] for command in (EDIT, "echo > docs/a.md", "echo > setup.cfg")]
+    assert [len(reasons) for reasons in stops] == [1, 1, 0]
+    assert "Never edit docs/." in stops[1][0]
+
+
 def test_it_may_stop_again_once_the_user_has_spoken(session):
     session.step(EDIT)
     session.finish()

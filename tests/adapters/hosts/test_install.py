@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from memagent import SettingsError
 from memagent.adapters.hosts import HOSTS, client
-from memagent.adapters.hosts.service import Service
+from memagent.adapters.hosts.daemon import Service
 from memagent.cli import app
 from memagent.cli.install import HostName
 

@@ -1,4 +1,4 @@
-"""The installed command and its resident process, for real."""
+"""The installed command and its daemon, for real."""
 
 import json
 import os
@@ -14,8 +14,8 @@ import pytest
 from residents import is_running, residents, runtime_folder, wait_for  # noqa: F401
 from sessions import call
 
-from memagent.adapters.hosts import HOSTS, client, resident, settings_file
-from memagent.adapters.hosts.service import Service
+from memagent.adapters.hosts import HOSTS, client, daemon, settings_file
+from memagent.adapters.hosts.daemon import Service
 
 EDIT = "echo x > tests/test_a.py"
 
@@ -88,19 +88,19 @@ def test_the_command_imports_nothing_slow():
 
 @pytest.fixture
 def in_threads(monkeypatch):
-    """Residents as threads of this process. Each is added to the list that this returns."""
+    """Daemons as threads of this process. Each is added to the list that this returns."""
     started = []
 
     def start(command, stdin, **_):
-        name, *arguments = command[len(client.RESIDENT) :]
-        made = resident.Resident(
+        name, *arguments = command[len(client.DAEMON) :]
+        made = daemon.Daemon(
             Service(arguments), socket.socket(fileno=os.dup(stdin)), Path(f"{name}.socket").absolute()
         )
         started.append((made, threading.Thread(target=made.run)))
         started[-1][1].start()
 
     monkeypatch.setattr(subprocess, "Popen", start)
-    monkeypatch.setattr(resident, "_BETWEEN_LOOKS", 0.01)
+    monkeypatch.setattr(daemon, "_BETWEEN_LOOKS", 0.01)
     yield started
     for made, thread in started:
         made.asked_to_leave = True
@@ -113,14 +113,14 @@ def ask():
 
 def test_it_leaves_when_idle_and_takes_its_socket_along(in_threads, folder, monkeypatch):
     ask()
-    monkeypatch.setattr(resident, "IDLE_SECONDS", 0)
+    monkeypatch.setattr(daemon, "IDLE_SECONDS", 0)
     wait_for(lambda: not in_threads[0][1].is_alive())
     assert [path.suffix for path in folder.iterdir()] == [".json"]
 
 
 def test_after_an_upgrade_the_next_hook_is_answered_by_new_code(in_threads, monkeypatch):
     (code := Path("code.py").absolute()).write_text("old")
-    monkeypatch.setattr(resident, "__file__", str(code))
+    monkeypatch.setattr(daemon, "__file__", str(code))
     ask()
     os.utime(code, (1, 1))
     assert ask() == (b"", b"")
@@ -140,7 +140,7 @@ def test_one_that_is_stuck_is_replaced(in_threads, folder, monkeypatch):
     (path,) = folder.glob("*.socket")
     monkeypatch.setattr(client, "_GREETS_WITHIN", 0.05)
     with monkeypatch.context() as stuck:
-        stuck.setattr(resident, "HELLO", b"")
+        stuck.setattr(daemon, "HELLO", b"")
         assert b"did not answer" in ask()[1]
     assert not path.exists()
     monkeypatch.setattr(client, "_GREETS_WITHIN", 60)
