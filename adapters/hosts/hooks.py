@@ -88,12 +88,12 @@ class Hooks:
 
 
 def _schedule(settings: Settings) -> Schedule:
-    """Return the preset's schedule, changed so that a prompt's reminder comes with that very prompt.
+    """Return the preset's schedule, changed to suit a conversation with a person.
 
-    The first prompt waits for what earlier conversations have left. `rules` takes no time, so under `check`
-    it also reads each prompt and failure at once.
+    The first prompt waits for what earlier conversations have left. A person often pauses after an answer,
+    which is not worth a closing review. `rules` takes no time, so it reads each prompt and failure at once.
     """
-    schedule = replace(settings.schedule, waits_at_start=True)
+    schedule = replace(settings.schedule, waits_at_start=True, reviews_last_reply=False)
     trigger = schedule.trigger
     if settings.model == Rules.name and schedule.checks_drafts and isinstance(trigger, Interval):
         return replace(

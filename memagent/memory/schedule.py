@@ -46,6 +46,7 @@ class Schedule:
     window: int = 8
     max_chars: int = 600
     reviews_opening: bool = False  # before step 1, when there is only the task to read
+    reviews_last_reply: bool = True  # a closing review also reads a reply to which nothing came back
     two_calls: bool = False  # one to update the bank, then one to decide
     strides: bool = True  # the prompt grows at its end instead of sliding by one, so providers cache it
     deadline: float | None = 20.0  # how long the agent waits; None is for as long as it takes

@@ -79,10 +79,9 @@ class Closing:
             return job
 
     def _ending(self) -> _Ending:
-        """A last reply that was checked as a draft has been read, and is not worth another review."""
-        steps, (number, reply) = len(self._memory.run.steps), self.last_reply or (0, None)
-        is_unread = reply and number == steps + 1 and (reply.results or self._memory.checked != number)
-        return steps, (reply,) if reply and is_unread else ()
+        steps, reply = len(self._memory.run.steps), self.last_reply
+        is_read = self._memory.schedule.reviews_last_reply
+        return steps, (reply[1],) if is_read and reply and reply[0] == steps + 1 else ()
 
 
 class _Watch:
