@@ -49,8 +49,7 @@ class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
     def _holding(self, request: ModelRequest[Any]) -> ModelRequest[Any] | None:
         """The request with a model that can hold a draft, if the preset has use for one."""
         sidecar = self._bridge.sidecar
-        schedule = sidecar.services.schedule
-        if not (sidecar.agent and (schedule.cues or schedule.checks_drafts) and _is_plain(request.model)):
+        if not (sidecar.agent and sidecar.services.schedule.sees_drafts and _is_plain(request.model)):
             return None
         return request.override(model=holding(request.model, self._bridge, _asked(request), _result))
 

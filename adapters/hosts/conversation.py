@@ -45,7 +45,7 @@ class Conversation:
                 self._put_off(event)
                 return None
             # A memory model that reads each step at once should get the agent's words with its calls.
-            patient = not (self._is_free or reader.sidecar.services.schedule.checks_drafts)
+            patient = not (self._is_free or reader.sidecar.services.schedule.sees_drafts)
             event = reader.read(event, deadline, patient=patient)
             if len(self._steps.ready) > _BACKLOG_STEPS:
                 self._put_off()

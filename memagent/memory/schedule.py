@@ -60,6 +60,11 @@ class Schedule:
     def checks_drafts(self) -> bool:
         return type(self.trigger).checks is not Trigger.checks
 
+    @property
+    def sees_drafts(self) -> bool:
+        """Whether a draft can be stopped, by a check or by a cue."""
+        return self.cues or self.checks_drafts
+
     def cause(self, unread: Sequence[Step]) -> Literal["interval", "news", "trigger"]:
         """Say why the trigger has found a review of these steps due."""
         if not isinstance(self.trigger, Interval):

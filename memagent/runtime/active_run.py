@@ -107,6 +107,8 @@ class ActiveRun:
         step, memory, trigger = self.next_step, self._memory, self._schedule.trigger
         if not (agent := self._agent) or (once and memory.checked == step):
             return None
+        if not (self._schedule.sees_drafts if hold else self._schedule.checks_drafts):
+            return None
         deadline, reply = deadline or self._services.deadline(), self._sanitizer.step(Step(reply)).reply
         if hold and (cued := self._cued_review(Step(reply), step, deadline)):
             memory.checked = step
