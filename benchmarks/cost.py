@@ -8,7 +8,7 @@ from pathlib import Path
 
 from memagent import recordings
 from memagent._support.text import digest, error_lines, squeeze
-from memagent.memory.actions import calls_of, outcomes
+from memagent.memory.actions import attempts_in, calls_of
 from memagent.memory.agent import Question
 from memagent.memory.evidence import full_text
 from memagent.memory.history import CUE, History
@@ -98,9 +98,9 @@ def _cue_each_failure(question: Question) -> list[ToolCall]:
     calls = []
     for number in filter(None, question.unread):
         step = question.evidence.run.steps[number - 1]
-        for outcome in (outcome for outcome in outcomes(step) if outcome.error and calls_of(step.reply)):
+        for attempt in (attempt for attempt in attempts_in(step, number) if attempt.error and attempt.calls):
             cue = " ".join(calls_of(step.reply)[-1].arguments.split()[:2])[:200]
-            arguments = {"key": digest(cue)[:8], "content": outcome.error, "quote": outcome.error, "cue": cue}
+            arguments = {"key": digest(cue)[:8], "content": attempt.error, "quote": attempt.error, "cue": cue}
             calls.append(ToolCall("memory_save_procedural", arguments | {"outcome": "failed"}))
     return calls
 

@@ -46,6 +46,8 @@ def of_environment() -> tuple[str, ...]:
 
 
 def _is_key(name: str, value: str) -> bool:
+    if name in ("PWD", "OLDPWD"):  # the shell's folders, and no passwords
+        return False
     suspicion = suspicion_of(name)
     if suspicion == Suspicion.RANDOM and not name.upper().endswith("KEY"):
         return is_secret(value, suspicion)

@@ -9,12 +9,15 @@ from .bank import Entry
 
 _FENCED = re.compile(r"```(\w*)[^\S\n]*\n(.*?)\n[^\S\n]*```", re.DOTALL)
 _TAGGED = re.compile(r"<keystrokes[^>]*>(.*?)</keystrokes>|<code>(.*?)</code>", re.DOTALL)
-_COMMAND = re.compile(rf"(?:^|, )(?:{'|'.join(sorted(COMMAND_ARGUMENTS))})=")
 _KEYSTROKES = re.compile(r'"keystrokes":\s*("(?:[^"\\\n]|\\.)*")')
 _EXIT_CODE = re.compile(
     r"(?:<returncode>|\"(?:returncode|exit_code)\": ?|^\W?(?:(?:process|command) )?"
     r"(?:exit(?:ed)?|finished)(?: with)?(?: exit)?[ _](?:code|status):? )(-?\d+)",
     re.IGNORECASE | re.MULTILINE,
+)
+# How harnesses say that they killed a command. mini-swe-agent repeats the command in between.
+_TIMED_OUT = re.compile(
+    r"(?s)\s*(?:The last command <command>.*?</command> |\W?(?:The )?[Cc]ommand )(timed out[^\n]{0,100})"
 )
 # Narrower than `error_lines`: a text that merely mentions errors must not count as a failure.
 _FAILURE = re.compile(
@@ -27,26 +30,27 @@ _FAILURE = re.compile(
 )
 
 
-class Outcome(NamedTuple):
+class Attempt(NamedTuple):
+    """One action of a step, and what came of it."""
+
+    step: int
     action: str
+    calls: tuple[Call, ...]
     source: Source
     tool: str
     error: str  # the line that reports the failure; empty if there was none
-    output: str = ""
-    flagged: bool = False  # as a failure, by the harness or an exit code
+    output: str
+    flagged: bool  # as a failure, by the harness or an exit code
 
 
 def describe(call: Call) -> str:
+    """Write a call as `name(arguments)`, or a command in a reply as itself."""
     return f"{call.name}({call.arguments})" if call.name else call.arguments
 
 
 def is_command(call: Call) -> bool:
-    """Whether its arguments are a command line or a script, as opposed to named values."""
-    return (
-        not call.name
-        or not re.match(r"[a-z_][a-zA-Z_]*=", call.arguments)
-        or bool(_COMMAND.search(call.arguments))
-    )
+    """Whether a call holds a command line or a script, as opposed to named values."""
+    return not call.name or UNNAMED in call.input or not COMMAND_ARGUMENTS.isdisjoint(call.input)
 
 
 def calls_of(reply: Turn) -> tuple[Call, ...]:
@@ -67,6 +71,7 @@ def calls_of(reply: Turn) -> tuple[Call, ...]:
 
 
 def action_of(reply: Turn) -> str:
+    """Write what a reply does: its calls, or else its text."""
     return "; ".join(map(describe, calls_of(reply))) or reply.text.strip()
 
 
@@ -74,6 +79,8 @@ def failure_in(result: Turn) -> str:
     """The line of a result that reports its failure, or "". A flag or an exit code outranks the words."""
     if result.source not in ("tool", "unknown") or result.failed is False:
         return ""
+    if timed_out := _TIMED_OUT.match(result.text):
+        return timed_out[1]
     code = _exit_code(result)
     if code == 0 and not result.failed:
         return ""
@@ -91,21 +98,18 @@ def _exit_code(result: Turn) -> int | None:
     return int(code[1][:10]) if code else None
 
 
-def outcomes(step: Step) -> list[Outcome]:
-    """Each action of a step that got a result. Calls that share one result count as one action."""
+def attempts_in(step: Step, number: int) -> list[Attempt]:
+    """Return each action of step `number` that got a result. Calls that share one result are one action."""
     by_id = {call.id: call for call in step.reply.calls if call.id}
-    return [
-        Outcome(
-            describe(by_id[result.call_id]) if result.call_id in by_id else action_of(step.reply),
-            result.source,
-            result.tool,
-            failure_in(result),
-            result.text,
-            bool(result.failed or _exit_code(result)),
+    attempts = []
+    for result in (result for result in step.results if result.source in ("tool", "unknown")):
+        call = by_id.get(result.call_id)
+        action, calls = (describe(call), (call,)) if call else (action_of(step.reply), calls_of(step.reply))
+        error, flagged = failure_in(result), bool(result.failed or _exit_code(result))
+        attempts.append(
+            Attempt(number, action, calls, result.source, result.tool, error, result.text, flagged)
         )
-        for result in step.results
-        if result.source in ("tool", "unknown")
-    ]
+    return attempts
 
 
 def key_for(kind: str, text: str) -> str:
@@ -114,15 +118,16 @@ def key_for(kind: str, text: str) -> str:
     return f"{kind}-{words}-{digest(text)[:4]}"
 
 
-def failure_entry(outcome: Outcome, step: int) -> Entry:
+def failure_entry(attempt: Attempt) -> Entry:
+    """Make the entry that records a failed attempt."""
     return Entry(
-        key=key_for("failed", outcome.action),
+        key=key_for("failed", attempt.action),
         kind="procedural",
-        content=f'`{one_line(outcome.action, 140)}` failed with "{one_line(outcome.error, 200)}".',
-        quote=outcome.error,
-        source=outcome.source,
-        step=step,
-        tool=outcome.tool,
+        content=f'`{one_line(attempt.action, 140)}` failed with "{one_line(attempt.error, 200)}".',
+        quote=attempt.error,
+        source=attempt.source,
+        step=attempt.step,
+        tool=attempt.tool,
         outcome="failed",
     )
 

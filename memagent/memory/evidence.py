@@ -10,7 +10,7 @@ from .._support.text import spaced, squeeze
 from ..run import Passage, Run, Source, Tool, Turn
 from .actions import describe, failure_in
 from .reminder import Reminder, Stop
-from .search import Hit, Search
+from .search import StepIndex, StepMatch
 
 # When several parties used the same words, the others were repeating the first of these.
 _PRECEDENCE = {"user": 0, "operator": 0, "system": 0, "tool": 1, "unknown": 2, "agent": 3}
@@ -31,7 +31,7 @@ class Evidence:
     stops: Sequence[Stop] = ()
     tools: Sequence[Tool] = ()
     unread: range = range(0)  # the steps that the review is about
-    index: Search = field(default_factory=Search)
+    index: StepIndex = field(default_factory=StepIndex)
 
     @property
     def last_words(self) -> str:
@@ -50,7 +50,7 @@ class Evidence:
         turns = self.run.turns(self.steps)
         return "\n".join(filter(None, (t.text if t.source == "user" else failure_in(t) for t in turns)))
 
-    def search(self, query: str) -> list[Hit]:
+    def search(self, query: str) -> list[StepMatch]:
         """The newest step is left out, since everyone has just read it."""
         return self.index.find(self.run, max(self.steps - 1, 0), query)
 
@@ -89,7 +89,7 @@ class Evidence:
 
     def cite(self, quote: str, *, of_outcome: bool = False) -> Passage | None:
         """As `find`, with the words as its `text`. A model may have put marks of its own around them."""
-        if not _is_telling(quote):
+        if not _is_distinctive(quote):
             return None
         for words in (quote, quote.strip("\"'`“”‘’….。 ")):
             # What a try led to is the tool's word, even if the task quoted the same error.
@@ -135,7 +135,7 @@ class Evidence:
             yield from (Passage(turn.source, step, turn.tool) for turn in turns)
 
 
-def _is_telling(quote: str) -> bool:
+def _is_distinctive(quote: str) -> bool:
     """Common words stand in any run, so they show nothing."""
     return bool(set(keywords(quote)) - _ASSENT or re.search(r"\d|/\w|\w/", quote))
 

@@ -40,7 +40,7 @@ class Index:
         return [entry for name in list(self._cued) for entry in bank.live.get(name, ()) if entry.cue]
 
     def relevant(self, bank: Bank, text: str) -> list[str]:
-        """The live names that share a telling word with `text`, the best first."""
+        """The live names that share a rare word with `text`, the best first."""
         scores: Counter[str] = Counter()
         for word in keywords(text):
             names = self._names.get(word, ())
@@ -50,7 +50,7 @@ class Index:
 
 
 def query_for(run: Run, steps: range) -> str:
-    """What to search a scope for. A search takes only the first words, so the most telling come first."""
+    """What to search a scope for. A search takes only the first words, so the most specific come first."""
     turns = [turn for number in reversed(steps) for turn in run.turns(number)]
     spoken = [turn.text[-600:] for turn in turns if turn.source == "user"]
     actions = [full_text(turn)[:200] for turn in turns if turn.source == "agent"]

@@ -17,35 +17,35 @@ _MOST_QUERY_WORDS, _MOST_HITS = 200, 24
 _BREAK = re.compile(r"\n|(?<=[.!?。])\s|(?<=[}\]],) ")
 
 
-class Hit(NamedTuple):
+class StepMatch(NamedTuple):
     passage: Passage
     score: float
-    telling: float  # the shared words, each counted as 1 if it is rare and as less the more passages have it
+    rarity: float  # the shared words, each counted as 1 if it is rare and as less the more passages have it
 
 
-class Search:
-    """It reads on only when it is asked, so a run that is never searched pays nothing."""
+class StepIndex:
+    """An index of a run's steps. It reads new steps only when asked, so it costs nothing until then."""
 
     def __init__(self) -> None:
         self._places: list[tuple[int, int, int, int, int]] = []  # step, turn, start, end, and number of words
         self._by_word: defaultdict[str, list[int]] = defaultdict(list)
         self._words, self._next_step = 0, 0
 
-    def find(self, run: Run, steps: int, query: str) -> list[Hit]:
+    def find(self, run: Run, steps: int, query: str) -> list[StepMatch]:
         """The passages up to step `steps` that best match, by BM25. The newer wins a tie."""
         self._read(run, steps)
         scores: Counter[int] = Counter()
-        telling: defaultdict[int, float] = defaultdict(float)
+        rarity: defaultdict[int, float] = defaultdict(float)
         total = len(self._places)
         for word in keywords(query[:_HEAD])[:_MOST_QUERY_WORDS]:
             places = self._by_word.get(word, [])
-            rarity = math.log(1 + (total - len(places) + 0.5) / (len(places) + 0.5))
+            weight = math.log(1 + (total - len(places) + 0.5) / (len(places) + 0.5))
             for place in places[-_NEWEST_PER_WORD:]:
                 length = self._places[place][4] * total / self._words
-                scores[place] += round(1000 * rarity * 2.2 / (1.3 + 0.9 * length))
-                telling[place] += min(1.0, 3 / len(places))
+                scores[place] += round(1000 * weight * 2.2 / (1.3 + 0.9 * length))
+                rarity[place] += min(1.0, 3 / len(places))
         best = sorted(scores, key=lambda place: (scores[place], place), reverse=True)[:_MOST_HITS]
-        return [Hit(self._passage(run, place), scores[place] / 1000, telling[place]) for place in best]
+        return [StepMatch(self._passage(run, place), scores[place] / 1000, rarity[place]) for place in best]
 
     def _read(self, run: Run, steps: int) -> None:
         for step in range(self._next_step, steps + 1):

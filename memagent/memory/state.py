@@ -18,7 +18,7 @@ from .relevance import Index, query_for
 from .reminder import Reminder, Stop
 from .review import Reviewed
 from .schedule import Schedule
-from .search import Search
+from .search import StepIndex
 from .window import Window
 
 _MOST_CUED, _MOST_PASSAGES, _MOST_REMINDERS = 3, 64, 256
@@ -60,7 +60,7 @@ class Memory:
         self.stops: list[Stop] = []
         self.tools: Sequence[Tool] = ()
         self.checked = 0  # the last step whose draft a review has seen
-        self.window, self._search = Window(), Search()
+        self.window, self._search = Window(), StepIndex()
         self.index = Index(self.bank)
         self._adopted: Mapping[str, Sequence[Entry]] = {}
         self._passages: deque[Passage] = deque(maxlen=_MOST_PASSAGES)
@@ -168,7 +168,7 @@ class Memory:
         for review in sorted(left.reviews, key=lambda review: review.sent_before or review.before_step):
             self.remember(review)
         self._passages.clear()
-        self._search = Search()
+        self._search = StepIndex()
 
     def _note(self, review: Review) -> None:
         self.spent += charged(review.usage)

@@ -4,11 +4,10 @@ import re
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 
-from ..run import Call, Draft, Run, Turn
+from ..run import Call, Draft, Run, Turn, format_value
 from .actions import is_command
 from .evidence import Evidence
 
-_NAMED = re.compile(r"(?:^|, )(\w+)=(.*?)(?=, \w+=|\Z)", re.DOTALL)
 # Arguments that an agent writes anew for each call.
 _COMPOSED = re.compile(
     r"(?i)(?:path|file|filename|dir|directory|glob|pattern|regex|query|url|content|body|text|message|string|str"
@@ -26,8 +25,9 @@ _FORMS = {
 
 
 def values_in(calls: Iterable[Call]) -> list[tuple[str, str]]:
-    """The short ones among their named arguments, each with its name."""
-    named = (pair for call in calls if not is_command(call) for pair in _NAMED.findall(call.arguments))
+    """Return the short values among the calls' named arguments, each with its name."""
+    arguments = (pair for call in calls if not is_command(call) for pair in sorted(call.input.items()))
+    named = ((name, format_value(value)) for name, value in arguments)
     return [
         (n, value)
         for n, value in named
@@ -73,7 +73,7 @@ def _is_composed(name: str, value: str) -> bool:
 
 
 def _tells(said: str, value: str) -> bool:
-    """Also as "the 3rd" a date, "LA" Los Angeles, "Vegas" Las Vegas, "ATL" Atlanta, or "dramatic" Drama."""
+    """Whether the words give a value in some form, as "the 3rd" gives a date and "LA" gives Los Angeles."""
     if gives(said, value):
         return True
     for form, in_words in _FORMS.items():

@@ -19,7 +19,7 @@ BANK_TOKENS = 2000  # besides the requirements, which are always shown
 _MORE_TOKENS = 150  # of the rest, for one step that makes them relevant
 _MOST_GROWTH = 120_000  # characters after the opening, beyond which the window starts anew
 _LONGEST_KEPT_DRAFT = 3000  # characters; a longer one gives way to its step, which is cut
-_MATCHES, _MATCHES_FOR_DRAFT, _LEAST_TELLING = 2, 6, 1.0
+_MATCHES, _MATCHES_FOR_DRAFT, _LEAST_RARITY = 2, 6, 1.0
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,7 @@ class Window:
             query, most = query_for(evidence.run, evidence.unread), _MATCHES
         else:
             return []
-        hits = (hit.passage for hit in evidence.search(query) if hit.telling >= _LEAST_TELLING)
+        hits = (hit.passage for hit in evidence.search(query) if hit.rarity >= _LEAST_RARITY)
         # Steps that the query was made of would match it best.
         best = islice((passage for passage in hits if draft or passage.step not in evidence.unread), most)
         unseen = (passage for passage in best if not any(passage.text in block for block in self.blocks))

@@ -9,11 +9,12 @@ from itertools import chain
 
 from ...memory.actions import failure_entry, key_for
 from ...memory.agent import Answer, Question
+from ...memory.repeats import recent_attempts
 from ...memory.tools import ToolCall
 from .dropped import dropped, from_the_scope
 from .prohibitions import breaches
 from .recall import Recall
-from .repeats import repeats, tries_in
+from .repeats import repeats
 from .statements import is_standing, requirements, withdrawal
 
 _MOST_REQUIREMENTS = 40  # of one turn
@@ -60,15 +61,11 @@ def _keep_requirements(question: Question) -> Iterator[ToolCall]:
 def _keep_failures(question: Question) -> Iterator[ToolCall]:
     saved = set()
     for step in filter(None, question.unread):
-        for tried in tries_in(question.evidence.run, step):
-            key = key_for("failed", tried.outcome.action)
-            if error := tried.outcome.error:
+        for attempt in recent_attempts([question.evidence.run.steps[step - 1]], step):
+            key = key_for("failed", attempt.action)
+            if attempt.error:
                 saved.add(key)
-                arguments = {
-                    "key": key,
-                    "content": failure_entry(tried.outcome, step).content,
-                    "quote": error,
-                }
+                arguments = {"key": key, "content": failure_entry(attempt).content, "quote": attempt.error}
                 yield ToolCall("memory_save_procedural", arguments | {"outcome": "failed"})
             elif key in saved or key in question.bank.live:
                 saved.discard(key)
@@ -80,12 +77,12 @@ def _decide(question: Question) -> ToolCall:
 
 
 def sure(question: Question) -> Iterator[Recall]:
-    """What takes no judgement: a breach, a loop, and what the scope holds and the agent has never seen."""
+    """Recall what takes no judgement: a breach, a loop, and the scope's entries that are out of sight."""
     return chain(breaches(question), repeats(question), from_the_scope(question))
 
 
 def decision(question: Question, recalls: Iterable[Recall]) -> ToolCall:
-    """A reminder of the first ones that fit, or silence."""
+    """Make a reminder of the first recalls that fit into one, or stay silent."""
     said: list[Recall] = []
     for recall in recalls:
         fits = len(" ".join(r.sentence for r in (*said, recall))) <= question.schedule.max_chars

@@ -47,7 +47,9 @@ _CONDITIONAL = re.compile(r"(?i)\b(?:if|when|while|that|which|whose)\b")
 _ABOUT_OTHERS = re.compile(
     r"(?i)\b(?!(?:you|we|agent|assistant|and|but|also)\b)\w+ can(?: ?not|[’']t) (?!be\b)"
 )
-_ONLY = re.compile(r"(?i)\bonly (edit|modify|change|touch) (?:files (?:in|under|inside) )?(?=`?[\w.-]*/)")
+_ONLY = re.compile(
+    r"(?i)\bonly (edit|modify|change|touch) (?:files (?:in|under|inside) )?(?=(?:[`\"][^`\"]*|[\w.-]*)[/\\])"
+)
 _THING_ENDS = re.compile(
     r"(?i);|\s[–—]\s|—|,? (?:but|because|since|so|instead|unless|until|without|before|in order|as they|yet"
     r"|again|for now|in any way|at all)\b|, (?:use|just|only|they|it|we|I|fix|and|which)\b|[.!](?:\s|$)"
@@ -62,6 +64,7 @@ _GENERIC = frozenset(
 
 @lru_cache(maxsize=1024)
 def bans_in(requirement: str) -> list[Ban]:
+    """Return the prohibitions that one sentence states."""
     # The items of a list become a series.
     sentence = " ".join(re.sub(r"\n\s*(?:[-*•]|\d+[.)])\s+", ", ", requirement).replace("**", "").split())
     sentence = re.sub(r"(?i)\bforce push", "force-push", _ONLY.sub(r"never \1 any files except ", sentence))
@@ -69,8 +72,8 @@ def bans_in(requirement: str) -> list[Ban]:
     return [Ban(verb, thing, "".join(exception)) for verb, thing in dict.fromkeys(_bans(stated))]
 
 
-def telling(thing: str) -> list[str]:
-    """Its words and flags, without those that any such thing could have."""
+def specific_words(thing: str) -> list[str]:
+    """Return the words and flags of a forbidden thing, without generic ones such as "file"."""
     words = re.findall(r"[\w./=-]*\w", thing)
     return [word for word in words if word.startswith("-") or set(keywords(word)) - _GENERIC]
 
@@ -81,14 +84,20 @@ def _bans(sentence: str) -> Iterator[tuple[str, str]]:
         if found and not _CONDITIONAL.search(_THING_ENDS.split(clause, maxsplit=1)[0]):
             thing = _THING_ENDS.split(f" {found['thing'] or ''}", maxsplit=1)[0].strip(" ,:")
             for verb in re.split(r",? or |, |(?<=\w)/(?=\w)", found["verbs"].strip("`.")):
-                yield _stem(verb.lower()), thing
+                yield _family_of(verb.lower()), thing
         for pattern in _FROZEN:
             yield from (("change", thing) for thing in pattern.findall(clause))
     yield from (("run", _THING_ENDS.split(thing)[0]) for thing in _OTHER_THAN.findall(sentence))
 
 
-def _stem(verb: str) -> str:
-    """Its family, or else the verb with no ending."""
-    bare = re.sub(r"(?:ing|ed|s)$", "", re.sub(r"ied$", "y", verb))
-    forms = (verb, bare, f"{bare}e", bare[:-1] if bare[-2:-1] == bare[-1:] else bare)
-    return next((_FAMILY[form] for form in forms if form in _FAMILY), bare if verb.endswith("ing") else verb)
+def _family_of(verb: str) -> str:
+    """Return the family of a verb in any of its forms, or else the verb itself."""
+    forms = (word for word in _FAMILY if verb.endswith(("ing", "ed", "s")) and stem(word) == stem(verb))
+    return _FAMILY.get(next(forms, verb), verb)
+
+
+@lru_cache(maxsize=4096)
+def stem(word: str) -> str:
+    import snowballstemmer  # slow to import, and most rules do not need it
+
+    return str(snowballstemmer.stemmer("english").stemWord(word))

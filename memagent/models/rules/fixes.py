@@ -11,14 +11,14 @@ from ...memory.agent import Question
 from ...memory.effects import only_reads
 from ...memory.values import all_in, to_look_up
 from ...run import Call, Passage, Run, Turn
-from .leads import LONGEST
+from .candidates import LONGEST
 from .recall import Recall
 
 _LOOK_BACK, _MOST_TRIES = 64, 6  # steps
 _EDITS_OR_RUNS = re.compile(r"(?i)sh(?:ell)?$|exec|command|terminal|python|edit|write|patch|replace")
 
 
-class Try(NamedTuple):
+class CallStep(NamedTuple):
     """A step that made one call."""
 
     step: int
@@ -27,8 +27,8 @@ class Try(NamedTuple):
 
 
 class Fix(NamedTuple):
-    failed: Try
-    worked: Try
+    failed: CallStep
+    worked: CallStep
 
     @property
     def passages(self) -> list[Passage]:
@@ -41,7 +41,7 @@ class Fix(NamedTuple):
 
 
 def last_fix(question: Question) -> Fix | None:
-    """None too if the draft does just that, or this has stopped a draft already."""
+    """Find what got past the last step's error before, unless the draft does that or was stopped for it."""
     evidence, draft = question.evidence, question.draft
     if not (error := next(filter(None, map(failure_in, evidence.run.turns(evidence.steps))), "")):
         return None
@@ -70,17 +70,17 @@ def recalled_fix(question: Question) -> list[Recall]:
     return [Recall(sentence, quote=worked.call.arguments[:LONGEST], doubts=doubts)]
 
 
-def _tries(run: Run, steps: range) -> list[Try]:
+def _tries(run: Run, steps: range) -> list[CallStep]:
     single = ((n, *run.steps[n - 1]) for n in steps)
     return [
-        Try(n, reply.calls[0], results[0])
+        CallStep(n, reply.calls[0], results[0])
         for n, reply, results in single
         if len(reply.calls) == len(results) == 1 and results[0].source == "tool"
     ]
 
 
-def _worked(failed: Try, later: Sequence[Try]) -> Try | None:
-    """The last change before the failed call went through; or the last of several tries of another tool."""
+def _worked(failed: CallStep, later: Sequence[CallStep]) -> CallStep | None:
+    """Find the last change before the failed call worked, or the last of several calls of another tool."""
     acts = [tried for tried in later if not only_reads(tried.call)]
     for again in later:
         if describe(again.call) == describe(failed.call) and not failure_in(again.result):

@@ -7,7 +7,7 @@ from ..._support.text import one_line
 from ...memory.actions import describe
 from ...memory.bank import Entry
 from ...memory.reminder import origin
-from ...run import Passage, Run
+from ...run import Call, Passage, Run
 
 _WHO = {"user": "user", "system": "system prompt", "operator": "operator"}
 
@@ -38,14 +38,19 @@ def quoted(passage: Passage, run: Run, doubts: Iterable[str] = ()) -> Recall:
     return Recall(sentence, quote=passage.text, doubts=tuple(doubts))
 
 
-def asked(passage: Passage, run: Run) -> str:
-    """The call that gave this result, if that is clear."""
+def call_behind(passage: Passage, run: Run) -> Call | None:
+    """Return the call that gave this result, if that is clear."""
     if passage.source != "tool" or passage.run:
-        return ""
+        return None
     calls = [call for call in run.turns(passage.step)[0].calls if call.name == passage.tool]
-    return one_line(describe(calls[0]), 100) if len(calls) == 1 else ""
+    return calls[0] if len(calls) == 1 else None
+
+
+def asked(passage: Passage, run: Run) -> str:
+    """Write the call that gave this result on one line, or return ""."""
+    return one_line(describe(call), 100) if (call := call_behind(passage, run)) else ""
 
 
 def asked_with(passage: Passage, run: Run) -> str:
-    """The arguments of that call."""
-    return asked(passage, run).partition("(")[2]
+    """Write only the arguments of the call that gave this result."""
+    return one_line(call.arguments, 100) if (call := call_behind(passage, run)) else ""

@@ -1,4 +1,4 @@
-"""A small model as the memory agent: code keeps the bank and finds the leads, and the model decides."""
+"""A small model as the memory agent: code keeps the bank and finds the candidates, and the model decides."""
 
 from .agent import SmallModel
 

@@ -12,7 +12,7 @@ from ...run import Passage, Run
 from ..language import LanguageModel
 from ..parsing import first_object
 from ..prompt import Prompt, json_object
-from ..rules import leads
+from ..rules import candidates
 from ..rules.agent import Rules, decision, sure
 from ..rules.fixes import recalled_fix
 from ..rules.recall import asked
@@ -55,7 +55,7 @@ def _prompt(question: Question, found: list[Passage], arguments: list[str]) -> P
     ask = templates.render(
         "choose",
         notes=[_line(passage, run, found) for passage in found],
-        now=[f"{turn.source}: {one_line(full_text(turn), leads.LONGEST)}" for turn in [*turns][-4:]],
+        now=[f"{turn.source}: {one_line(full_text(turn), candidates.LONGEST)}" for turn in [*turns][-4:]],
         tools=dict.fromkeys(call.name for call in question.draft.calls) if question.draft else (),
         arguments=arguments,
     )
@@ -65,7 +65,7 @@ def _prompt(question: Question, found: list[Passage], arguments: list[str]) -> P
 
 
 def _line(passage: Passage, run: Run, others: list[Passage]) -> str:
-    text = one_line(passage.text, leads.LONGEST)
+    text = one_line(passage.text, candidates.LONGEST)
     if any(other.source == passage.source == "user" and other.step < passage.step for other in others):
         return f"user, later: {text}"
     if passage.source == "agent" and passage.tool:
