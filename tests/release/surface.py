@@ -21,12 +21,17 @@ CORE = """
     memagent.evaluation:Task memagent.viewer:page memagent.records:History memagent.prompts:__name__
     memagent.recordings:read memagent.recordings:scan memagent.recordings:Recording
     memagent.recordings:Skipped memagent.adapters.claude:hooks
+    memagent:RunHandle.check memagent:RunHandle.acheck memagent:Store.set
+    memagent:MemoryAgent.answer memagent:Question.step memagent:Question.text memagent:Question.new_turns
+    memagent:Question.entries memagent:Answer memagent:ToolCall memagent:Preset
+    memagent:Trigger.due memagent:Trigger.checks memagent:Policy.__call__ memagent:guard memagent:Reminder
+    memagent:Withheld memagent.testing:ScriptedMemory memagent.testing:reminders_in
 """.split()  # noqa: SIM905
 HARNESSES = """
     memagent.adapters.langchain:MemoryMiddleware memagent.adapters.openai_agents:MemoryFilter
     memagent.adapters.openai_agents:MemoryFilter.on_llm_end memagent.adapters.pydantic_ai:MemoryCapability
     memagent.adapters.smolagents:MemoryModel memagent.adapters.harbor:MemoryTerminus2
-    memagent.adapters.mini_swe_agent:MemoryModel
+    memagent.adapters.mini_swe_agent:MemoryModel memagent.adapters.openai_agents:MemoryModel
 """.split()  # noqa: SIM905
 
 

@@ -6,24 +6,36 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from loopback import Say, remind
-from loops import Messages, client_for, play
+from hypothesis import given
+from hypothesis import strategies as st
+from loopback import Say, remind, script
+from loops import Chat, Messages, client_for, play
 from release import write_store
 
 import memagent
+from memagent.run import Call
+from memagent.store.migrations.versions import v0004_call_arguments
+
+ONLY_0003 = pytest.mark.parametrize("released", ["0003"], indirect=True)
 
 
-@pytest.fixture
-def released(store):
-    """Loads the dump of format 0001 into `store`, and returns what that release read from it."""
-    dump = Path(__file__).with_name(f"store-0001-{'postgresql' if '://' in store else 'sqlite'}.sql")
+@pytest.fixture(params=["0001", "0003"])
+def released(store, request):
+    """Loads the dump of one format into `store`, and returns what its release read from it."""
+    dump = Path(__file__).with_name(
+        f"store-{request.param}-{'postgresql' if '://' in store else 'sqlite'}.sql"
+    )
+    execute(store, dump.read_text(encoding="utf-8"))
+    return json.loads(dump.with_suffix(".json").read_text())
+
+
+def execute(store, sql):
     if "://" in store:
         with pytest.importorskip("psycopg").connect(store) as db:
-            db.execute(dump.read_text(encoding="utf-8"))
+            db.execute(sql)
     else:
         with closing(sqlite3.connect(store)) as db:
-            db.executescript(dump.read_text(encoding="utf-8"))
-    return json.loads(dump.with_suffix(".json").read_text())
+            db.executescript(sql)
 
 
 def cut_to(old, new):
@@ -68,6 +80,53 @@ def test_its_entries_can_be_forgotten(store, released):
     assert memagent.Store(store).search(write_store.SCOPE, "orleans") == []
 
 
+@ONLY_0003
+def test_its_calls_get_their_arguments_back(store, released, stored):
+    (history,) = (history for history in stored(store) if history.run.name == "tools")
+    calls = [call.input for step in history.run.steps for call in step.reply.calls]
+    assert calls[:4] == [arguments for _, arguments in write_store.CALLS[:4]]
+    assert [review.draft.calls[0].input for review in history.reviews if review.stopped] == [
+        write_store.FORBIDDEN
+    ]
+
+
+@ONLY_0003
+def test_its_run_with_tool_calls_goes_on(store, released, provider, stored):
+    agent, before = write_store.tool_agent(), {history.run.id for history in stored(store)}
+    agent.history += [{"role": "assistant", "content": "Done."}, {"role": "user", "content": "One more."}]
+    provider.agent = script(Say(calls=[("Edit", write_store.FORBIDDEN)]), then=Say("I will not."))
+    settings = {"model": "rules", "preset": "check", "run_id": "tools", "scope": write_store.TOOL_SCOPE}
+    play(memagent.wrap(client_for(Chat, provider), store=store, **settings), agent, 1)
+    assert agent.history[-1]["content"] == "I will not."
+    assert {history.run.id for history in stored(store)} == before
+    (run,) = (history.run for history in stored(store) if history.run.name == "tools")
+    assert [step.reply.text for step in run.steps[len(write_store.CALLS) :]] == ["Done.", "I will not."]
+
+
+@ONLY_0003
+def test_more_steps_than_one_batch_are_all_converted(store, released, stored):
+    turns = json.dumps(
+        [{"source": "agent", "text": "", "calls": [{"name": "f", "arguments": "a=1", "id": ""}]}]
+    )
+    rows = (
+        f"SELECT id, {number}, '', 0, '{turns}', false FROM memagent_runs WHERE name = 'tools'"
+        for number in range(10, 460)
+    )
+    execute(store, ";".join(f"INSERT INTO memagent_steps {row}" for row in rows))
+    (run,) = (history.run for history in stored(store) if history.run.name == "tools")
+    assert [step.reply.calls[0].input for step in run.steps[9:]] == [{"a": 1}] * 450
+
+
+@given(
+    st.lists(st.sampled_from([*'=, "[]{}1', "a", "b", "command", "path", "timeout", "NaN", "1e999", ", "]))
+)
+def test_any_stored_call_is_converted_to_one_with_the_same_text(pieces):
+    call = Call("tool", v0004_call_arguments.parse_arguments("tool", "".join(pieces)))
+    assert call.arguments == "".join(pieces)
+    assert json.loads(json.dumps(call.input, allow_nan=False)) == call.input
+
+
+@pytest.mark.parametrize("released", ["0001"], indirect=True)
 @pytest.mark.parametrize("store", ["postgresql"], indirect=True)
 def test_its_words_leave_postgresqls_statistics(store, released):
     with pytest.importorskip("psycopg").connect(store, autocommit=True) as db:
