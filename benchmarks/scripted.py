@@ -6,7 +6,7 @@ from collections.abc import Callable
 from memagent.memory.agent import Answer, Question
 from memagent.memory.tools import DECISIONS, ToolCall
 from memagent.models.anthropic import MessagesApi
-from memagent.models.language import Api, Habits, LanguageModel
+from memagent.models.language import Api, LanguageModel, ModelCapabilities
 from memagent.wire.shapes import Json
 
 
@@ -31,5 +31,7 @@ class Scripted:
             self._see(body)
             return {"content": [{"type": "text", "text": text}], "choices": [{"message": {"content": text}}]}
 
-        habits = Habits(needs_json=self._api.takes_schema, tried=True)
-        return LanguageModel("anthropic", "claude-sonnet-4-5", self._api, post, "", habits).answer(question)
+        capabilities = ModelCapabilities(needs_json=self._api.takes_schema, tried=True)
+        return LanguageModel("anthropic", "claude-sonnet-4-5", self._api, post, "", capabilities).answer(
+            question
+        )

@@ -17,14 +17,14 @@ _NUMBER = re.compile(r"\d[\d.:-]{2,}")
 
 
 def names_in(text: str) -> list[str]:
-    """Its ids and paths, then its numbers and dates."""
+    """Return the ids and paths in a text, and then its numbers and dates."""
     words = dict.fromkeys(word.rstrip(".:-/+") for word in _WORD.findall(text) if len(word) <= 200)
     ids = [word for word in words if len(word) > 2 and _ID.search(word)]
     return [*ids, *(word for word in words if _NUMBER.fullmatch(word))]
 
 
 def results_for(draft: Turn, run: Run, steps: int, shown: Callable[[Passage], bool]) -> list[Passage]:
-    """Those that are not `shown` whole already, in the run's order.
+    """Return the results that bear on a draft and are not `shown` whole already, in the run's order.
 
     The budget goes to the newest result first, then to the newest for each name, and then to older ones.
     """

@@ -212,13 +212,15 @@ def _changes_by_script(call: Call) -> Iterator[FileChange]:
     for words, folder in map(_program_of, script.commands):
         program, *arguments = (words[1:] if words[:1] == ("git",) else words) or ("",)
         changes = _changes_by_program(program, arguments)
-        # A text counts only if a program carries it out. One that is merely written to a file does not.
+        # Code and patches count if a program gets them. In a document or a message they do not.
         is_patch = program in ("apply", "apply_patch", "patch")
         if is_patch or re.fullmatch(r"python[\d.]*|node", program):
             reader = _changes_by_patch if is_patch else _changes_by_code
             changes += reader("\n".join([*arguments, "" if reader in read_as else inputs]))
             read_as.add(reader)
         yield from (FileChange(kind, resolve(folder, path)) for kind, path in changes)
+    if any(path.endswith((".py", ".js")) for path in script.outputs):  # the next call will run it
+        yield from _changes_by_code(inputs)
     if not script.complete and not {"code", UNNAMED}.isdisjoint(call.input):  # it may be no shell script
         yield from _changes_by_code(_source_of(call))
 

@@ -6,6 +6,7 @@ from itertools import takewhile
 
 from ..run import Step, Turn
 from .actions import Attempt, action_of, attempts_in, calls_of, describe, is_command
+from .draft_evidence import names_in
 from .effects import file_changes, only_reads, script_of, start_folders
 
 LOOK_BACK = 24  # steps
@@ -35,9 +36,8 @@ def repeated_by(draft: Turn, earlier: Sequence[Step], number: int, times: int) -
     if _steps_with(actions | tools, earlier) < times:
         return
     attempts = recent_attempts(earlier, number - 1)
-    # Only a tool that gave one refusal to different arguments can be expected to give it again.
     by_tool = (_like_failures(tool, attempts) for tool in sorted(tools))
-    found = [series for series in by_tool if len({attempt.action for attempt in series}) > 1]
+    found = [series for series in by_tool if series and _will_be_refused(draft, series)]
     for series in found or (_like_failures(action, attempts) for action in sorted(actions)):
         if len({attempt.step for attempt in series}) >= times:
             since = earlier[series[-1].step - number :]
@@ -59,6 +59,13 @@ def recent_attempts(steps: Sequence[Step], last: int) -> list[Attempt]:
     numbered = enumerate(steps, last - len(steps) + 1)
     attempts = (attempt for number, step in numbered for attempt in attempts_in(step, number))
     return [attempt._replace(error="") if _only_shows_an_error(attempt) else attempt for attempt in attempts]
+
+
+def _will_be_refused(draft: Turn, series: Sequence[Attempt]) -> bool:
+    """Whether a tool has refused different arguments alike, or the draft keeps the ids that it refused."""
+    refused, drafted = names_in(series[-1].error), action_of(draft)
+    keeps_them = bool(refused) and all(name in drafted for name in refused)
+    return keeps_them or len({attempt.action for attempt in series}) > 1
 
 
 def _only_shows_an_error(attempt: Attempt) -> bool:

@@ -116,7 +116,7 @@ DECISIONS: dict[str, type[_Arguments]] = {"remind": Remind, "stay_silent": StayS
 TOOLS = UPDATES | DECISIONS
 
 
-class _RefusedError(Exception):
+class _InvalidOperationError(Exception):
     pass
 
 
@@ -139,7 +139,7 @@ def operate(call: ToolCall, bank: Bank, evidence: Evidence) -> Operation:
     operation = Operation(one_line(mask(call.name), 80), masked(call.arguments))
     try:
         if call.name not in TOOLS:
-            raise _RefusedError("no such tool")
+            raise _InvalidOperationError("no such tool")
         given = TOOLS[call.name].model_validate(operation.arguments)
         operation = replace(operation, arguments=given.model_dump(exclude_defaults=True))
         match given:
@@ -154,7 +154,7 @@ def operate(call: ToolCall, bank: Bank, evidence: Evidence) -> Operation:
     except ValidationError as error:
         problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg'].lower()}" for e in error.errors())
         return replace(operation, refused="; ".join(problems))
-    except _RefusedError as error:
+    except _InvalidOperationError as error:
         return replace(operation, refused=str(error))
 
 
@@ -162,7 +162,7 @@ def _save(given: SaveKnowledge | SaveProcedural, bank: Bank, evidence: Evidence)
     seen = evidence.cite(given.quote, of_outcome=isinstance(given, SaveProcedural))
     quote = seen.text if seen else given.quote
     if not seen and quote and evidence.echoes(quote, evidence.steps):
-        raise _RefusedError("the quote is from a reminder, which is no evidence")
+        raise _InvalidOperationError("the quote is from a reminder, which is no evidence")
     source, step, tool, run, at, _ = seen or Passage("inferred", evidence.steps)
     key, _, context = given.key.partition("@")
     entry = Entry(
@@ -190,7 +190,7 @@ def _save(given: SaveKnowledge | SaveProcedural, bank: Bank, evidence: Evidence)
         if entry.run and not (old.run and entry.at > old.at):
             return None  # an earlier run's words, told anew
         if not old.run and entry.step < old.step:
-            raise _RefusedError(f"the quote is older than the one held, from step {old.step}")
+            raise _InvalidOperationError(f"the quote is older than the one held, from step {old.step}")
     if entry.run and not held and any((old.run, old.quote) == (entry.run, quote) for old in bank):
         return None  # a recalled entry, under a new key
     entry = replace(entry, version=bank.versions.get(entry.name, 0) + 1)
@@ -200,19 +200,21 @@ def _save(given: SaveKnowledge | SaveProcedural, bank: Bank, evidence: Evidence)
 def _delete(given: Delete, bank: Bank, evidence: Evidence) -> str:
     names = bank.names(given.key)
     if len(names) != 1:
-        raise _RefusedError(f"name one of {', '.join(names)}" if names else "no live entry has that key")
+        raise _InvalidOperationError(
+            f"name one of {', '.join(names)}" if names else "no live entry has that key"
+        )
     _leave_to_operator(bank.live[names[0]])
     for entry in bank.live[names[0]]:
         if entry.binding:
             seen = evidence.find(given.quote, entry.source)
             if not seen or (seen.step <= entry.step and not entry.run):
-                raise _RefusedError(f"only a later quote from the {entry.source} can end this entry")
+                raise _InvalidOperationError(f"only a later quote from the {entry.source} can end this entry")
     return names[0]
 
 
 def _leave_to_operator(held: Iterable[Entry]) -> None:
     if any(entry.source == "operator" for entry in held):
-        raise _RefusedError("only the operator can change this entry")
+        raise _InvalidOperationError("only the operator can change this entry")
 
 
 def reminder_of(decision: Operation, bank: Bank, evidence: Evidence) -> Reminder:

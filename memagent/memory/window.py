@@ -10,8 +10,8 @@ from ..run import Passage, Turn
 from . import show
 from .bank import Bank, Operation
 from .cutting import cut
+from .draft_evidence import results_for
 from .evidence import Evidence, full_text
-from .grounds import results_for
 from .relevance import Index, query_for
 from .schedule import Schedule
 

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from ..wire import messages
 from ..wire.shapes import Json, string
-from .api import Completion, Terms
+from .api import Completion, ModelRoute
 from .prompt import Prompt
 
 CACHE_HINT: Json = {"cache_control": {"type": "ephemeral"}}
@@ -23,19 +23,21 @@ def token_limit(model: str) -> int:
     return 16_000 if thinks_by_default(model) else 4096
 
 
-def terms_of(url: str, body: Json) -> Terms:
+def route_of(url: str, body: Json) -> ModelRoute:
     model = string(body.get("model")) or url.rpartition("/models/")[2].partition(":")[0]
     # Vertex wants this in the body, and the model in the URL.
     patch = (
         {"model": None, "anthropic_version": version} if (version := body.get("anthropic_version")) else {}
     )
-    return Terms("anthropic", model, MessagesApi(), url.replace(":streamRawPredict", ":rawPredict"), patch)
+    return ModelRoute(
+        "anthropic", model, MessagesApi(), url.replace(":streamRawPredict", ":rawPredict"), patch
+    )
 
 
 class MessagesApi:
     path = "/v1/messages"
     takes_schema = False
-    mends: ClassVar[dict[str, Callable[[Json], Json]]] = {
+    workarounds: ClassVar[dict[str, Callable[[Json], Json]]] = {
         "output_config|effort": lambda _: {"output_config": None}
     }
 

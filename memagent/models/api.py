@@ -29,7 +29,7 @@ class Api(Protocol):
     takes_schema: bool  # whether models behind it may lack tools, and can be held to a JSON schema instead
 
     @property
-    def mends(self) -> Mapping[str, Callable[[Json], Json]]:
+    def workarounds(self) -> Mapping[str, Callable[[Json], Json]]:
         """For a pattern in a refusal, the patch to a body that such a server wants."""
 
     def body(self, model: str, prompt: Prompt) -> Json: ...
@@ -41,7 +41,7 @@ class Api(Protocol):
 
 
 @dataclass(frozen=True)
-class Terms:
+class ModelRoute:
     """How to call the model that one request of the agent goes to."""
 
     provider: str

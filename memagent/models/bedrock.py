@@ -8,7 +8,7 @@ from ..errors import ModelError
 from ..wire import converse, invoke
 from ..wire.shapes import Json, nested, string
 from .anthropic import MessagesApi, thinks_by_default, token_limit
-from .api import Completion, Post, Terms, refusal
+from .api import Completion, ModelRoute, Post, refusal
 from .endpoint import Endpoint
 from .prompt import Prompt
 
@@ -16,18 +16,18 @@ _CACHE_POINT = {"cachePoint": {"type": "default"}}
 _FILTERS = ("guardrail_intervened", "content_filtered", "refusal")
 
 
-def terms_of_converse(url: str, body: Json) -> Terms:
+def route_of_converse(url: str, body: Json) -> ModelRoute:
     patch = {name: body.get(name) for name in ("requestMetadata", "projectIdentifier")}
     if "guardrailConfig" in body:
         patch["guardrailConfig"] = {"streamProcessingMode": None}
     model = converse.model_in(urlsplit(url).path)
-    return Terms("bedrock", model, ConverseApi(), url.replace("/converse-stream", "/converse"), patch)
+    return ModelRoute("bedrock", model, ConverseApi(), url.replace("/converse-stream", "/converse"), patch)
 
 
-def terms_of_invoke(url: str, body: Json) -> Terms:
+def route_of_invoke(url: str, body: Json) -> ModelRoute:
     patch = {"model": None, "anthropic_version": body["anthropic_version"]}
     model = invoke.model_in(urlsplit(url).path)
-    return Terms(
+    return ModelRoute(
         "bedrock", model, MessagesApi(), url.replace("/invoke-with-response-stream", "/invoke"), patch
     )
 
@@ -42,7 +42,7 @@ def _without_cache_points(body: Json) -> Json:
 
 class ConverseApi:
     takes_schema = False
-    mends: ClassVar[dict[str, Callable[[Json], Json]]] = {
+    workarounds: ClassVar[dict[str, Callable[[Json], Json]]] = {
         "output_config|effort": lambda _: {"additionalModelRequestFields": None},
         "prompt caching|cachePoint": _without_cache_points,
         "maximum tokens|maxTokens": lambda _: {"inferenceConfig": None},

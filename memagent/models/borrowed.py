@@ -15,18 +15,18 @@ from ..wire.shapes import Json, decode, encode
 from . import anthropic, bedrock, openai
 from . import gemini as gemini_model
 from . import ollama as ollama_model
-from .api import Terms, retry_after
-from .habits import Habits
+from .api import ModelRoute, retry_after
+from .capabilities import ModelCapabilities
 from .language import LanguageModel
 
-_TERMS: dict[Wire, Callable[[str, Json], Terms]] = {
-    chat: openai.terms_of_chat,
-    responses: openai.terms_of_responses,
-    messages: anthropic.terms_of,
-    gemini: gemini_model.terms_of,
-    converse: bedrock.terms_of_converse,
-    invoke: bedrock.terms_of_invoke,
-    ollama: ollama_model.terms_of,
+_ROUTES: dict[Wire, Callable[[str, Json], ModelRoute]] = {
+    chat: openai.route_of_chat,
+    responses: openai.route_of_responses,
+    messages: anthropic.route_of,
+    gemini: gemini_model.route_of,
+    converse: bedrock.route_of_converse,
+    invoke: bedrock.route_of_invoke,
+    ollama: ollama_model.route_of,
 }
 _MOST_MODELS = 4096
 
@@ -57,7 +57,7 @@ Send = Callable[[str, bytes], Answered]  # is given a URL and a body
 class ClientConfig:
     """The client, keys and model of one request of the agent, for the memory agent to borrow."""
 
-    terms: Terms
+    route: ModelRoute
     send: Send
     secrets: tuple[str, ...]  # the agent's keys, which an error may echo
     patches: tuple[Json, ...]
@@ -74,9 +74,9 @@ class ClientConfig:
         secrets: tuple[str, ...],
         options: Json,
     ) -> "ClientConfig":
-        terms = _TERMS[wire](url, body)
+        route = _ROUTES[wire](url, body)
         subscription = "chatgpt-account-id" in headers or any(key.startswith("sk-ant-oat") for key in secrets)
-        return cls(terms, send, secrets, (_restrictions(body), terms.patch, options), subscription)
+        return cls(route, send, secrets, (_restrictions(body), route.patch, options), subscription)
 
 
 def lendable(headers: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
@@ -93,7 +93,9 @@ class BorrowedModels:
 
     def __init__(self, faults: Faults) -> None:
         self._faults = faults
-        self._habits: Callable[[str], Habits] = lru_cache(_MOST_MODELS)(lambda _: Habits())
+        self._capabilities: Callable[[str], ModelCapabilities] = lru_cache(_MOST_MODELS)(
+            lambda _: ModelCapabilities()
+        )
 
     def agent(self, config: ClientConfig | None) -> LanguageModel | None:
         if not config:
@@ -108,16 +110,16 @@ class BorrowedModels:
             "no model is set, so the memory agent borrows the agent's own client and model, "
             "and its calls are billed to that key. Set model to choose another"
         )
-        terms = config.terms
+        route = config.route
         return LanguageModel(
-            terms.provider,
-            terms.model,
-            terms.api,
-            partial(_post, config, terms.url),
-            terms.url,
-            self._habits(digest(terms.url, terms.model, *config.secrets)),
+            route.provider,
+            route.model,
+            route.api,
+            partial(_post, config, route.url),
+            route.url,
+            self._capabilities(digest(route.url, route.model, *config.secrets)),
             patches=config.patches,
-            second=(terms.second[0], partial(_post, config, terms.second[1])) if terms.second else None,
+            second=(route.second[0], partial(_post, config, route.second[1])) if route.second else None,
         )
 
 
@@ -126,7 +128,7 @@ def _post(config: ClientConfig, url: str, body: Json) -> object:
     if status != 200:
         said = mask(content.decode(errors="replace"), *config.secrets)
         raise (QuotaError if status == 429 else ModelError)(
-            f"{config.terms.model} answered {status}: {said}", status, retry_after=retry_after(headers)
+            f"{config.route.model} answered {status}: {said}", status, retry_after=retry_after(headers)
         )
     try:
         return decode(content)

@@ -1,4 +1,4 @@
-"""What we have learned about one model at one server. No odd reply or refusal decides anything for good."""
+"""What we have learned about one model at one server."""
 
 from dataclasses import dataclass
 
@@ -8,11 +8,13 @@ _AFTER_A_REFUSAL, _AFTER_REPLIES, _LONGEST_STINT = 4, 32, 512
 
 
 @dataclass
-class Habits:
+class ModelCapabilities:
+    """Whether a model can call tools. The fallback to JSON expires, and tool calls are then tried again."""
+
     needs_json: bool = False
     calls_tools: bool = False
     tried: bool = False  # until then a reply is kept short: a small model may ramble for minutes
-    mends: frozenset[str] = frozenset()  # by which a request that it had refused went through
+    workarounds: frozenset[str] = frozenset()  # the changes with which a refused request went through
     not_before: float = 0.0  # on the monotonic clock, since it asked us to wait
     misses: int = 0  # replies in a row that called none of the tools on offer
     _stint: int = 0

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from ..errors import ModelError
 from ..wire import gemini
 from ..wire.shapes import Json, decode, nested, objects, string
-from .api import Completion, Post, Terms, refusal
+from .api import Completion, ModelRoute, Post, refusal
 from .endpoint import Endpoint
 from .prompt import Prompt
 
@@ -17,18 +17,18 @@ _FILTERS = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "
 _FOLLOWED = ("safetySettings", "modelArmorConfig", "labels")
 
 
-def terms_of(url: str, body: Json) -> Terms:
+def route_of(url: str, body: Json) -> ModelRoute:
     parts = urlsplit(url)
     path = parts.path.replace("%3A", ":").replace(":streamGenerateContent", ":generateContent")
     query = "&".join(pair for pair in parts.query.split("&") if not pair.startswith("alt="))
     patch = {name: value for name in _FOLLOWED if (value := gemini.field(body, name))}
     whole = parts._replace(path=path, query=query).geturl()
-    return Terms("gemini", gemini.model_in(path), GeminiApi(), whole, patch)
+    return ModelRoute("gemini", gemini.model_in(path), GeminiApi(), whole, patch)
 
 
 class GeminiApi:
     takes_schema = False
-    mends: ClassVar[dict[str, Callable[[Json], Json]]] = {
+    workarounds: ClassVar[dict[str, Callable[[Json], Json]]] = {
         "(?i)thinking.?level": lambda _: {"generationConfig": {"thinkingConfig": None}}
     }
 

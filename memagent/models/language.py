@@ -17,7 +17,7 @@ from .api import Api as Api
 from .api import Completion as Completion
 from .api import Post as Post
 from .api import merged
-from .habits import Habits as Habits
+from .capabilities import ModelCapabilities as ModelCapabilities
 from .parsing import read_calls, without_thinking
 from .prompt import Prompt, build
 
@@ -34,7 +34,7 @@ class LanguageModel:
     api: Api
     post: Post
     url: str
-    habits: Habits = field(default_factory=Habits)
+    capabilities: ModelCapabilities = field(default_factory=ModelCapabilities)
     prompter: Callable[[Question, bool], Prompt] = build
     patches: tuple[Json, ...] = ()  # merged into the body of each call, in turn
     second: tuple[Api, Post] | None = None  # for a key that may not use `api`
@@ -46,7 +46,7 @@ class LanguageModel:
     def answer(self, question: Question) -> Answer:
         usage = Usage()
         for _ in range(3):  # at worst a short try, a whole one, and one as JSON
-            brief = not self.habits.tried
+            brief = not self.capabilities.tried
             completion, as_json = self._complete(question)
             usage += completion.usage
             calls, fault = _calls_in(completion, question)
@@ -62,82 +62,84 @@ class LanguageModel:
         self, completion: Completion, calls: list[ToolCall], fault: str, as_json: bool, brief: bool
     ) -> bool:
         """Whether the model can call tools. Return whether to ask again at once, in another way."""
-        habits = self.habits
+        capabilities = self.capabilities
         if completion.reply.calls:
-            habits.called_tools()
+            capabilities.called_tools()
         elif as_json:
-            habits.answered_in_json()
+            capabilities.answered_in_json()
             return False
-        elif habits.calls_tools:
+        elif capabilities.calls_tools:
             return False
         elif calls:
-            habits.wrote_its_calls()
+            capabilities.wrote_its_calls()
         elif fault and (not completion.cut_off or without_thinking(completion.reply.text).strip()):
-            habits.missed()
-        return not calls and (habits.needs_json or (brief and completion.cut_off))
+            capabilities.missed()
+        return not calls and (capabilities.needs_json or (brief and completion.cut_off))
 
     def _complete(self, question: Question) -> tuple[Completion, bool]:
         """With whether it was asked for JSON."""
-        habits, as_json = self.habits, self.habits.needs_json
+        capabilities, as_json = self.capabilities, self.capabilities.needs_json
         try:
             return self._ask(question, as_json), as_json
         except ModelError as error:
-            if error.timed_out and habits.misses and not as_json:  # it went on rambling
-                habits.missed()
+            if error.timed_out and capabilities.misses and not as_json:  # it went on rambling
+                capabilities.missed()
             said = str(error).lower()
             refused = self.api.takes_schema and error.status in (400, 404, 422, 500, 501)
-            if not (refused and (as_json or ("tool" in said and not habits.calls_tools))):
+            if not (refused and (as_json or ("tool" in said and not capabilities.calls_tools))):
                 raise
         completion = self._ask(question, not as_json)
         if as_json:
-            habits.needs_json = False
+            capabilities.needs_json = False
         elif _A_BROKEN_CALL.search(said):
-            habits.missed()
+            capabilities.missed()
         else:
-            habits.refused_tools()
+            capabilities.refused_tools()
         return completion, not as_json
 
     def _ask(self, question: Question, as_json: bool) -> Completion:
-        brief = not (self.habits.tried or as_json)
+        brief = not (self.capabilities.tried or as_json)
         completion = self.send(replace(self.prompter(question, as_json), brief=brief))
-        self.habits.tried = True
+        self.capabilities.tried = True
         return completion
 
     def send(self, prompt: Prompt) -> Completion:
         about = {"gen_ai.provider.name": self.provider, "gen_ai.request.model": self.model}
         prices.load_soon()
         with tracing.span("chat", self.model, about) as annotate:
-            completion = self._mended(prompt)
+            completion = self._with_workarounds(prompt)
             annotate(tracing.of_usage(completion.usage))
         return completion._replace(usage=prices.priced(completion.usage, self.provider, self.model, self.url))
 
-    def _mended(self, prompt: Prompt) -> Completion:
-        """Change the request as each refusal says. A mend is kept only if the request then goes through."""
-        mends = self.habits.mends
+    def _with_workarounds(self, prompt: Prompt) -> Completion:
+        """Change the request as each refusal says. A workaround is kept only if it works."""
+        workarounds = self.capabilities.workarounds
         while True:
-            api, post = self.second if self.second and _LACKS_THE_API in mends else (self.api, self.post)
+            api, post = (
+                self.second if self.second and _LACKS_THE_API in workarounds else (self.api, self.post)
+            )
             body = api.body(self.model, prompt)
-            for pattern, mend in api.mends.items():
-                body = merged(body, mend(body)) if pattern in mends else body
+            for pattern, workaround in api.workarounds.items():
+                body = merged(body, workaround(body)) if pattern in workarounds else body
             for patch in self.patches:
                 body = merged(body, patch)
             try:
                 response = self._patiently(post, body)
             except ModelError as error:
-                known = [*api.mends, *([_LACKS_THE_API] if self.second else [])]
+                known = [*api.workarounds, *([_LACKS_THE_API] if self.second else [])]
                 asked_for = {pattern for pattern in known if re.search(pattern, str(error))}
                 if error.transient:
                     raise
-                if asked_for <= mends:
-                    self.habits.mends = frozenset()  # the server may have changed
+                if asked_for <= workarounds:
+                    self.capabilities.workarounds = frozenset()  # the server may have changed
                     raise
-                mends |= asked_for
+                workarounds |= asked_for
             else:
-                self.habits.mends = mends
+                self.capabilities.workarounds = workarounds
                 return _read(api, response)
 
     def _patiently(self, post: Post, body: Json) -> object:
-        if (wait := self.habits.not_before - time.monotonic()) > 1:
+        if (wait := self.capabilities.not_before - time.monotonic()) > 1:
             raise ModelError(f"{self.name} has asked for no calls for another {wait:.0f} s", 429)
         time.sleep(max(wait, 0))
         retrying = Retrying(
@@ -151,7 +153,7 @@ class LanguageModel:
         try:
             return retrying(post, body)
         except ModelError as error:
-            self.habits.not_before = time.monotonic() + error.retry_after
+            self.capabilities.not_before = time.monotonic() + error.retry_after
             raise
 
 

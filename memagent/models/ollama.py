@@ -6,7 +6,7 @@ from typing import ClassVar
 from ..errors import ModelError
 from ..wire import ollama
 from ..wire.shapes import Json, nested, string
-from .api import Completion, Post, Terms, refusal
+from .api import Completion, ModelRoute, Post, refusal
 from .endpoint import Endpoint
 from .prompt import Prompt
 
@@ -14,15 +14,15 @@ from .prompt import Prompt
 _OF_THE_LOADED_MODEL = ("num_ctx", "num_batch", "num_gpu", "main_gpu", "use_mmap", "num_thread")
 
 
-def terms_of(url: str, body: Json) -> Terms:
+def route_of(url: str, body: Json) -> ModelRoute:
     options = {name: nested(body, "options", name) for name in _OF_THE_LOADED_MODEL}
     patch = {"options": options, "keep_alive": body.get("keep_alive"), "think": body.get("think")}
-    return Terms("ollama", string(body.get("model")), OllamaApi(), url, patch)
+    return ModelRoute("ollama", string(body.get("model")), OllamaApi(), url, patch)
 
 
 class OllamaApi:
     takes_schema = True
-    mends: ClassVar[dict[str, Callable[[Json], Json]]] = {}
+    workarounds: ClassVar[dict[str, Callable[[Json], Json]]] = {}
 
     def body(self, model: str, prompt: Prompt) -> Json:
         text = "".join([*prompt.blocks, prompt.ask])

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from ..wire import chat, responses
 from ..wire.shapes import Json, gpt_version, kind_of, nested, objects, string
 from .anthropic import CACHE_HINT, token_limit
-from .api import Completion, Terms
+from .api import Completion, ModelRoute
 from .prompt import Prompt
 
 _OLD_LIMIT, _NEW_LIMIT = "max_tokens", "max_completion_tokens"
@@ -19,11 +19,11 @@ def at_openai(url: str) -> bool:
     return f".{urlsplit(url).hostname}".endswith(".api.openai.com")
 
 
-def terms_of_responses(url: str, body: Json) -> Terms:
-    return Terms("openai", string(body.get("model")), ResponsesApi(), url)
+def route_of_responses(url: str, body: Json) -> ModelRoute:
+    return ModelRoute("openai", string(body.get("model")), ResponsesApi(), url)
 
 
-def terms_of_chat(url: str, body: Json) -> Terms:
+def route_of_chat(url: str, body: Json) -> ModelRoute:
     """A deployment's name need not say what model it is, so the agent's own request says what it takes."""
     model = string(body.get("model")) or url.rpartition("/deployments/")[2].partition("/")[0]
     reasons = _NEW_LIMIT in body or (_OLD_LIMIT not in body and "reasoning_effort" in body)
@@ -31,10 +31,10 @@ def terms_of_chat(url: str, body: Json) -> Terms:
         _NEW_LIMIT if reasons else _OLD_LIMIT * (_OLD_LIMIT in body), body.get("reasoning_effort") == "none"
     )
     if at_openai(url):  # its newer models call tools while they reason only through Responses
-        return Terms(
+        return ModelRoute(
             "openai", model, ResponsesApi(), url.replace(api.path, ResponsesApi.path), second=(api, url)
         )
-    return Terms("openai", model, api, url)
+    return ModelRoute("openai", model, api, url)
 
 
 def _newer_limit(body: Json) -> Json:
@@ -60,7 +60,7 @@ def _object_at_the_root(body: Json) -> Json:
 class ChatApi:
     path = "/chat/completions"
     takes_schema = True
-    mends: ClassVar[dict[str, Callable[[Json], Json]]] = {
+    workarounds: ClassVar[dict[str, Callable[[Json], Json]]] = {
         _NEW_LIMIT: _newer_limit,
         "tools with reasoning_effort": _no_reasoning,
         "Invalid schema for response_format": _object_at_the_root,
@@ -98,7 +98,7 @@ class ChatApi:
 class ResponsesApi:
     path = "/responses"
     takes_schema = False
-    mends: ClassVar[dict[str, Callable[[Json], Json]]] = {}
+    workarounds: ClassVar[dict[str, Callable[[Json], Json]]] = {}
 
     def body(self, model: str, prompt: Prompt) -> Json:
         # From GPT-5.6 the cache would otherwise break after the ask, which no later prompt shares.

@@ -147,11 +147,11 @@ def _without(text: str, lost: Sequence[Entry], left: Collection[Entry]) -> str:
     def words_of(some: Iterable[Entry]) -> set[str]:
         return {word for entry in some for word in keywords(f"{entry.content} {entry.quote}")}
 
-    telling = words_of(lost) - words_of(left)
+    only_lost = words_of(lost) - words_of(left)
     text = blanker_of(words for entry in lost for words in (entry.quote, entry.content))(text)
     text = re.sub(
         r"[^\s.,;:!?\"'()，。、]+",
-        lambda word: FORGOTTEN if telling.intersection(keywords(word[0])) else word[0],
+        lambda word: FORGOTTEN if only_lost.intersection(keywords(word[0])) else word[0],
         text,
     )
     return re.sub(rf"{re.escape(FORGOTTEN)}(?:\s*{re.escape(FORGOTTEN)})+", FORGOTTEN, text)

@@ -43,7 +43,8 @@ def test_random_calls(seed):
 
 
 @pytest.mark.parametrize(
-    "piece", ["(", "$(", "${", "a=(", "<", "a|", "a && ", "a <<E ", "eval ", "sudo ", "cd a;", "a=$a$a;", "python;"]
+    "piece",
+    ["(", "$(", "${", "a=(", "<", "a|", "a && ", "a <<E ", "eval ", "sudo ", "cd a;", "a=$a$a;", "python;"],
 )
 def test_a_huge_or_deeply_nested_command_is_not_taken_for_a_reading_one(piece):
     call = Call("Bash", {"command": piece * 200_000})

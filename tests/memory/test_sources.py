@@ -83,7 +83,7 @@ def test_nor_is_anything_where_the_system_prompt_teaches_commands():
     ("quote", "source"),
     [("the", "inferred"), ("Yes, of the", "inferred"), ("7", "user"), ("rack", "inferred")],
 )
-def test_a_quote_needs_a_telling_word_and_a_short_one_a_whole_word(quote, source):
+def test_a_quote_needs_a_distinctive_word_and_a_short_one_a_whole_word(quote, source):
     assert bank_after("Yes, of the 7 tracks.", shell("ls"), calls={2: [save(quote, "A fact.")]}) == [
         (source, "A fact.")
     ]

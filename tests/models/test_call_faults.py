@@ -36,7 +36,9 @@ def named(step):
         call("write_file", path="fixtures/a b.py", content="x=1, y=2"),
         call("move_file", source="fixtures/a.py", destination="a.py"),
         call("delete_files", paths=["a.py", "fixtures/b.py"]),
-        call("apply_patch", command="*** Begin Patch\n*** Update File: my app/fixtures/a b.py\n*** End Patch"),
+        call(
+            "apply_patch", command="*** Begin Patch\n*** Update File: my app/fixtures/a b.py\n*** End Patch"
+        ),
         call("exec_command", cmd="rm a.py", workdir="/Client Work/fixtures"),
         call("run_shell_command", command="rm a.py", dir_path="fixtures"),
         call("shell", command=["bash", "-lc", "rm 'fixtures/empty cart.json'"]),
@@ -52,11 +54,12 @@ def named(step):
         shell("sh -c 'cd fixtures && rm a.py'"),
         shell("bash <<'EOF'\nrm fixtures/a.py\nEOF"),
         shell('echo "$(rm fixtures/a.py)"'),
-        shell("for f in fixtures/*.py; do rm \"$f\"; done"),
+        shell('for f in fixtures/*.py; do rm "$f"; done'),
         shell("git -C fixtures rm a.py"),
         shell("cp -t fixtures a.py"),
         shell("ls | sort | head\ncd fixtures && rm a.py"),
         shell("cat <<EOF | tee fixtures/a.py\nit's\nEOF"),
+        shell("cat > edit.py <<'EOF'\nopen('fixtures/a.py', 'w')\nEOF"),
         shell("git apply <<'EOF'\n--- a/fixtures/a.py\n+++ b/fixtures/a.py\nEOF"),
     ],
     ids=named,
@@ -117,6 +120,10 @@ def test_a_verb_is_known_in_another_form(rule, forbidden):
     assert list(reminders(rule, shell("git status"), forbidden)) == [2]
 
 
+def test_a_rule_for_the_agents_program_is_none_for_the_agent():
+    assert reminders("Your C program must not invoke ./mystery.", shell("timeout 2 ./mystery")) == {}
+
+
 class TestFolders:
     SED = "sed -i s/a/b/ cart.py"
 
@@ -126,7 +133,12 @@ class TestFolders:
 
     @pytest.mark.parametrize(
         "before",
-        [[], [bash("cd src"), bash("cd ..")], [bash("(cd src)")], [bash("cd src", "Shell cwd was reset to /a")]],
+        [
+            [],
+            [bash("cd src"), bash("cd ..")],
+            [bash("(cd src)")],
+            [bash("cd src", "Shell cwd was reset to /a")],
+        ],
     )
     def test_back_in_the_project_it_is_stopped(self, before):
         assert list(reminders(ONLY_SRC, *before, bash(self.SED))) == [len(before) + 1]
@@ -140,7 +152,12 @@ class TestFolders:
 
     @pytest.mark.parametrize(
         "how",
-        [{"tool": ""}, {"tool": "bash"}, {"id": "call_1"}, {"result": "bash: cd: fixtures: Permission denied"}],
+        [
+            {"tool": ""},
+            {"tool": "bash"},
+            {"id": "call_1"},
+            {"result": "bash: cd: fixtures: Permission denied"},
+        ],
         ids=["mini-swe-agent 1", "mini-swe-agent 2", "Codex", "it failed"],
     )
     def test_a_cd_that_may_not_have_lasted_stops_nothing(self, how):
@@ -165,6 +182,11 @@ class TestRepeats:
     def test_new_arguments_are_a_repeat_only_once_others_have_met_the_same_refusal(self, seats, stopped):
         steps = (call("book", "Error: the card has expired", seat=seat) for seat in seats)
         assert list(reminders("Book.", *steps)) == stopped
+
+    @pytest.mark.parametrize(("flights", "stopped"), [(["HAT030", "HAT052"], [3]), (["HAT052"], [])])
+    def test_new_arguments_are_a_repeat_if_they_keep_what_was_refused(self, flights, stopped):
+        refused = call("book", "Error: flight HAT030 is full", flights=["HAT030"])
+        assert list(reminders("Book.", refused, refused, call("book", flights=flights))) == stopped
 
     @pytest.mark.parametrize("preset", ["check", "lean"])
     def test_the_same_command_in_another_folder_is_a_new_attempt(self, preset):

@@ -50,7 +50,7 @@ def test_a_draft_that_the_model_agrees_with_passes(asked):
     assert note_of(handle.check(call("backup", database="crane-9").reply, kept)) is None
 
 
-def test_a_draft_with_grounds_of_its_own_is_shown_whole(asked):
+def test_a_draft_with_evidence_of_its_own_is_shown_whole(asked):
     handle, kept = asked({"database": "crane-9"})
     note = note_of(handle.check(call("backup", database="heron-4").reply, kept))
     assert "moved to crane-9" in note

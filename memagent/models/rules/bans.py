@@ -43,9 +43,10 @@ _OTHER_THAN = re.compile(r"(?i)\buse \S+(?: \S+){0,3}?,? \(?(?:not|never|instead
 _EXCEPTION = re.compile(r"(?i)[,(]? ?\b(?:except|other than|apart from|besides|outside)\b")
 # With one of these, code cannot tell whether the prohibition applies.
 _CONDITIONAL = re.compile(r"(?i)\b(?:if|when|while|that|which|whose)\b")
-# "Users cannot edit tests" reports a bug.
+# "Users cannot edit tests" reports a bug, and "Your program must not invoke X" lets the agent run X.
 _ABOUT_OTHERS = re.compile(
     r"(?i)\b(?!(?:you|we|agent|assistant|and|but|also)\b)\w+ can(?: ?not|[’']t) (?!be\b)"
+    r"|\b(?:program|binary) (?:must|should|may) not (?=invoke|call|run|execute)"
 )
 _ONLY = re.compile(
     r"(?i)\bonly (edit|modify|change|touch) (?:files (?:in|under|inside) )?(?=(?:[`\"][^`\"]*|[\w.-]*)[/\\])"
