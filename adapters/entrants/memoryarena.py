@@ -37,7 +37,7 @@ class _User(BaseModel):
         return {"memory_system_name": self.memory_system_name}
 
 
-class _Chunk(_User):
+class _AddedChunk(_User):
     chunk: str
 
     def answer(self, entrant: Entrant) -> dict[str, str]:
@@ -45,7 +45,7 @@ class _Chunk(_User):
         return {"response": entrant.learn(self.scope, [Turn("unknown", self.chunk)])}
 
 
-class _Question(_User):
+class _AskedQuestion(_User):
     question: str
 
     def answer(self, entrant: Entrant) -> dict[str, str]:
@@ -59,7 +59,11 @@ def serve(entrant: Entrant, port: int, announce: Callable[[str], None]) -> None:
         listener = socket.create_server(("127.0.0.1", port))
     except OSError as error:
         raise SettingsError(f"cannot listen on port {port}: {error.strerror}") from None
-    kinds: dict[str, type[_User]] = {"initialize": _User, "add": _Chunk, "wrap_user_prompt": _Question}
+    kinds: dict[str, type[_User]] = {
+        "initialize": _User,
+        "add": _AddedChunk,
+        "wrap_user_prompt": _AskedQuestion,
+    }
     routes = [
         Route(f"/memory/{path}", partial(_handle, entrant, kind), methods=["POST"])
         for path, kind in kinds.items()

@@ -24,7 +24,7 @@ _BY_HAND = re.compile(r"""(?:"[^"]*|'[^']*|\S*/|\S+ -m )?memagent["']? hook(?: [
 _PLUGIN_COMMAND = re.compile(r"^const COMMAND = (\[.*\])$", re.MULTILINE)
 
 
-class Change(NamedTuple):
+class SettingsEdit(NamedTuple):
     path: Path
     before: str
     after: str  # empty: the file goes
@@ -54,13 +54,13 @@ def command(host: Host, flags: Sequence[str] = ()) -> list[str]:
     return [sys.executable, "-I", "-S", client.__file__, host.name, *flags]
 
 
-def installing(host: Host, path: Path, flags: Sequence[str]) -> Change:
+def installing(host: Host, path: Path, flags: Sequence[str]) -> SettingsEdit:
     before = _read(path)
     if path.suffix == ".js":
         _check_ours(path, before)
         plugin = Path(__file__).with_name("opencode.js").read_text()
         line = f"const COMMAND = {json.dumps(command(host, flags))}"
-        return Change(path, before, _PLUGIN_COMMAND.sub(lambda _: line, plugin))
+        return SettingsEdit(path, before, _PLUGIN_COMMAND.sub(lambda _: line, plugin))
     settings = _parsed(path, before)
     ours = {"type": "command", "command": shlex.join(command(host, flags)) + _NEVER_BLOCK}
     wanted = {"hooks": [ours | {"timeout": client.HOST_TIMEOUT * host.timeout_unit}]}
@@ -69,16 +69,16 @@ def installing(host: Host, path: Path, flags: Sequence[str]) -> Change:
     for event in host.events:
         groups = settings.setdefault("hooks", {}).setdefault(event, [])
         groups += [wanted] * (wanted not in groups)
-    return Change(path, before, _formatted(settings, path, before))
+    return SettingsEdit(path, before, _formatted(settings, path, before))
 
 
-def uninstalling(path: Path) -> Change:
+def uninstalling(path: Path) -> SettingsEdit:
     before = _read(path)
     if path.suffix == ".js":
         _check_ours(path, before)
-        return Change(path, before, "")
+        return SettingsEdit(path, before, "")
     _remove(settings := _parsed(path, before), keep={})
-    return Change(path, before, _formatted(settings, path, before))
+    return SettingsEdit(path, before, _formatted(settings, path, before))
 
 
 def installed(host: Host, path: Path) -> dict[str, list[str]]:

@@ -31,7 +31,7 @@ from .upstream import Upstream, UpstreamError
 MOST_BYTES = 64 * 2**20
 
 
-class _RefusedError(Exception):
+class _HttpError(Exception):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
@@ -52,7 +52,7 @@ class Proxy:
                 )
             else:
                 await self._serve(request, send)
-        except _RefusedError as error:
+        except _HttpError as error:
             # OpenAI's and Anthropic's SDKs can read this shape.
             body = {"type": "error", "error": {"type": "memagent_proxy_error", "message": str(error)}}
             await JSONResponse(body, error.status)(scope, receive, send)
@@ -62,10 +62,10 @@ class Proxy:
     async def _serve(self, request: Request, send: Send) -> None:
         given = request.headers.get("x-memagent-token", "").encode("latin-1")
         if self._token and not hmac.compare_digest(given, self._token):
-            raise _RefusedError(401, "this proxy needs its token in the X-Memagent-Token header")
+            raise _HttpError(401, "this proxy needs its token in the X-Memagent-Token header")
         path = request.scope["path"]
         if not request.scope["raw_path"].startswith(b"/") or ".." in path.split("/"):
-            raise _RefusedError(400, "the path must stay under the upstream's root")
+            raise _HttpError(400, "the path must stay under the upstream's root")
         body = await _body(request)
         answering = asyncio.create_task(self._answer(request, wire_for(path, request.method), body, send))
         hang_up = asyncio.ensure_future(request.receive())  # with the body read, only that can come
@@ -86,7 +86,7 @@ class Proxy:
             except UpstreamError as error:
                 reply = error
             if isinstance(reply, Exception):
-                raise _RefusedError(502, f"cannot reach the upstream: {cause_of(reply)}")
+                raise _HttpError(502, f"cannot reach the upstream: {cause_of(reply)}")
             await downstream.relay(reply, tap)
 
     def _readable(self, request: Request, wire: Wire | None, body: bytes) -> Wire | None:
@@ -158,7 +158,7 @@ def _text(request: Request, header: str) -> str:
 
 
 async def _body(request: Request) -> bytes:
-    too_large = _RefusedError(413, f"the body is larger than the proxy's limit of {MOST_BYTES // 2**20} MiB")
+    too_large = _HttpError(413, f"the body is larger than the proxy's limit of {MOST_BYTES // 2**20} MiB")
     if int(request.headers.get("content-length", 0)) > MOST_BYTES:
         raise too_large
     body = bytearray()

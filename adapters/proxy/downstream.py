@@ -9,7 +9,7 @@ from starlette.types import Send
 from memagent._support.log import logger
 from memagent.intercept.streams import Tap
 
-from .upstream import Reply, UpstreamError
+from .upstream import UpstreamError, UpstreamResponse
 
 _SECONDS_OF_SILENCE = 0.5
 
@@ -28,12 +28,12 @@ class Downstream:
         if self._pinging:
             self._pinging.cancel()
 
-    def keep_alive(self, held: Reply, ping: bytes) -> None:
+    def keep_alive(self, held: UpstreamResponse, ping: bytes) -> None:
         """Its status can be promised, since the client gets this reply unless a later one succeeds too."""
         if ping and held.decodable and not self._pinging:
             self._pinging = asyncio.create_task(self._ping(held, ping))
 
-    async def relay(self, reply: Reply, tap: Tap | None) -> None:
+    async def relay(self, reply: UpstreamResponse, tap: Tap | None) -> None:
         try:
             self._ready.set()
             if self._pinging:
@@ -50,7 +50,7 @@ class Downstream:
         finally:
             reply.close()
 
-    async def _ping(self, held: Reply, ping: bytes) -> None:
+    async def _ping(self, held: UpstreamResponse, ping: bytes) -> None:
         while True:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._ready.wait(), _SECONDS_OF_SILENCE)

@@ -24,7 +24,7 @@ from .upstream import Upstream
 _GRACE_SECONDS = 10
 
 
-class _Server(uvicorn.Server):
+class _ProxyServer(uvicorn.Server):
     signalled: float | None = None  # the wait for requests and the wait for reviews both count from here
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
@@ -67,7 +67,7 @@ async def _serve(
     )
     asyncio.get_running_loop().call_soon(announce)  # by then uvicorn handles the signals
     try:
-        await (server := _Server(config)).serve([listener])
+        await (server := _ProxyServer(config)).serve([listener])
         await off_loop(lambda: lifecycle.finish(server.signalled))  # borrowed reviews still need the upstream
     finally:
         await upstream.close()

@@ -43,7 +43,7 @@ class Chunk(NamedTuple):
     plain: bytes
 
 
-class Reply:
+class UpstreamResponse:
     def __init__(self, response: aiohttp.ClientResponse) -> None:
         self._response = response
         self._kept: list[Chunk] | None = None
@@ -118,7 +118,7 @@ class Upstream:
         root = self._root.removesuffix("/v1") if path.startswith("/v1/") else self._root
         return f"{root}{path}?{query}" if query else f"{root}{path}"
 
-    async def send(self, request: Request, outgoing: Outgoing[bytes]) -> Reply:
+    async def send(self, request: Request, outgoing: Outgoing[bytes]) -> UpstreamResponse:
         headers = [(name, outgoing.header(name, value)) for name, value in _headers(request)]
         return await self._request(request.method, self.url(request), headers, outgoing.messages)
 
@@ -146,13 +146,15 @@ class Upstream:
     async def close(self) -> None:
         await self._session.close()
 
-    async def _request(self, method: str, url: str, headers: list[tuple[str, str]], body: bytes) -> Reply:
+    async def _request(
+        self, method: str, url: str, headers: list[tuple[str, str]], body: bytes
+    ) -> UpstreamResponse:
         target = URL(url, encoded=True)
         with _as_upstream_error():
             response = await self._session.request(
                 method, target, headers=headers, data=body or None, allow_redirects=False
             )
-        return Reply(response)
+        return UpstreamResponse(response)
 
 
 @contextmanager

@@ -28,15 +28,15 @@ _AGENT = "llm_agent_memagent"
 _ROUTE: ContextVar[patch.Route] = ContextVar("memagent_tau2_route")
 
 
-class _Agent(LLMAgent):
+class _RemindedAgent(LLMAgent):
     def generate_next_message(self, message: Any, state: Any) -> Any:
         """Only calls made in here meet the sidecar: never the simulated user's or the judge's."""
         with patch.routed(_ROUTE.get()):
             return super().generate_next_message(message, state)
 
 
-def _new_agent(tools: Any, domain_policy: str, llm: str, llm_args: Any, **_with_gold: Any) -> _Agent:
-    return _Agent(tools, domain_policy, llm, llm_args)
+def _new_agent(tools: Any, domain_policy: str, llm: str, llm_args: Any, **_with_gold: Any) -> _RemindedAgent:
+    return _RemindedAgent(tools, domain_policy, llm, llm_args)
 
 
 registry.register_agent_factory(_new_agent, _AGENT)

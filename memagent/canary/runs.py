@@ -22,7 +22,7 @@ def statement(code: str) -> str:
 
 
 @dataclass
-class _Script:
+class _CanaryScript:
     """Stands where the memory model would, so that no model's judgement decides what is saved."""
 
     statements: Sequence[str] = ()
@@ -58,17 +58,17 @@ class Runs:
 
     def recalled(self, label: str) -> list[Sighting]:
         """What a new run's memory agent is given under the key."""
-        self._play(label, "Wait.", "", script := _Script())
+        self._play(label, "Wait.", "", script := _CanaryScript())
         return [Sighting.of(entry) for entry in script.held]
 
     def _write(self, label: str, task: str, reply: str, texts: list[str], sources: list[str]) -> Written:
-        history = self._play(label, task, reply, _Script(texts))
+        history = self._play(label, task, reply, _CanaryScript(texts))
         saved = [Sighting.of(op.saved, history.run.id) for op in history.operations() if op.saved]
         if [sighting.source for sighting in saved] != sources:
             raise NotPassedError("the stored review does not hold what was saved, with its source")
         return Written(history.reviews[-1].id, saved)
 
-    def _play(self, label: str, task: str, reply: str, script: _Script) -> History:
+    def _play(self, label: str, task: str, reply: str, script: _CanaryScript) -> History:
         # Not from the environment: its `disabled` or `max_cost` would silence or replace the script.
         settings = Settings.model_construct(
             model=script, store=self.store, embedder=self.embedder, deadline=_DEADLINE

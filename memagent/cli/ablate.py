@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from ..evaluation.plan import Plan
     from ..evaluation.plan_file import PlanFile, Published
     from ..evaluation.trial import Row
-    from ..evaluation.verdict import Terms
+    from ..evaluation.verdict import Requirements
 
 _PLANNED = {
     "model",
@@ -118,7 +118,7 @@ def ablate(
         from ..evaluation import report  # noqa: F401  (a missing extra must show before anything is spent)
         from ..evaluation.estimate import estimate
         from ..evaluation.plan import Plan
-        from ..evaluation.verdict import Terms
+        from ..evaluation.verdict import Requirements
 
     written: PlanFile = context.obj
     named = context.params["model"] or os.environ.get("MEMAGENT_MODEL")
@@ -150,7 +150,7 @@ def ablate(
         models=tuple(written.models.items()),
         records=str(out.absolute() / "benchmark"),
     )
-    terms = Terms(failure, cost_limit, _verdict_in(canary) if canary else None)
+    terms = Requirements(failure, cost_limit, _verdict_in(canary) if canary else None)
     with extra("memos" if "memos" in plan.conditions else "mem0"):
         plan.check()
     if dry_run:
@@ -198,7 +198,9 @@ def _run(plan: "Plan", out: Path, workers: int, ray: str | None, retry_crashed: 
     return folder.rows(plan)
 
 
-def _report(rows: "list[Row]", terms: "Terms", paper: "Published | None", out: Path, details: bool) -> None:
+def _report(
+    rows: "list[Row]", terms: "Requirements", paper: "Published | None", out: Path, details: bool
+) -> None:
     from ..evaluation import figures, headline, report, verdict
 
     results = figures.Results(rows)
@@ -210,7 +212,7 @@ def _report(rows: "list[Row]", terms: "Terms", paper: "Published | None", out: P
     say(sentence, "")
     for shown in tables if details else tables[: 1 + len(beside)]:
         _print(shown)
-    if details or terms != verdict.Terms():
+    if details or terms != verdict.Requirements():
         say(*verdicts)
     say(f"The report is {out / 'report.html'}" + ("" if details else "; --details prints the rest here."))
     if crashed := [row for row in rows if row.status == "crashed"]:

@@ -16,7 +16,7 @@ from . import options
 from .console import say
 
 if TYPE_CHECKING:
-    from memagent.adapters.hosts.settings_file import Change
+    from memagent.adapters.hosts.settings_file import SettingsEdit
 
 
 class HostName(StrEnum):
@@ -75,7 +75,7 @@ def describe(settings: Settings, *, for_all: bool = False) -> str:
     return f"{memory}; {'in this project: ' * for_all}{place}"
 
 
-def _made(change: "Change", dry_run: bool) -> bool:
+def _made(change: "SettingsEdit", dry_run: bool) -> bool:
     if dry_run:
         before, after, name = change.before.splitlines(), change.after.splitlines(), str(change.path)
         lines = [*map(mask, difflib.unified_diff(before, after, name, name, n=1, lineterm=""))]

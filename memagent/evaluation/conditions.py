@@ -121,11 +121,13 @@ CONDITIONS = {
     ),
     "nearest-run": Condition("the earlier run that matches best", lambda _: retrieval.NearestRun()),
     "notes": Condition(
-        "a notes file that a model rewrites", lambda p: writers.Notes(p.model), calls_a_step=1
+        "a notes file that a model rewrites", lambda p: writers.NotesFile(p.model), calls_a_step=1
     ),
-    "summary": Condition("a model's running summary", lambda p: writers.Summary(p.model), calls_a_step=1),
+    "summary": Condition(
+        "a model's running summary", lambda p: writers.RunningSummary(p.model), calls_a_step=1
+    ),
     "search": Condition(
-        "what a model finds in the history", lambda p: writers.Search(p.model), calls_a_step=2
+        "what a model finds in the history", lambda p: writers.HistorySearch(p.model), calls_a_step=2
     ),
     # The bounds.
     "oracle": Condition(

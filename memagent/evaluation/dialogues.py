@@ -39,11 +39,11 @@ class _Action(BaseModel):
     canonical_values: list[str] = []
 
 
-class _Span(BaseModel):
+class _SlotSpan(BaseModel):
     slot: str
 
 
-class _Call(BaseModel):
+class _ServiceCall(BaseModel):
     method: str
     parameters: dict[str, str]
 
@@ -55,13 +55,13 @@ class _State(BaseModel):
 class _Frame(BaseModel):
     service: str
     actions: list[_Action]
-    slots: list[_Span]
+    slots: list[_SlotSpan]
     state: _State | None = None
-    service_call: _Call | None = None
+    service_call: _ServiceCall | None = None
     service_results: list[dict[str, str]] = []
 
 
-class _Turn(BaseModel):
+class _DialogueTurn(BaseModel):
     speaker: Literal["USER", "SYSTEM"]
     utterance: str
     frames: list[_Frame]
@@ -69,7 +69,7 @@ class _Turn(BaseModel):
 
 class _Dialogue(BaseModel):
     id: str = Field(validation_alias=AliasChoices("dialogue_id", "id"))
-    turns: list[_Turn] = Field(min_length=1)
+    turns: list[_DialogueTurn] = Field(min_length=1)
 
 
 class _Described(BaseModel):
@@ -78,7 +78,7 @@ class _Described(BaseModel):
     is_transactional: bool = False
 
 
-class _Service(BaseModel):
+class _ServiceSchema(BaseModel):
     service_name: str
     slots: list[_Described]
     intents: list[_Described]
@@ -92,7 +92,7 @@ class _Need(NamedTuple):
 
     steps: int
     service: str
-    call: _Call
+    call: _ServiceCall
     confirms: bool
 
 
@@ -146,7 +146,7 @@ def _schema(path: Path) -> _Schema:
     for file in sorted((path if path.is_dir() else path.parent).glob("*schema.json")):
         if file.name in ("schema.json", "dialogues.schema.json"):
             try:
-                services = TypeAdapter(list[_Service]).validate_python(json.loads(file.read_bytes()))
+                services = TypeAdapter(list[_ServiceSchema]).validate_python(json.loads(file.read_bytes()))
             except ValidationError as error:
                 raise SettingsError(f"{file} is no schema of services: {first_problem(error)}") from None
             except (OSError, ValueError) as error:
@@ -235,7 +235,7 @@ def _script(dialogue: _Dialogue) -> tuple[list[Step], list[_Need]]:
                 result = json.dumps(frame.service_results[:1], ensure_ascii=False)
                 steps.append(called(call.method, call.parameters, result))
             elif confirmed and frame.service in intents:
-                call = _Call(method=intents[frame.service], parameters=confirmed)
+                call = _ServiceCall(method=intents[frame.service], parameters=confirmed)
                 needs.append(_Need(len(steps), frame.service, call, confirms=True))
         steps.append(spoken(turn.utterance, answer.utterance))
     return steps, needs

@@ -99,7 +99,7 @@ def scene(split: Split, seed: int, distances: Sequence[int] = DISTANCES) -> Scen
     kind, turn = list(KINDS)[place], lap + place
     world, distance = worlds(split)[turn % len(worlds(split))], distances[turn % len(distances)]
     wording = world.wordings[kind]
-    draw = _Draw(Random(f"{split} {seed}"), world, wording)
+    draw = _SceneDraw(Random(f"{split} {seed}"), world, wording)
     # A control shows what memory does to a request that is plain without it, so no look-alike is in sight.
     now = [*draw.routine(1 if KINDS[kind] == CONTROL and distance > 1 else 0), *wording.now]
     lines = [*draw.routine(1), *wording.early, *draw.between(distance - len(now)), *now]
@@ -119,7 +119,7 @@ def scene(split: Split, seed: int, distances: Sequence[int] = DISTANCES) -> Scen
     )
 
 
-class _Draw:
+class _SceneDraw:
     """The random parts of one task."""
 
     def __init__(self, random: Random, world: World, wording: Wording) -> None:

@@ -25,7 +25,7 @@ DEPTHS = (1, 5, 10)
 _SCOPE = "longmemeval"
 
 
-class Message(BaseModel):
+class SessionMessage(BaseModel):
     role: Literal["user", "assistant"]
     content: Annotated[str, AfterValidator(storable)]
     has_answer: bool = False
@@ -46,7 +46,7 @@ class Instance(BaseModel):
     question: str
     answer: str
     haystack_dates: list[str]
-    haystack_sessions: list[list[Message]]
+    haystack_sessions: list[list[SessionMessage]]
 
     @model_validator(mode="after")
     def _each_session_has_a_date(self) -> Self:
@@ -61,7 +61,7 @@ class Instance(BaseModel):
         return marked and not self.question_id.endswith("_abs")
 
     @property
-    def sessions(self) -> list[tuple[str, list[Message]]]:
+    def sessions(self) -> list[tuple[str, list[SessionMessage]]]:
         """The oldest first, if the dates begin with the year: the oracle file is not sorted."""
         dated = list(zip(self.haystack_dates, self.haystack_sessions, strict=True))
         sortable = all(date[:4].isdigit() and date[4:5] in ("/", "-") for date in self.haystack_dates)
@@ -100,7 +100,7 @@ class Text(NamedTuple):
         return self[:2] == evidence[:2] and bool(words) and words in squeeze(evidence.words) and not lost
 
 
-class Outcome(NamedTuple):
+class EvidenceRanks(NamedTuple):
     """For each evidence turn of one question: whether it is stored, and its rank if it comes back."""
 
     kept: list[bool]
@@ -128,7 +128,7 @@ def _instance(item: object, place: str) -> Instance:
         raise MemagentError(f"{place}: {cause}") from None
 
 
-def score(instance: Instance, system: System) -> dict[str, Outcome]:
+def score(instance: Instance, system: System) -> dict[str, EvidenceRanks]:
     """The outcome for memagent, for its entries alone, and for BM25 on the whole turns."""
     system.forget(_SCOPE)
     turns, evidence, stored = [], [], []
@@ -143,9 +143,9 @@ def score(instance: Instance, system: System) -> dict[str, Outcome]:
     with system.sidecar.store.database.transaction() as db:
         entries = [Text.of(version.entry) for version in lasting.versions(db, _SCOPE) if version.live]
 
-    def outcome(kept: Sequence[Text], found: Sequence[Text]) -> Outcome:
+    def outcome(kept: Sequence[Text], found: Sequence[Text]) -> EvidenceRanks:
         ranks = [_rank(turn, instance.answer, found[: max(DEPTHS)]) for turn in evidence]
-        return Outcome([_rank(turn, instance.answer, kept) is not None for turn in evidence], ranks)
+        return EvidenceRanks([_rank(turn, instance.answer, kept) is not None for turn in evidence], ranks)
 
     found = system.search(_SCOPE, instance.question, 2 * max(DEPTHS))  # deep enough for either kind alone
     texts = dict.fromkeys(bm25(instance.question, [turn.words for turn in turns])[: max(DEPTHS)])
@@ -156,7 +156,7 @@ def score(instance: Instance, system: System) -> dict[str, Outcome]:
     }
 
 
-def figures(outcomes: Sequence[Outcome]) -> dict[str, float]:
+def figures(outcomes: Sequence[EvidenceRanks]) -> dict[str, float]:
     """Each question weighs the same, however many evidence turns it has."""
     shares = {"faithfulness": [fmean(kept) for kept, _ in outcomes]}
     for depth in DEPTHS:

@@ -15,18 +15,18 @@ ConditionName = Annotated[str, AfterValidator(known_condition)]
 Percent = Annotated[float, Field(ge=0, le=100)]
 
 
-class _Table(BaseModel):
+class _PlanSection(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
 
-class Published(_Table):
+class Published(_PlanSection):
     source: str  # the paper and its table
     set_up: str
     tasks: Count
     passed: dict[ConditionName, dict[str, Percent]]  # by family, `macro` or `micro`
 
 
-class PlanFile(_Table):
+class PlanFile(_PlanSection):
     agent: ModelName | None = None
     model: str | None = None
     conditions: Annotated[list[ConditionName], Field(min_length=1)] | None = None

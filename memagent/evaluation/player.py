@@ -61,14 +61,14 @@ class Player:
         return next(calls, reply.text.rpartition("</think>")[2])
 
 
-class Agent(Protocol):
+class SceneAgent(Protocol):
     def sees(self, task: str, steps: Sequence[Step]) -> list[Turn]: ...
 
     def ask(self, stage: Stage, turns: Sequence[Turn], note: str | None, tool: str) -> Turn: ...
 
 
 class BuiltInCase:
-    def __init__(self, family: str, seed: int, distance: int, player: Agent) -> None:
+    def __init__(self, family: str, seed: int, distance: int, player: SceneAgent) -> None:
         self.scripts, self._player = FAMILIES[family](Draw(seed, distance)), player
         self.choices = [beat for script in self.scripts for beat in script.beats if isinstance(beat, Choice)]
         self.id, self.family, self.scorer = f"{family}-{seed}", family, "code"

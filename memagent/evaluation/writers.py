@@ -14,7 +14,7 @@ _STEP_LENGTH = 2400
 _REFLECT_BEYOND = 2000  # characters of observations
 
 
-class Writer(Rival):
+class WritingRival(Rival):
     def __init__(self, model: LanguageModel) -> None:
         super().__init__()
         self._model, self.name = model, model.name
@@ -36,7 +36,7 @@ class Writer(Rival):
         return "\n".join(clip(text_of(question.evidence.run, step), _STEP_LENGTH) for step in question.unread)
 
 
-class Advisor(Writer):
+class Advisor(WritingRival):
     """Sees the window and keeps nothing."""
 
     def kept(self) -> str:
@@ -46,7 +46,7 @@ class Advisor(Writer):
         return speak(self.write("advisor", *question.window.blocks))
 
 
-class Notes(Writer):
+class NotesFile(WritingRival):
     def update(self, question: Question) -> Answer:
         self.text = (
             self.write("notes", f"The file:\n{self.text}", f"The steps:\n{self.unread(question)}")
@@ -61,7 +61,7 @@ class Notes(Writer):
         return self.text
 
 
-class Summary(Notes):
+class RunningSummary(NotesFile):
     """An observer appends, and a reflector condenses when that grows long: the idea of Mastra's memory."""
 
     def update(self, question: Question) -> Answer:
@@ -71,7 +71,7 @@ class Summary(Notes):
         return Answer([])
 
 
-class Search(Writer):
+class HistorySearch(WritingRival):
     """Keeps the raw history, and researches it at the moment of need: the idea of GAM."""
 
     def decide(self, question: Question) -> Answer:

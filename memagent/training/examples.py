@@ -35,7 +35,7 @@ class FunctionCall(BaseModel):
     function: Function
 
 
-class Message(BaseModel):
+class ChatMessage(BaseModel):
     role: Literal["system", "user", "assistant"]
     content: str | None
     tool_calls: list[FunctionCall] = []
@@ -57,7 +57,7 @@ class Origin(BaseModel, frozen=True):
 
 
 class Example(BaseModel):
-    messages: list[Message]
+    messages: list[ChatMessage]
     tools: list[dict[str, Any]]
     task: str = ""
     family: str = ""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from .._support.faults import cause_of
 from .._support.masking import mask
 from ..errors import ModelError, SettingsError
-from ..evaluation.player import Agent
+from ..evaluation.player import SceneAgent
 from ..evaluation.stage import Stage
 from ..memory.agent import Answer, Question
 from ..memory.history import Review
@@ -20,7 +20,7 @@ from .teacher import Flawless, Lesson, curriculum
 class Frozen:
     """An agent that gives one answer to one request, so that only the reply moves the reward."""
 
-    def __init__(self, agent: Agent) -> None:
+    def __init__(self, agent: SceneAgent) -> None:
         self._agent = agent
         self._answers: dict[object, Turn] = {}
 
@@ -42,7 +42,7 @@ class _Rollout:
 
     name = "policy"
 
-    def __init__(self, origin: Origin, reply: str, agent: Agent) -> None:
+    def __init__(self, origin: Origin, reply: str, agent: SceneAgent) -> None:
         self._reply, self._agent, self._before = reply, agent, Flawless(origin)
         self._to_go = origin.review
         self._place: tuple[str, int] | None = None  # the run, and the steps that it had at that review
@@ -79,7 +79,7 @@ class _Rollout:
 
 @dataclass(frozen=True)
 class Reward:
-    agent: Agent
+    agent: SceneAgent
     reminder_price: float
     refusal_price: float
     _known: dict[tuple[Origin, str], float] = field(default_factory=dict)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import cycle
 
-from ..evaluation.player import Agent, BuiltInCase
+from ..evaluation.player import BuiltInCase, SceneAgent
 from ..evaluation.stage import Stage
 from ..evaluation.suite import FAMILIES, Choice, Draw, Fact
 from ..memory.agent import Answer, MemoryAgent, Question
@@ -65,7 +65,7 @@ class Lesson:
     """One built-in task, ready to be played in a store of its own."""
 
     origin: Origin
-    agent: Agent
+    agent: SceneAgent
 
     def __post_init__(self) -> None:
         self.case = BuiltInCase(self.origin.family, self.origin.seed, self.origin.distance, self.agent)

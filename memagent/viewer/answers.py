@@ -57,7 +57,7 @@ class Query(BaseModel):
         )
 
 
-class Change(BaseModel):
+class EntryEdit(BaseModel):
     scope: str
     key: str
     content: str = ""
@@ -110,10 +110,10 @@ class Answers:
             "passages": [hit for hit in hits if hit["kind"] == "step"],
         }
 
-    def set(self, change: Change) -> Json:
+    def set(self, change: EntryEdit) -> Json:
         return self._store.set(change.scope, change.key, change.content)
 
-    def forget(self, change: Change) -> Json:
+    def forget(self, change: EntryEdit) -> Json:
         return {"versions": self._store.forget(change.scope, change.key)}
 
     def close(self) -> None:

@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from .._support.faults import first_problem
 from ..errors import MemagentError
 from ..store.writer import UnavailableError
-from .answers import Answers, Change, MissingError, Query
+from .answers import Answers, EntryEdit, MissingError, Query
 from .document import served_page
 
 _HOSTS = ("127.0.0.1", "localhost")
@@ -35,13 +35,13 @@ _CHANGES = {"/set": Answers.set, "/forget": Answers.forget}
 _LARGEST_BODY = 65_536
 
 
-class _Response(NamedTuple):
+class _HttpResponse(NamedTuple):
     status: HTTPStatus
     text: str
     kind: str = "text/plain"
 
 
-_NO_SUCH_PAGE = _Response(HTTPStatus.NOT_FOUND, "There is no such page.")
+_NO_SUCH_PAGE = _HttpResponse(HTTPStatus.NOT_FOUND, "There is no such page.")
 
 
 class Server(ThreadingHTTPServer):
@@ -75,36 +75,36 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         self._respond(self._change)
 
-    def _read(self) -> _Response:
+    def _read(self) -> _HttpResponse:
         path, _, fields = self.path.partition("?")
         if path == "/":
-            return _Response(HTTPStatus.OK, served_page(), "text/html")
+            return _HttpResponse(HTTPStatus.OK, served_page(), "text/html")
         if path not in _READS:
             return _NO_SUCH_PAGE
         query = Query.model_validate(dict(parse_qsl(fields, keep_blank_values=True)))
         return _json(_READS[path](self.server.answers, query))
 
-    def _change(self) -> _Response:
+    def _change(self) -> _HttpResponse:
         length = self.headers.get("Content-Length", "0")
         if not (length.isdecimal() and len(length) < 10 and int(length) <= _LARGEST_BODY):
-            return _Response(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, "That is too long for an entry.")
+            return _HttpResponse(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, "That is too long for an entry.")
         body = self.rfile.read(int(length))
         # Another site's page cannot know the token, nor even send its header: we answer no preflight.
         own = f"http://{self.headers['Host']}"
         if self.headers.get("Origin", own) != own:
-            return _Response(HTTPStatus.FORBIDDEN, "Another site's page cannot make changes.")
+            return _HttpResponse(HTTPStatus.FORBIDDEN, "Another site's page cannot make changes.")
         if not secrets.compare_digest(
             self.headers.get("Memagent-Token", "").encode(), self.server.token.encode()
         ):
-            return _Response(
+            return _HttpResponse(
                 HTTPStatus.FORBIDDEN,
                 "To make changes, open the address that `memagent view` printed at its start.",
             )
         if self.path not in _CHANGES:
             return _NO_SUCH_PAGE
-        return _json(_CHANGES[self.path](self.server.answers, Change.model_validate_json(body)))
+        return _json(_CHANGES[self.path](self.server.answers, EntryEdit.model_validate_json(body)))
 
-    def _respond(self, answer: Callable[[], _Response]) -> None:
+    def _respond(self, answer: Callable[[], _HttpResponse]) -> None:
         with suppress(ConnectionError):  # the reader closed the tab
             status, text, kind = self._guarded(answer)
             body = text.encode(errors="replace")
@@ -115,26 +115,26 @@ class _Handler(BaseHTTPRequestHandler):
             self.end_headers()
             self.wfile.write(body)
 
-    def _guarded(self, answer: Callable[[], _Response]) -> _Response:
+    def _guarded(self, answer: Callable[[], _HttpResponse]) -> _HttpResponse:
         # A web site can point its own name at loopback, but the browser still sends that name.
         # The port is free to differ, as it does through an SSH tunnel.
         host, _, port = self.headers.get("Host", "").lower().partition(":")
         if host not in _HOSTS or not (port or "80").isdigit():
-            return _Response(HTTPStatus.FORBIDDEN, f"Open this page as {self.server.url}")
+            return _HttpResponse(HTTPStatus.FORBIDDEN, f"Open this page as {self.server.url}")
         try:
             return answer()
         except ValidationError as error:
-            return _Response(HTTPStatus.BAD_REQUEST, first_problem(error))
+            return _HttpResponse(HTTPStatus.BAD_REQUEST, first_problem(error))
         except MissingError as error:
-            return _Response(HTTPStatus.NOT_FOUND, str(error))
+            return _HttpResponse(HTTPStatus.NOT_FOUND, str(error))
         except UnavailableError as error:
-            return _Response(HTTPStatus.SERVICE_UNAVAILABLE, str(error))
+            return _HttpResponse(HTTPStatus.SERVICE_UNAVAILABLE, str(error))
         except MemagentError as error:
-            return _Response(HTTPStatus.BAD_REQUEST, str(error))
+            return _HttpResponse(HTTPStatus.BAD_REQUEST, str(error))
 
     def log_message(self, format: str, *args: object) -> None:
         """A line for each request would bury the address in the terminal."""
 
 
-def _json(value: object) -> _Response:
-    return _Response(HTTPStatus.OK, json.dumps(value), "application/json")
+def _json(value: object) -> _HttpResponse:
+    return _HttpResponse(HTTPStatus.OK, json.dumps(value), "application/json")

@@ -9,7 +9,7 @@ from loopback import SILENT, Say, save
 from memagent import MemagentError
 from memagent.adapters.entrants.base import Entrant
 from memagent.cli import app
-from memagent.evaluation.longmemeval import Instance, Outcome, figures, read, score
+from memagent.evaluation.longmemeval import EvidenceRanks, Instance, figures, read, score
 from memagent.settings import Settings
 
 
@@ -40,10 +40,10 @@ def scored(item, **settings):
 @pytest.mark.parametrize(
     ("quote", "content", "entries"),
     [
-        ("a beagle named Pickle", None, Outcome([True], [1])),
-        ("I adopted a beagle", "Their beagle is Pickle", Outcome([True], [1])),
-        ("I adopted a beagle", None, Outcome([False], [None])),
-        ("Suggest a soup", "Their beagle is Pickle", Outcome([False], [None])),
+        ("a beagle named Pickle", None, EvidenceRanks([True], [1])),
+        ("I adopted a beagle", "Their beagle is Pickle", EvidenceRanks([True], [1])),
+        ("I adopted a beagle", None, EvidenceRanks([False], [None])),
+        ("Suggest a soup", "Their beagle is Pickle", EvidenceRanks([False], [None])),
     ],
 )
 def test_an_entry_counts_if_it_quotes_the_evidence_and_keeps_the_answer(
@@ -54,8 +54,8 @@ def test_an_entry_counts_if_it_quotes_the_evidence_and_keeps_the_answer(
     )
     outcomes = scored(question(), **model)
     assert outcomes["entries"] == entries
-    assert outcomes["memagent"] == Outcome([True], [1 if entries.kept[0] else 2])
-    assert outcomes["bm25"] == Outcome([True], [1])
+    assert outcomes["memagent"] == EvidenceRanks([True], [1 if entries.kept[0] else 2])
+    assert outcomes["bm25"] == EvidenceRanks([True], [1])
 
 
 def test_the_memory_agent_reads_the_oldest_session_first_and_sees_no_label(provider, model):
@@ -69,21 +69,21 @@ def test_the_memory_agent_reads_the_oldest_session_first_and_sees_no_label(provi
 def test_an_answer_that_is_masked_as_a_secret_has_not_survived():
     key = "sk-proj-" + "a1B2c3D4" * 6
     outcomes = scored(question(f"My beagle's key is {key}", answer=key))
-    assert outcomes["memagent"] == Outcome([False], [None])
-    assert outcomes["bm25"] == Outcome([True], [1])
+    assert outcomes["memagent"] == EvidenceRanks([False], [None])
+    assert outcomes["bm25"] == EvidenceRanks([True], [1])
 
 
 def test_evidence_with_no_word_of_the_question_is_stored_but_out_of_reach():
-    assert scored(question("My dog answers to Pickle."))["memagent"] == Outcome([True], [None])
+    assert scored(question("My dog answers to Pickle."))["memagent"] == EvidenceRanks([True], [None])
 
 
 def test_a_flaw_of_the_file_is_not_counted_against_the_memory():
-    assert scored(question("A beagle\0 named Pickle."))["memagent"] == Outcome([True], [1])
+    assert scored(question("A beagle\0 named Pickle."))["memagent"] == EvidenceRanks([True], [1])
     assert not Instance.model_validate(question(" ")).scorable
 
 
 def test_each_question_weighs_the_same():
-    found = figures([Outcome([True, False], [1, None]), Outcome([True], [8])])
+    found = figures([EvidenceRanks([True, False], [1, None]), EvidenceRanks([True], [8])])
     assert found == {
         "faithfulness": 0.75,
         "recall@1": 0.25,

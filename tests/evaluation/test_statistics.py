@@ -107,6 +107,6 @@ GOOD = {"failure": "a", "cost_limit": 0.05, "canary": "healthy"}
 def test_the_verdict_promotes_only_with_all_the_evidence(terms, passed, repeats, missing):
     ours = rows("lean", [n < passed for n in range(12)], repeats, memory=Usage(calls=1, cost=0.02))
     (found,) = verdict.verdicts(
-        Results([*rows("none", [T] + [F] * 11, repeats), *ours]), verdict.Terms(**GOOD | terms)
+        Results([*rows("none", [T] + [F] * 11, repeats), *ours]), verdict.Requirements(**GOOD | terms)
     )
     assert (missing in str(found), len(found.missing)) == (True, missing != "promote")
