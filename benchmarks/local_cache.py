@@ -11,7 +11,7 @@ from memagent.memory.tools import ToolCall
 from memagent.models.openai import ChatApi
 from memagent.recordings import Recording
 from memagent.replay import replay
-from memagent.run import Call, Turn
+from memagent.run import Call, Turn, split
 from memagent.settings import Settings
 from memagent.sidecar import Sidecar
 from memagent.wire.shapes import Json
@@ -47,7 +47,9 @@ def _evaluated(client: OpenAI, preset: str) -> int:
         turns.append(Turn("tool", f"compiled part{number}.c\nlinked part{number}.o into libparser.a"))
     model = Scripted(_save_every_fifth, evaluate, ChatApi())
     sidecar = Sidecar.of(Settings.load(model=model, preset=preset, store=":memory:"), live=False)
-    assert not any(review.fault for review in replay(sidecar, Recording.of("", "", turns, "user")).reviews)
+    assert not any(
+        review.fault for review in replay(sidecar, Recording("", "", *split(turns), "user")).reviews
+    )
     return sum(counts)
 
 

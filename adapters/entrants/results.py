@@ -1,7 +1,5 @@
 """Read a benchmark's own figures from its own result file. Nothing is computed here."""
 
-import gzip
-import zlib
 from functools import reduce
 from operator import getitem
 from pathlib import Path
@@ -58,12 +56,8 @@ _FORMATS = [
 
 
 def read(path: Path) -> Result:
-    try:
-        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as stream:
-            decoded = load(stream, str(path))  # type: ignore[arg-type]
-    except (OSError, EOFError, zlib.error) as error:
-        raise MemagentError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
-    document = decoded.values[0] if len(decoded.values) == 1 and not decoded.damage else None
+    file = load(path)
+    document = file.values[0] if len(file.values) == 1 and not file.skipped else None
     for format in _FORMATS:
         if isinstance(document, dict) and format.mark in document:
             about = {name: document[name] for name in format.about.split() if name in document}

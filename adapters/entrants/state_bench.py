@@ -15,6 +15,7 @@ from state_bench.agents.state_bench import StateBenchAgent
 from state_bench.client import build_llm_client, build_user_sim_client
 from state_bench.scripts import compute_metrics, run_batch
 
+from memagent._support.files import decode_text
 from memagent.errors import MemagentError
 from memagent.run import Call, Turn
 from memagent.settings import Settings
@@ -55,7 +56,7 @@ def run(checkout: Path, out: Path, arguments: list[str], settings: Settings, tra
     scope = MemagentAgent.scope = f"state-bench/{given.domain}/{settings.model}"
     for file in track(files):
         with needing(f"the train trajectory {file}"):
-            turns = list(_turns(json.loads(file.read_bytes())["conversation"]))
+            turns = list(_turns(json.loads(decode_text(file.read_bytes()))["conversation"]))
         entrant.learn_once(scope, file.stem, turns)
 
     results = given.output_dir or f"outputs/{given.domain}"

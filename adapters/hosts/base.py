@@ -1,9 +1,10 @@
-"""What a host must say about itself. The defaults are Claude Code's hook format, which others have copied."""
+"""Each host describes itself as a `Host`. The defaults are Claude Code's, which others have copied."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar, Literal, NamedTuple
 
+from memagent.recordings.codex_scripts import ExecScript
 from memagent.run import Call, Turn
 from memagent.wire.shapes import Json, text_of
 
@@ -22,6 +23,7 @@ class Event(NamedTuple):
     transcript: Path | None
     records: Sequence[Json] = ()  # the newest of the transcript, from a host that keeps it in no file
     may_stop: bool = True
+    needs_transcript: bool = False  # only the transcript can tell whether a result holds the user's words
 
 
 class Line(NamedTuple):
@@ -31,6 +33,8 @@ class Line(NamedTuple):
     response: str = ""
     is_summary: bool = False  # from here on, the agent sees this in place of all that came before
     is_sub_agents: bool = False
+    script: ExecScript | None = None  # the turn's call is a script, whose own calls are to make the step
+    in_script: bool = False  # a script has made the turn's call
 
 
 class Host:
@@ -44,11 +48,11 @@ class Host:
     after_install: ClassVar[str] = "They run from its next start, in a folder that you have told it to trust."
 
     def settings_file(self, project: Path | None) -> Path:
-        """Where a project's hooks are listed, or with None the user's."""
+        """Return the file that lists a project's hooks or, given None, the user's."""
         raise NotImplementedError
 
     def lines(self, record: Json) -> Iterator[Line]:
-        """What one record of the transcript says."""
+        """Yield what one record of the transcript says. A record of an unknown type says nothing."""
         raise NotImplementedError
 
     def prompt(self, given: Json) -> Sequence[Turn]:
@@ -77,7 +81,7 @@ class Host:
         return Path(path) if path else None
 
     def output(self, name: str, note: str) -> Json:
-        """The answer to the event `name` that gets `note` to the agent. It never grants a permission."""
+        """Answer the event `name` so that `note` gets to the agent. The answer never grants a permission."""
         match self.events[name]:
             case "call":
                 specific = {"permissionDecision": "deny", "permissionDecisionReason": note}

@@ -1,4 +1,4 @@
-"""Claude Code."""
+"""Read Claude Code's hooks and its transcript."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import ClassVar
 
 from memagent.recordings import claude_code
-from memagent.recordings.records import dig
 from memagent.run import Turn
-from memagent.wire.shapes import Json, text_of
+from memagent.wire.shapes import Json, nested, text_of
 
 from .base import Event, Host, Kind, Line
 
@@ -35,7 +34,8 @@ class Claude(Host):
         event = super().event(given)
         # An agent that waits for its background tasks has not finished.
         waits = given["hook_event_name"] == "Stop" and given.get("background_tasks")
-        return event._replace(may_stop=False) if waits else event
+        unsure = event.kind == "result" and any(claude_code.mentions_user(turn.text) for turn in event.heard)
+        return event._replace(may_stop=event.may_stop and not waits, needs_transcript=unsure)
 
     def prompt(self, given: Json) -> Sequence[Turn]:
         turn = claude_code.user_message(given["prompt"])
@@ -55,12 +55,12 @@ class Claude(Host):
     def lines(self, record: Json) -> Iterator[Line]:
         if record.get("subtype") == "compact_boundary":
             yield Line(Turn("unknown", ""), is_summary=True)
-        elif dig(record, "attachment", "type") == "hook_additional_context":
+        elif nested(record, "attachment", "type") == "hook_additional_context":
             yield Line(Turn("system", text_of(record["attachment"].get("content"))))
         elif record.get("isCompactSummary"):
             yield Line(Turn("system", text_of(record["message"]["content"])))
         else:
-            response, aside = dig(record, "message", "id") or "", bool(record.get("isSidechain"))
+            response, aside = nested(record, "message", "id") or "", bool(record.get("isSidechain"))
             for turn in claude_code.turns([record | {"isSidechain": False}]):
                 turn = _not_the_users(turn) if record.get("promptSource") in _MACHINES else turn
                 yield Line(turn, response, is_sub_agents=aside)

@@ -1,4 +1,4 @@
-"""Codex."""
+"""Read Codex's hooks and its transcript, which it calls a rollout."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,10 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import ClassVar
 
-from memagent.recordings import codex
-from memagent.recordings.records import dig, failed_by
+from memagent.memory.reminder import for_a_script
+from memagent.recordings import codex, codex_scripts
+from memagent.recordings.records import failed_by
 from memagent.run import Call, Turn
-from memagent.wire.shapes import Json, text_of
+from memagent.wire.shapes import Json, nested, text_of
 
 from .base import Host, Kind, Line
 
@@ -36,18 +37,28 @@ class Codex(Host):
     def lines(self, record: Json) -> Iterator[Line]:
         payload = record.get("payload")
         if record.get("type") == "compacted":
-            kept = [item.get("content") for item in dig(payload, "replacement_history") or ()]
-            yield Line(Turn("unknown", text_of([dig(payload, "message"), *kept])), is_summary=True)
+            kept = [item.get("content") for item in nested(payload, "replacement_history") or ()]
+            yield Line(Turn("unknown", text_of([nested(payload, "message"), *kept])), is_summary=True)
         elif record.get("type") == "response_item":
-            for turn in codex._turns(record["payload"]):
-                yield Line(turn._replace(calls=tuple(map(_as_in_hooks, turn.calls))))
-        elif dig(item := dig(payload, "item"), "type") == "CommandExecution":
+            for turn in codex.turns_of(record["payload"]):
+                script = codex_scripts.script_in(turn.calls[0]) if turn.calls else None
+                script = script and script._replace(written=tuple(map(_as_in_hooks, script.written)))
+                yield Line(turn._replace(calls=tuple(map(_as_in_hooks, turn.calls))), script=script)
+        elif executed := codex_scripts.executed_call(record):
+            yield Line(Turn("agent", "", tuple(map(_as_in_hooks, executed.reply.calls))), in_script=True)
+            yield from map(Line, executed.results)
+        elif nested(item := nested(payload, "item"), "type") == "CommandExecution":
             # A hook is not told the exit code.
             output, failed = text_of(item.get("aggregated_output")), failed_by(item.get("exit_code"))
             yield Line(Turn("tool", output, call_id=item["id"], failed=failed))
 
+    def output(self, name: str, note: str) -> Json:
+        """A hook is not told whether its call is inside a script, so the note has to be true of one."""
+        return super().output(name, for_a_script(note) if self.events[name] == "call" else note)
+
 
 def _as_in_hooks(call: Call) -> Call:
+    """The transcript and the hooks have different names for the same shell tool."""
     if call.name in ("exec_command", "shell_command"):
         with suppress(KeyError):
             command = call.input["cmd" if call.name == "exec_command" else "command"]

@@ -1,4 +1,7 @@
-"""Gemini CLI. Its hooks do not name a sub-agent, so the calls of one count as steps of the main run."""
+"""Read Gemini CLI's hooks and its transcript.
+
+Its hooks do not name a sub-agent, so the calls of one count as steps of the main run.
+"""
 
 import html
 import os
@@ -7,9 +10,8 @@ from pathlib import Path
 from typing import ClassVar
 
 from memagent.recordings import gemini, gemini_cli
-from memagent.recordings.records import dig
 from memagent.run import Turn
-from memagent.wire.shapes import Json
+from memagent.wire.shapes import Json, nested
 
 from .base import Event, Host, Kind, Line
 
@@ -36,8 +38,8 @@ class Gemini(Host):
         return gemini.user_message(given["prompt"])
 
     def result(self, given: Json) -> Turn:
-        output = gemini.text_in(dig(given, "tool_response", "llmContent"))
-        response = {"output": output, "error": dig(given, "tool_response", "error", "message")}
+        output = gemini.text_in(nested(given, "tool_response", "llmContent"))
+        response = {"output": output, "error": nested(given, "tool_response", "error", "message")}
         return gemini.heard({"functionResponse": {"response": response}})[0]
 
     def lines(self, record: Json) -> Iterator[Line]:

@@ -1,4 +1,4 @@
-"""OpenCode. It runs no commands as hooks, so `opencode.js` is a plugin that runs ours."""
+"""Read OpenCode's events. It runs no commands as hooks, so `opencode.js` is a plugin that runs ours."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import ClassVar
 
 from memagent.recordings import opencode
-from memagent.recordings.records import dig, failed_by
+from memagent.recordings.records import failed_by
 from memagent.run import Turn
-from memagent.wire.shapes import Json
+from memagent.wire.shapes import Json, nested
 
 from .base import Event, Host, Kind, Line
 
@@ -38,9 +38,11 @@ class OpenCode(Host):
         return super().result(given)._replace(failed=failed_by(given.get("exit_code")))
 
     def lines(self, record: Json) -> Iterator[Line]:
-        is_summary = dig(record, "info", "summary") is True  # a user's message has an object there
+        if "parts" not in record:
+            return
+        is_summary = nested(record, "info", "summary") is True  # a user's message has an object there
         # The arguments of a pending call are still on their way.
-        parts = [part for part in record["parts"] if dig(part, "state", "status") != "pending"]
+        parts = [part for part in record["parts"] if nested(part, "state", "status") != "pending"]
         for turn in opencode.turns([record | {"parts": parts}]):
             yield Line(turn, record["info"]["id"], is_summary)
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from memagent._support.files import decode_text
 from memagent._support.text import digest
 from memagent.settings import DEFAULT_STORE, Settings
 from memagent.store.location import is_path
@@ -87,8 +88,8 @@ def _texts(path: Path, top: Path, seen: set[Path]) -> Iterator[str]:
     if not path.is_file() or (real := path.resolve()) in seen or not real.is_relative_to(top):
         return
     seen.add(real)
-    with real.open(encoding="utf-8-sig", errors="replace") as file:
-        text = file.read(_LONGEST_INSTRUCTIONS)
+    with real.open("rb") as file:  # a character takes at most four bytes
+        text = decode_text(file.read(4 * _LONGEST_INSTRUCTIONS), errors="replace")[:_LONGEST_INSTRUCTIONS]
     yield text.strip()
     for name in _IMPORT.findall(text):
         yield from _texts(path.parent / name, top, seen)

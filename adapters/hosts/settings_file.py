@@ -11,8 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from memagent.errors import SettingsError
-from memagent.recordings.records import dig
-from memagent.wire.shapes import Json
+from memagent.wire.shapes import Json, nested
 
 from . import client
 from .base import Host
@@ -98,7 +97,7 @@ def switches(path: Path) -> set[str]:
     plugin = isinstance(plugins, dict) and any(
         on and name.startswith("memagent@") for name, on in plugins.items()
     )
-    off = settings.get("disableAllHooks") or dig(settings, "hooksConfig", "enabled") is False
+    off = settings.get("disableAllHooks") or nested(settings, "hooksConfig", "enabled") is False
     return {name for name, is_set in (("plugin", plugin), ("off", off)) if is_set}
 
 

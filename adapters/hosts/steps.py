@@ -7,17 +7,21 @@ behind. Whichever tells of a call or a prompt first is believed, and the other i
 import secrets
 from collections.abc import Iterable, Sequence
 
-from memagent.memory.reminder import without_reminders
+from memagent.memory.reminder import stopping_reminder_in, without_reminders
+from memagent.recordings.codex_scripts import SCRIPT_ERROR, ExecScript, step_of
 from memagent.run import Call, Step, Turn
 
 from .base import Line
+from .scripts import RunningScripts
 
 ALSO_STOPPED = "Not carried out: see the memory note on another call of this step."
-_HOSTS_WORDS = 200  # the most that a host puts around the reason for which a hook stopped a call
+_MOST_HOST_WORDS = 200  # characters that a host puts around the reason for which a hook stopped a call
 _NOTHING = Turn("agent", "")
 
 
 class Steps:
+    """Collects calls, results and prompts until they make a step, and then puts that into `ready`."""
+
     def __init__(self) -> None:
         self.ready: list[Step] = []  # one with an empty reply holds what was said between two responses
         self.reply = _NOTHING  # the newest response, which is no step yet
@@ -27,17 +31,23 @@ class Steps:
         self._told: set[str] = set()  # prompts that are in a step
         self._stopped: set[str] = set()  # the ids of stopped calls, and of the responses that made them
         self._to_stop: list[Call] = []  # the calls of a stopped draft whose hooks are still to come
+        self._scripts = RunningScripts()
 
     def know(self, turns: Iterable[Turn]) -> None:
-        """These are in the run already."""
+        """Take note that these turns are in the run already."""
         for turn in turns:
             self._done.update(call.id for call in turn.calls)
             if is_prompt(turn):
                 self._told.add(turn.text)
 
     def read(self, line: Line) -> None:
+        """Take in one line of the transcript."""
         turn = line.turn
-        if turn.source == "agent":
+        if line.in_script:
+            self._adopt(turn.calls[0])
+        elif ended := self._scripts.end(turn.call_id):
+            self._end_script(*ended, turn)
+        elif turn.source == "agent":
             if line.response != self._response or (self._heard and not line.response) or self.prompted:
                 self.close()
             if any(call.id not in self._done for call in turn.calls):
@@ -45,16 +55,20 @@ class Steps:
             if line.response and any(call.id in self._stopped for call in turn.calls):
                 self._stopped.add(line.response)
             self._response = line.response
-            self._join(turn)
+            if not line.script:
+                self._join(turn)
+            elif self._done.isdisjoint([line.script.call.id, f"{line.script.call.id}/0"]):
+                self._scripts.start(line.script)
         elif turn.call_id:
-            self._answer(turn)
+            self._answer(turn._replace(call_id=self._scripts.ids.get(turn.call_id, turn.call_id)))
         elif is_prompt(turn) and turn.text not in self._told:
             self._heard.append(turn)
         elif is_prompt(turn) and not self.reply.calls:
             self.reply = _NOTHING  # it went into a step with this prompt
 
     def prompt(self, turns: Sequence[Turn], answer: str) -> None:
-        """`answer` is the agent's last, if a hook has told of it."""
+        """Take in a hook's prompt. `answer` is the agent's last answer, if a hook has told of it."""
+        self._scripts.abandon()
         texts = [turn.text for turn in turns]
         if [turn.text for turn in self._heard[-len(texts) :]] == texts:  # the transcript was first
             del self._heard[-len(texts) :]
@@ -65,9 +79,9 @@ class Steps:
         self.close()
 
     def named(self, call: Call) -> Call:
-        """For a host whose hooks give no ids, the transcript's."""
+        """Return a hook's call under the id that it has in its step. Gemini CLI's hooks give no ids."""
         if call.id:
-            return call
+            return call if self.is_open(call) else self._adopt(call)
         answered, same = self._answered, (call.name, call.arguments)
         twins = (
             c
@@ -77,7 +91,7 @@ class Steps:
         return next(twins, Call(call.name, call.input, secrets.token_hex(8)))
 
     def results(self, calls: Sequence[Call], results: Sequence[Turn], *, whole: bool) -> None:
-        """`whole`: the step has no other calls."""
+        """Take in a hook's results. `whole` says that the step has no other calls."""
         new = {
             call.id: result for call, result in zip(calls, results, strict=True) if call.id not in self._done
         }
@@ -101,13 +115,16 @@ class Steps:
     def is_open(self, call: Call) -> bool:
         return any(other.id == call.id for other in self.reply.calls)
 
+    def has_result(self, call: Call) -> bool:
+        return call.id in self._answered or call.id in self._done
+
     def beside(self, call: Call) -> list[Call]:
-        """The other calls of its batch that have no result yet."""
+        """Return the other calls of its batch that have no result yet."""
         passed = {call.id, *self._answered}
         return [other for other in self.reply.calls if other.id not in passed] if self.is_open(call) else []
 
     def claim_stop(self, call: Call) -> bool:
-        """Whether another call of its response was stopped. If so, this one now counts as stopped too."""
+        """Say whether another call of its response was stopped. If so, this one counts as stopped too."""
         if self._response in self._stopped and self.is_open(call):  # the model wrote it after the check
             self.stop([call])
             return True
@@ -130,7 +147,7 @@ class Steps:
         self.reply, self._heard = _NOTHING, []
 
     def take(self) -> list[Step]:
-        """Only now do their prompts count as told: a long transcript may well hold the same one twice."""
+        """Hand over the ready steps. Only now are their prompts known, as a transcript may repeat one."""
         steps, self.ready = self.ready, []
         self.know(turn for step in steps for turn in step.results)
         return steps
@@ -145,7 +162,26 @@ class Steps:
 
     @property
     def _complete(self) -> bool:
-        return self._answered.issuperset(call.id for call in self.reply.calls)
+        answered = self._answered.issuperset(call.id for call in self.reply.calls)
+        return answered and not self._scripts.expect_more_calls
+
+    def _adopt(self, call: Call) -> Call:
+        """If a script has made this call, add it to the script's step."""
+        adopted = self._scripts.adopt(call)
+        if adopted and adopted.id not in self._done:
+            self._join(Turn("agent", "", (adopted,)))
+        return adopted or call
+
+    def _end_script(self, script: ExecScript, started: int, output: Turn) -> None:
+        """A script's output stands for the results that have not come, or for all if no call was told of."""
+        if started:
+            waiting = [call for call in self.reply.calls if not self.has_result(call)]
+            for call in waiting[:1]:
+                self._answer(output._replace(call_id=call.id))
+        elif not _tells_of_a_stop(output.text.rpartition(SCRIPT_ERROR)[2]):
+            step = step_of(script, [], output.text)
+            self._join(step.reply)
+            self._heard += step.results
 
     def _join(self, part: Turn) -> None:
         held = {call.id for call in self.reply.calls}
@@ -158,7 +194,7 @@ class Steps:
 
     def _answer(self, result: Turn) -> None:
         calls = [call for call in self.reply.calls if call.id == result.call_id]
-        if calls and _tells_of_a_stop(result):  # which another process made
+        if calls and _tells_of_a_stop(result.text):  # which another process made
             self.stop(calls)
         elif calls and result.call_id not in self._answered:
             self._heard.append(result)
@@ -169,7 +205,7 @@ class Steps:
 
 
 def is_prompt(turn: Turn) -> bool:
-    """A message to the agent, from a person or a program. What the host says of itself is left out."""
+    """Say whether a person or a program has sent this to the agent. The host's own notices do not count."""
     return (
         turn.source not in ("agent", "system")
         and not turn.call_id
@@ -177,8 +213,6 @@ def is_prompt(turn: Turn) -> bool:
     )
 
 
-def _tells_of_a_stop(result: Turn) -> bool:
-    if "was not carried out" not in result.text and ALSO_STOPPED not in result.text:
-        return False
-    rest = without_reminders(result.text).replace(ALSO_STOPPED, "")
-    return len(rest) < min(len(result.text), _HOSTS_WORDS)
+def _tells_of_a_stop(text: str) -> bool:
+    is_short = len(text) < len(ALSO_STOPPED) + _MOST_HOST_WORDS
+    return bool(stopping_reminder_in(text)) or (is_short and ALSO_STOPPED in text)

@@ -18,7 +18,7 @@ class Transcript:
         self._offset = 0
 
     def unread(self, path: Path | None) -> int:
-        """In bytes. Another file, or one that has shrunk, is read from its start."""
+        """Count the bytes that are still to be read. Another file, or one that has shrunk, is read anew."""
         size = path.stat().st_size if path and path.is_file() else 0
         if size and (path != self._path or size < self._offset):
             self._path, self._offset = path, 0
@@ -42,7 +42,7 @@ class Transcript:
 
 
 class Context:
-    """What the agent's context holds: everything, until a summary replaces it."""
+    """Knows what the agent's context holds, which is everything until a summary replaces it."""
 
     def __init__(self) -> None:
         self._texts: list[str] | None = None

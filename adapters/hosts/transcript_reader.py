@@ -64,6 +64,8 @@ class TranscriptReader:
         elif event.kind == "result":
             if patient and self.host.ends_steps:
                 self.wait_until(lambda: any(map(steps.is_open, reply.calls)), event)
+            if event.needs_transcript:
+                self.wait_until(lambda: all(map(steps.has_result, reply.calls)), event)
             steps.results(reply.calls, event.heard, whole=self.host.ends_steps)
         elif (event.kind == "answer" and steps.reply.calls) or (steps.prompted and not steps.reply.calls):
             steps.close()  # a draft is judged by all that came before it

@@ -11,11 +11,11 @@ from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 import brotli
-import zstandard
 from aiohttp.http import HttpProcessingError
 from starlette.requests import Request
 from yarl import URL
 
+from memagent._support.zstd import zstd
 from memagent.errors import MemagentError, ModelError
 from memagent.models.borrowed import Answered, lendable
 from memagent.runtime.messages import Outgoing
@@ -29,9 +29,9 @@ _DECODERS: dict[str, Callable[[], Callable[[bytes], bytes]]] = {
     "gzip": lambda: zlib.decompressobj(zlib.MAX_WBITS | 32).decompress,
     "deflate": lambda: zlib.decompressobj(zlib.MAX_WBITS | 32).decompress,
     "br": lambda: brotli.Decompressor().process,
-    "zstd": lambda: zstandard.ZstdDecompressor().decompressobj().decompress,
+    "zstd": lambda: zstd.ZstdDecompressor().decompress,
 }
-_UNDECODABLE = (zlib.error, brotli.error, zstandard.ZstdError)
+_UNDECODABLE = (zlib.error, brotli.error, zstd.ZstdError, EOFError)
 
 
 class UpstreamError(MemagentError):

@@ -13,6 +13,7 @@ import typer
 from rich import table
 from typer import Option
 
+from .._support.files import decode_text
 from ..errors import MemagentError, SettingsError
 from ..settings import Settings
 from . import options
@@ -236,6 +237,6 @@ def _print(shown: "Table") -> None:
 
 def _verdict_in(receipt: Path) -> str:
     try:
-        return str(json.loads(receipt.read_bytes())["verdict"])
+        return str(json.loads(decode_text(receipt.read_bytes()))["verdict"])
     except (OSError, ValueError, LookupError, TypeError) as error:
         raise SettingsError(f"{receipt} is not a canary's receipt: {error!r}") from None

@@ -1,17 +1,17 @@
-"""memagent bank"""
+"""`memagent bank` lists, searches, corrects, copies and erases the entries of a scope."""
 
-import json
 import sys
 from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from rich.table import Column, Table
 from typer import Argument, Option
 
 from ..errors import MemagentError, RecordingError
+from ..recordings import decoding
 from ..settings import TENANT_MARK
 from ..store.control import Store
 from ..wire.shapes import Json
@@ -92,7 +92,10 @@ def import_(
     store: options.Store = None,
 ) -> None:
     """Add exported entries: all of them or, if one is wrong, none."""
-    entries = _lines(file)
+    exported = decoding.load(file)
+    if exported.skipped:  # without the line of a correction, the value that it replaced would be live again
+        raise RecordingError(f"{exported.skipped[0]}; nothing was imported")
+    entries = [entry for _, entry in exported.records]
     opened = Store(store)
     complain(f"{opened.import_(_to_write(opened, scope), entries)} of {len(entries)} entries were new")
 
@@ -168,21 +171,6 @@ def _confirm(action: str, yes: bool) -> None:
     print(f"{action}, for good? [y/N] ", end="", file=sys.stderr, flush=True)
     if sys.stdin.readline().strip().lower() not in ("y", "yes"):
         raise MemagentError("nothing was erased; --yes skips the question")
-
-
-def _lines(file: Path) -> list[Any]:
-    try:
-        content = sys.stdin.buffer.read() if str(file) == "-" else file.read_bytes()
-        lines = content.decode(json.detect_encoding(content)).split("\n")
-    except (OSError, UnicodeError) as error:
-        raise RecordingError(f"{file}: {getattr(error, 'strerror', error)}") from None
-    entries = []
-    for number, line in enumerate(lines, 1):
-        try:
-            entries += [json.loads(line)] if line.strip() else []
-        except (ValueError, RecursionError):
-            raise RecordingError(f"{file}:{number}: not one JSON object a line") from None
-    return entries
 
 
 def _print(items: Iterable[Json], as_json: bool) -> None:

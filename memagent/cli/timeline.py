@@ -1,12 +1,13 @@
 """A run as a timeline for the terminal."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import get_args
 
 from rich.console import Group
 from rich.table import Column, Table
 
+from .._support.masking import mask
 from .._support.usage import Usage
 from ..memory import reasons
 from ..memory.actions import action_of, failure_in
@@ -21,7 +22,8 @@ _LINE = 160
 _ON_ONE_LINE = ("step", "saved", "deleted", "refused", "failed", "draft", *get_args(Source))
 
 
-def timeline(history: History) -> Group:
+def timeline(history: History, hook_stops: Mapping[int, str] | None = None) -> Group:
+    """Lay out a run. `hook_stops` has the reminders that stopped drafts when a replayed log was written."""
     run, bank, unreviewed = history.run, history.bank, reasons.unreviewed(history)
     reviews: defaultdict[int, list[Review]] = defaultdict(list)
     for review in history.reviews:
@@ -32,6 +34,8 @@ def timeline(history: History) -> Group:
         rows += [row for review in reviews[number] for row in _review(review, run, explained)]
         rows += [("no review", unreviewed[number], "dim")] if number in unreviewed else []
         rows += _step(number, run.steps[number - 1]) if number <= len(run.steps) else ()
+        if hook_stops and number in hook_stops:
+            rows.append(("hook", f"memagent stopped this draft. {mask(hook_stops[number])}", "bold yellow"))
     kept = [*([("status", bank.status, "")] if bank.status else []), *map(_entry, bank)]
     saved = {operation.saved for operation in history.operations()}
     cited = [entry for entry in history.entries() if entry not in saved]

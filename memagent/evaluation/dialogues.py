@@ -4,7 +4,6 @@ A task is an argument that was said earlier, at the turn where the system first 
 service, or reads a transaction's arguments back to the user.
 """
 
-import gzip
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -12,12 +11,13 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from pydantic import AliasChoices, BaseModel, Field, TypeAdapter, ValidationError
+from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
 from .._support.faults import first_problem
 from .._support.text import digest
-from ..errors import SettingsError
+from ..errors import RecordingError, SettingsError
 from ..memory.evidence import full_text
+from ..recordings.decoding import read_records
 from ..run import Step
 from .hard import Split
 from .player import joined
@@ -125,32 +125,29 @@ def files_of(path: Path) -> list[Path]:
 
 
 def _dialogues_in(file: Path) -> Iterator[_Dialogue]:
-    """The set's own files are one JSON array each. JSON lines and gzip are read too."""
-    number = 0
+    """Read a file that holds one JSON array of dialogues, as the set's own do, or one on each line."""
     try:
-        with (gzip.open if file.suffix == ".gz" else open)(file, "rb") as stream:
-            lines = (json.loads(line) for line in stream if line.strip())
-            records = lines if ".jsonl" in file.suffixes else json.load(stream)
-            for record in [records] if isinstance(records, dict) else records:
-                number += 1
-                yield _Dialogue.model_validate(record)
-    except ValidationError as error:
-        raise SettingsError(f"record {number} of {file} is no dialogue: {first_problem(error)}") from None
-    except (OSError, EOFError, ValueError, TypeError) as error:
-        raise SettingsError(f"cannot read the dialogues in {file}: {error}") from None
+        records = read_records(file)
+    except RecordingError as error:
+        raise SettingsError(f"cannot read the dialogues in {error}") from None
+    for number, (_, record) in enumerate(records, 1):
+        try:
+            yield _Dialogue.model_validate(record)
+        except ValidationError as error:
+            raise SettingsError(f"record {number} of {file} is no dialogue: {first_problem(error)}") from None
 
 
 def _schema(path: Path) -> _Schema:
-    """It says what an argument means. Without it the agent gets only the argument's name."""
+    """Read what each argument means. Without a schema, the agent gets only the argument's name."""
     schema: _Schema = {}
     for file in sorted((path if path.is_dir() else path.parent).glob("*schema.json")):
         if file.name in ("schema.json", "dialogues.schema.json"):
             try:
-                services = TypeAdapter(list[_ServiceSchema]).validate_python(json.loads(file.read_bytes()))
+                services = [_ServiceSchema.model_validate(record) for _, record in read_records(file)]
             except ValidationError as error:
                 raise SettingsError(f"{file} is no schema of services: {first_problem(error)}") from None
-            except (OSError, ValueError) as error:
-                raise SettingsError(f"cannot read the schema {file}: {error}") from None
+            except RecordingError as error:
+                raise SettingsError(f"cannot read the schema {error}") from None
             schema |= {(s.service_name, part.name): part for s in services for part in (*s.slots, *s.intents)}
     return schema
 

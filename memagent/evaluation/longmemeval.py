@@ -15,7 +15,7 @@ from .._support.masking import storable
 from .._support.text import squeeze
 from ..errors import MemagentError
 from ..memory.bank import Entry
-from ..recordings.decoding import load
+from ..recordings.decoding import read_records
 from ..run import Passage, Turn
 from ..sidecar import Sidecar
 from ..store import lasting
@@ -108,15 +108,8 @@ class EvidenceRanks(NamedTuple):
 
 
 def read(path: Path) -> list[Instance]:
-    """A JSON list of instances, or one a line."""
-    try:
-        with path.open("rb") as stream:
-            decoded = load(stream, str(path))
-    except OSError as error:
-        raise MemagentError(f"{path}: {error.strerror}") from None
-    if decoded.damage or decoded.cut_off:
-        raise decoded.damage[0] if decoded.damage else MemagentError(f"{path}: its last line is cut off")
-    items = [item for value in decoded.values for item in (value if isinstance(value, list) else [value])]
+    """Read a file that holds a JSON list of instances, or one on each line."""
+    items = [item for _, item in read_records(path)]
     return [_instance(item, f"{path}, question {number}") for number, item in enumerate(items, 1)]
 
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
+from .._support.files import decode_text
 from ..errors import SettingsError
 from ..settings import MODEL_NAME, Count
 from .plan import known_condition
@@ -49,10 +50,10 @@ class PlanFile(_PlanSection):
 
 def read(file: Path) -> PlanFile:
     try:
-        return PlanFile.model_validate(tomllib.loads(file.read_text(encoding="utf-8-sig")))
+        return PlanFile.model_validate(tomllib.loads(decode_text(file.read_bytes())))
     except OSError as error:
         raise SettingsError(f"cannot read the plan {file}: {error.strerror}") from None
-    except (UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
+    except (UnicodeError, tomllib.TOMLDecodeError) as error:
         raise SettingsError(f"the plan {file} is not TOML in UTF-8: {error}") from None
     except ValidationError as error:
         raise SettingsError(f"in the plan {file}, {first_problem(error)}") from None

@@ -24,15 +24,15 @@ class Verdict(NamedTuple):
         return f"{self.condition}: " + (f"not yet. {' '.join(self.missing)}" if self.missing else "promote.")
 
 
-def verdicts(results: Results, required: Requirements) -> list[Verdict]:
+def verdicts(results: Results, terms: Requirements) -> list[Verdict]:
     return [
         Verdict(
             name,
             [
-                *_failure(results, name, required),
+                *_failure(results, name, terms),
                 *_quality(results, name),
-                *_cost(results, name, required),
-                *_canary(required),
+                *_cost(results, name, terms),
+                *_canary(terms),
             ],
         )
         for name in results.conditions
@@ -40,16 +40,14 @@ def verdicts(results: Results, required: Requirements) -> list[Verdict]:
     ]
 
 
-def _failure(results: Results, name: str, required: Requirements) -> list[str]:
-    if not required.failure:
+def _failure(results: Results, name: str, terms: Requirements) -> list[str]:
+    if not terms.failure:
         return ["Name the failure that memory should repair, with --failure."]
-    without = results.of(BASELINE, required.failure)
+    without = results.of(BASELINE, terms.failure)
     if not any(row.status == "done" and not row.passed for row in without):
-        return [
-            f"No {required.failure} task fails without memory, so the tasks do not exercise that failure."
-        ]
-    if sum(row.passed for row in results.of(name, required.failure)) <= sum(row.passed for row in without):
-        return [f"It passes no more {required.failure} trials than no memory does."]
+        return [f"No {terms.failure} task fails without memory, so the tasks do not exercise that failure."]
+    if sum(row.passed for row in results.of(name, terms.failure)) <= sum(row.passed for row in without):
+        return [f"It passes no more {terms.failure} trials than no memory does."]
     return []
 
 
@@ -69,31 +67,31 @@ def _quality(results: Results, name: str) -> list[str]:
     return missing
 
 
-def _cost(results: Results, name: str, required: Requirements) -> list[str]:
+def _cost(results: Results, name: str, terms: Requirements) -> list[str]:
     rows = results.of(name)
     spent = sum((row.memory for row in rows), Usage())
     if not spent.calls:
         return []
-    if required.cost_limit is None:
+    if terms.cost_limit is None:
         return ["Give a --cost-limit."]
     if spent.cost is None:
-        free = required.cost_limit == float("inf")
+        free = terms.cost_limit == float("inf")
         return [] if free else ["Its model's price is unknown; if that model is free, pass --cost-limit inf."]
     each = spent.cost / len(rows)
-    return [f"It costs ${each:.4f} a trial, over the limit."] if each > required.cost_limit else []
+    return [f"It costs ${each:.4f} a trial, over the limit."] if each > terms.cost_limit else []
 
 
-def _canary(required: Requirements) -> list[str]:
-    if required.canary is None:
+def _canary(terms: Requirements) -> list[str]:
+    if terms.canary is None:
         return ["Give a receipt of `memagent canary --json`, with --canary."]
-    return [] if required.canary == "healthy" else [f"The canary's verdict is {required.canary}."]
+    return [] if terms.canary == "healthy" else [f"The canary's verdict is {terms.canary}."]
 
 
-def coverage(results: Results, required: Requirements) -> Table:
+def coverage(results: Results, terms: Requirements) -> Table:
     """Each question has two kinds of evidence. Both cover it; one is partial."""
     done = [row for row in results.rows if row.status == "done"]
     families, ran = {row.family for row in done}, {row.condition for row in done}
-    healthy = required.canary == "healthy"
+    healthy = terms.canary == "healthy"
     usages = [usage for row in done for usage in (row.agent, row.memory) if usage.calls]
     facts = ("tasks that state their fact", any(row.right_reminders is not None for row in done))
     by_code = [row.scorer == "code" for row in done]

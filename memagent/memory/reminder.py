@@ -13,6 +13,17 @@ from .bank import Entry
 
 TAG = "memagent-reminder"
 _OUR_TAG = re.compile(r"[<＜](?=[\W_]{0,8}memagent)", re.IGNORECASE)
+_NOT_CARRIED_OUT = (
+    "Your last draft of this step was not carried out, and nobody has seen it."  # in the prompt
+)
+_STOPPED_IN_SCRIPT = (
+    "Calls that your script had already started have run, so do not repeat them. "
+    "Only this draft was stopped before it ran."
+)
+_STOP = re.compile(
+    rf"<{TAG}>\n[^\n]*\n(.*?)\n(?:Sources \(.*?\n)??(?:{_NOT_CARRIED_OUT}|{_STOPPED_IN_SCRIPT})", re.DOTALL
+)
+_MOST_HOST_WORDS = 200  # characters that a host puts around the reason for which a hook stopped a draft
 _MOST_SOURCES = 6
 _MOST_OF_DRAFT = 300
 _SHORT_QUOTE = 14  # characters; a few words may stand in a text that says something else
@@ -100,6 +111,18 @@ def age(seconds: float) -> str:
         if count := int(max(seconds, 0) // length):
             return f"{count} {unit}{'s' * (count > 1)} ago"
     return "less than an hour ago"
+
+
+def for_a_script(note: str) -> str:
+    """Reword a note that stops a call inside a script, whose earlier calls may have run."""
+    return note.replace(_NOT_CARRIED_OUT, _STOPPED_IN_SCRIPT)
+
+
+def stopping_reminder_in(text: str) -> str:
+    """If `text` is a host's report that our hook has stopped a draft, return the reminder, and else ""."""
+    if TAG not in text or len(without_reminders(text)) >= min(len(text), _MOST_HOST_WORDS):
+        return ""
+    return found[1] if (found := _STOP.search(text)) else ""
 
 
 def without_reminders(text: str) -> str:

@@ -1,6 +1,6 @@
-"""Read recorded runs. One module for each format; `formats` tells them apart."""
+"""Read recorded runs. Each format has a module, and `formats` tells them apart."""
 
-from pathlib import Path
+import os
 
 from ..errors import RecordingError
 from .inputs import scan
@@ -9,8 +9,8 @@ from .recording import Recording, Skipped
 __all__ = ["Recording", "Skipped", "read", "scan"]
 
 
-def read(path: Path) -> list[Recording]:
-    """Every run in a file or folder, or the first error. `scan` goes on after one, and also warns."""
+def read(path: str | os.PathLike[str]) -> list[Recording]:
+    """Return every run in a file or folder, or raise the first error. `scan` goes on, and also warns."""
     found = []
     for item in scan(path):
         if isinstance(item, RecordingError):

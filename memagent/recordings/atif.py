@@ -1,15 +1,14 @@
-"""Harbor's Agent Trajectory Interchange Format."""
+"""Read Harbor's Agent Trajectory Interchange Format."""
 
 import re
 from collections.abc import Iterator
 from typing import Any
 
 from ..run import Call, Turn
-from ..wire.shapes import Json, text_of
+from ..wire.shapes import Json, nested, text_of
 from . import claude_code, codex
-from .recording import Recording
-from .records import dig, failed_by, tools_of
-from .replies import Conversation
+from .recording import Recording, RunBuilder
+from .records import failed_by, tools_of
 
 # Harbor's converters keep what these harnesses inject under the user's name.
 _USER_MESSAGE = {"claude-code": claude_code.user_message, "codex": codex.user_message}
@@ -21,22 +20,21 @@ _RECORD = re.compile(
 
 
 def runs(document: Any) -> list[Json] | None:
-    if not str(dig(document, "schema_version")).startswith("ATIF"):
+    if not str(nested(document, "schema_version")).startswith("ATIF"):
         return None
-    return [] if "-summarization-" in str(dig(document, "agent", "name")) else [document]
+    return [] if "-summarization-" in str(nested(document, "agent", "name")) else [document]
 
 
 def read(run: Json, name: str) -> Recording:
-    harness = dig(run, "agent", "name") or ""
-    steps = [step for step in run["steps"] if not dig(step, "extra", "is_sidechain")]
+    harness = nested(run, "agent", "name") or ""
     given: list[Turn] = []
-    conversation = Conversation()
+    builder = RunBuilder()
     parts: list[Json] = []  # of the latest response
     previous: Json = {}
-    for step in steps:
-        if step["source"] not in ("system", "user", "agent"):
-            raise ValueError(f"unknown source {step['source']!r}")
-        conversation.at(step.get("timestamp"))
+    for step in builder.known(run["steps"], ("system", "user", "agent"), key="source"):
+        if nested(step, "extra", "is_sidechain"):
+            continue
+        builder.set_time(step.get("timestamp"))
         if step.get("is_copied_context"):
             if not parts:  # later on it could only repeat this file
                 given += [*_said(step, harness), *_results(step, harness)]
@@ -44,20 +42,20 @@ def read(run: Json, name: str) -> Recording:
             if not (parts and _continues(step, parts, previous, harness)):
                 parts = []
             parts.append(step)
-            conversation.add(_reply(step), id(parts[0]))
-            conversation.extend(_results(step, harness))
+            builder.add(_reply(step), id(parts[0]))
+            builder.extend(_results(step, harness))
         elif not (parts and _is_handoff(step, previous)):
-            conversation.extend([*_said(step, harness), *_results(step, harness)])
+            builder.extend([*_said(step, harness), *_results(step, harness)])
         previous = step
     if given and harness.startswith("terminus"):
         # A continuation copies the raw chat, where terminal output and the handoff are user messages.
         task = next((turn for turn in given if turn.source == "user"), None)
-        given, conversation.turns = (
+        given, builder.turns = (
             [t._replace(source="unknown") if t.source == "user" and t is not task else t for t in turns]
-            for turns in (given, conversation.turns)
+            for turns in (given, builder.turns)
         )
-    tools = tools_of(dig(run, "agent", "tool_definitions"))
-    return conversation.recording(name, "atif", given=given, tools=tools)
+    tools = tools_of(nested(run, "agent", "tool_definitions"))
+    return builder.recording(name, "atif", given=given, tools=tools)
 
 
 def _by_model(step: Json) -> bool:
@@ -65,17 +63,17 @@ def _by_model(step: Json) -> bool:
 
 
 def _continues(step: Json, parts: list[Json], previous: Json, harness: str) -> bool:
-    """Whether a step is one more piece of the response in `parts`, as older converters wrote them."""
-    if response := dig(step, "extra", "api_call_id"):
-        return bool(response == dig(parts[0], "extra", "api_call_id"))
+    """Say whether a step is one more piece of the response in `parts`, as older converters wrote them."""
+    if response := nested(step, "extra", "api_call_id"):
+        return bool(response == nested(parts[0], "extra", "api_call_id"))
     if step.get("llm_call_count"):
         return False
     if harness == "claude-code":
         # The usage is on the first piece alone or, in the oldest logs, repeated on each.
         if not step.get("metrics"):
             return bool(parts[0].get("metrics"))
-        tokens = dig(step, "metrics", "prompt_tokens")
-        return bool(tokens) and tokens == dig(parts[0], "metrics", "prompt_tokens")
+        tokens = nested(step, "metrics", "prompt_tokens")
+        return bool(tokens) and tokens == nested(parts[0], "metrics", "prompt_tokens")
     if previous is not parts[-1] or previous.get("observation"):
         return False
     if harness == "codex":
@@ -85,8 +83,8 @@ def _continues(step: Json, parts: list[Json], previous: Json, harness: str) -> b
 
 
 def _is_handoff(step: Json, previous: Json) -> bool:
-    """The prompt that follows Terminus's summary: a model wrote it, about steps that we already have."""
-    results = dig(previous, "observation", "results") or ()
+    """Say whether a model wrote this prompt: it follows Terminus's summary of steps that we have."""
+    results = nested(previous, "observation", "results") or ()
     summarised = previous.get("source") == "system" and any(r.get("subagent_trajectory_ref") for r in results)
     return step["source"] == "user" and summarised
 
@@ -118,15 +116,16 @@ def _said(step: Json, harness: str) -> Iterator[Turn]:
 
 def _results(step: Json, harness: str) -> Iterator[Turn]:
     names = {call.id: call.name for call in _calls(step)}
-    for result in dig(step, "observation", "results") or ():
+    for result in nested(step, "observation", "results") or ():
         if result.get("content") is None and result.get("subagent_trajectory_ref"):
             continue
         call_id = result.get("source_call_id") or ""
-        flagged = any(dig(part, "extra", "tool_result_is_error") for part in (result, step))
+        flagged = any(nested(part, "extra", "tool_result_is_error") for part in (result, step))
         text = text_of(result.get("content"))
         if text.rstrip().endswith(_FAILURE_MARK):
             flagged, text = True, text.rstrip().removesuffix(_FAILURE_MARK).rstrip()
         if harness == "claude-code" and flagged:
             text = _RECORD.split(text, maxsplit=1)[0] or text
-        failed = flagged or failed_by(dig(step, "extra", "tool_metadata", "exit_code"))
-        yield Turn("tool", text, (), call_id, names.get(call_id, ""), failed)
+        failed = flagged or failed_by(nested(step, "extra", "tool_metadata", "exit_code"))
+        turn = Turn("tool", text, (), call_id, names.get(call_id, ""), failed)
+        yield from claude_code.split_result(turn, turn.tool) if harness == "claude-code" else [turn]

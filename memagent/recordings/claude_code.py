@@ -1,4 +1,4 @@
-"""Claude Code's transcripts, and what `claude -p --output-format stream-json` prints."""
+"""Read Claude Code's transcripts, and what `claude -p --output-format stream-json` prints."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -6,13 +6,11 @@ from typing import Any
 
 from ..run import Turn
 from ..wire import messages
-from ..wire.shapes import Json, text_of
-from .holes import Hole
-from .recording import Recording
-from .records import dig, objects, tools_of
-from .replies import Conversation
+from ..wire.shapes import Json, kind_of, nested, objects, text_of
+from .recording import Recording, RunBuilder
+from .records import tools_of, with_known_blocks
 
-# What Claude Code adds to a user message for the model's eyes only.
+# Claude Code adds these to a user message, for the model's eyes only.
 _INJECTED = re.compile(
     r"<(system-reminder|[a-z-]+-hook|ide_[a-z_]+|local-command-caveat)>.*?(?:</\1>|\Z)", re.DOTALL
 )
@@ -23,6 +21,16 @@ _NOTICE = re.compile(r"\[Request interrupted by user|\w+ hook (?:feedback|additi
 _COMMAND = re.compile(
     r"<command-name>(.*?)</command-name>(?:.*?<command-args>(.*)</command-args>)?", re.DOTALL
 )
+# The user's own words follow these, in the result of a call that the user has rejected.
+_REJECTION = re.compile(
+    r"(?:The user doesn't want to proceed with this tool use|Permission for this tool use was denied)\."
+    r"(?: The tool use was rejected \([^()]*\)\.)? (?:To tell you how to proceed, the user said|The user said"
+    r"|The user provided the following reason for the rejection):"
+)
+_ADVICE = "\n\nNote: The user's next message"  # Claude Code may put this after them
+_CANNED_REASON = "The user wants to clarify these questions."  # and it may put this in their place
+_ASKS_USER = "AskUserQuestion"
+_ANSWER = re.compile(r'"="(.*?)"(?=, "|\. [A-Z]| selected preview| user notes|\Z)', re.DOTALL)
 
 
 def runs(document: Any) -> list[list[Json]] | None:
@@ -35,7 +43,7 @@ def runs(document: Any) -> list[list[Json]] | None:
     sessions: list[list[Json]] = [[]]
     current = None
     for record in document:
-        session = dig(record, "sessionId") or dig(record, "session_id")
+        session = nested(record, "sessionId") or nested(record, "session_id")
         if session and record.get("uuid") and not record.get("isSidechain"):
             if current not in (None, session) and not (
                 record.get("parentUuid") or record.get("logicalParentUuid")
@@ -51,72 +59,94 @@ def _is_message(record: Json) -> bool:
 
 
 def read(run: list[Json], name: str) -> Recording:
-    for record in run:
-        if dig(record, "message", "role") in ("user", "assistant") and not _is_message(record):
-            raise ValueError(f"unknown type {record.get('type')!r}")
     offered = (record.get("tools") for record in run if record.get("subtype") == "init")
-    return _conversation(run).recording(name, "claude-code", tools=tools_of(next(offered, None)))
-
-
-def stepless(holes: list[Hole], records: list[Json]) -> Iterator[Hole]:
-    """A line that ends before its type was no part of the talk, if no record has lost its parent."""
-    known = {None, *(record.get("uuid") for record in records)}
-    parents = [record["parentUuid"] for record in records if "parentUuid" in record]
-    unbroken = bool(parents) and known.issuperset(parents[1:])
-    for hole in holes:
-        kind = dig(hole.start, "message", "role") or dig(hole.start, "type")
-        unsaid = hole.start is not None and not dig(hole.start, "message") and unbroken
-        if dig(hole.start, "isSidechain") or (kind != "assistant" if kind else unsaid):
-            yield hole
+    return _build(run).recording(name, "claude-code", tools=tools_of(next(offered, None)))
 
 
 def turns(records: Iterable[Json]) -> list[Turn]:
-    """The main conversation, in the order it was written: one agent turn for each model response."""
-    return _conversation(records).turns
+    """Return the main conversation in the order it was written, with one agent turn for each response."""
+    return _build(records).turns
 
 
-def _conversation(records: Iterable[Json]) -> Conversation:
-    conversation = Conversation()
+def _build(records: Iterable[Json]) -> RunBuilder:
+    builder = RunBuilder()
     seen: set[str] = set()
+    tools: dict[str, str] = {}  # the name of each call's tool, by the call's id
     for record in records:
         if record.get("isSidechain") or record.get("parent_tool_use_id") or record.get("uuid") in seen:
             continue
         if record.get("uuid"):
             seen.add(record["uuid"])  # a resumed session may write its history again
-        conversation.at(record.get("timestamp"))
+        builder.set_time(record.get("timestamp"))
         if record.get("type") == "assistant":
-            message = record["message"]
-            if message.get("model") != "<synthetic>" and not record.get("isApiErrorMessage"):
+            message = with_known_blocks(record["message"])
+            if message and message.get("model") != "<synthetic>" and not record.get("isApiErrorMessage"):
                 (reply,) = messages.turns_of({"role": "assistant", "content": message["content"]})
+                tools.update((call.id, call.name) for call in reply.calls)
                 part = Turn("agent", reply.text.strip(), reply.calls)
-                conversation.add(part, message.get("id") or record.get("requestId"))
+                builder.add(part, message.get("id") or record.get("requestId"))
         elif record.get("isCompactSummary"):
             # A model wrote it, and it is news only where the history that it replaces is missing.
-            if not conversation.turns:
-                conversation.add(Turn("unknown", text_of(record["message"]["content"])))
+            if not builder.turns:
+                builder.add(Turn("unknown", text_of(record["message"]["content"])))
+        elif kind_of(record.get("attachment")) == "instructions":  # CLAUDE.md and the like
+            texts = [file.get("content") for file in objects(record["attachment"].get("files"))]
+            builder.extend(
+                turn for text in texts if (turn := Turn("system", text_of(text))) not in builder.turns
+            )
         else:
-            conversation.extend(_heard(record))
-    return conversation
+            builder.extend(_heard(record, tools))
+    return builder
 
 
-def _heard(record: Json) -> Iterator[Turn]:
-    attachment = record.get("attachment") or {}
+def _heard(record: Json, tools: dict[str, str]) -> Iterator[Turn]:
+    """Yield what a record tells the agent: the results of its calls, and messages in the user's role."""
+    attachment = record["attachment"] if kind_of(record.get("attachment")) == "queued_command" else {}
     if record.get("type") == "user":
         content = record["message"]["content"]
-    elif attachment.get("type") == "queued_command":  # typed while the agent was at work
+    elif attachment:  # it was typed while the agent was at work
         content = attachment.get("prompt") or ""
     else:
         return
     meta = any(part.get("isMeta") or part.get("isSynthetic") for part in (record, attachment))
-    for turn in messages.turns_of({"role": "user", "content": content}):
+    message = with_known_blocks({"role": "user", "content": content})
+    for turn in messages.turns_of(message) if message else ():
         if turn.source == "tool":
-            yield turn
+            yield from split_result(turn, tools.get(turn.call_id, ""), record)
         elif (spoken := user_message(turn.text, meta=meta)).text:
             yield spoken
 
 
+def split_result(result: Turn, tool: str, record: Json | None = None) -> list[Turn]:
+    """Return a call's result and, if it holds a rejection's reason or an answer, those words as the user's.
+
+    Any tool can print the same sentences. So a rejection counts only at the start of a result that Claude
+    Code has marked as an error, and only if the error cannot be one that an MCP server has worded.
+    """
+    asked_user = tool == _ASKS_USER if tool else _holds_answers(nested(record, "toolUseResult"))
+    if asked_user and not result.failed and (answers := _ANSWER.findall(result.text)):
+        return [result, Turn("user", "\n".join(answers))]
+    decision = nested(record, "permissionDecision", "decision")  # older versions do not write it
+    may_have_run = decision != "reject" if decision else tool.startswith("mcp__")
+    if may_have_run or not result.failed or not (rejection := _REJECTION.match(result.text)):
+        return [result]
+    words = _INJECTED.sub("", result.text[rejection.end() :]).partition(_ADVICE)[0].strip()
+    if not words or words.startswith(_CANNED_REASON):
+        return [result]
+    return [result._replace(text=rejection[0]), Turn("user", words)]
+
+
+def mentions_user(text: str) -> bool:
+    """Say whether a result reads like one that holds the user's words. Only its record can confirm that."""
+    return bool(_REJECTION.match(text)) or text.startswith(("User has answered", "Your questions have been"))
+
+
+def _holds_answers(outcome: Any) -> bool:
+    return isinstance(outcome, dict) and {"questions", "answers"} <= outcome.keys()
+
+
 def user_message(text: str, *, meta: bool = False) -> Turn:
-    """A message with the role `user`, under the source that really wrote it. Its text may be empty."""
+    """Attribute a message with the role `user` to whoever really wrote it. Its text may end up empty."""
     text = _INJECTED.sub("", text).strip()
     if _OUTPUT.match(text):
         return Turn("tool", text)

@@ -1,98 +1,164 @@
-"""From the bytes of a log to its JSON values, each with its line."""
+"""Read the JSON values in a file, each with its line. The file may be compressed."""
 
-import codecs
+import gzip
 import io
 import json
 import re
+import sys
+import zlib
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, field
-from operator import itemgetter
-from typing import Any, BinaryIO
+from functools import partial
+from pathlib import Path
+from typing import Any
 
+from .._support.files import decode_text
+from .._support.log import logger
+from .._support.zstd import zipfile, zstd
 from ..errors import RecordingError
-from .holes import Hole, Zeros, salvage
-from .unpacking import unpack
 
 MAX_BYTES = 1 << 30
+MAX_UNPACKED_BYTES = 512 << 20
 MAX_DEPTH = 200
 
+_MOST_WARNINGS = 10
+_GZIP, _ZIP = b"\x1f\x8b", b"PK\x03\x04"
+_ZSTD = (b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18")  # pzstd starts with a frame that is to be skipped
 # `cat` leaves each file's BOM in the middle, and `opencode export` says what it does before it starts.
-_GAP = re.compile(r"[ \t\n\ufeff]*(?:Exporting session: \w+\s*)?")
-_ZEROS = re.compile("\0+")
-_SYNTAX = re.compile(r'["{}]')
-_BAD_BYTE = re.compile("[\udc80-\udcff]")
-_HALF_A_TOKEN = re.compile(r"[\w.+\\-]*")
+_BETWEEN_VALUES = re.compile(r"[ \t\n\ufeff]*(?:Exporting session: \w+\s*)?")
+_HALF_A_TOKEN = re.compile(r"[\w.+\\-]*\s*")
 _TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"
 _DECODER = json.JSONDecoder()
 
 
 @dataclass
-class Decoded:
+class JsonFile:
+    """The objects and lists that a file holds, and the lines of it that could not be read."""
+
+    name: str
     values: list[Any] = field(default_factory=list)
-    lines: list[int] = field(default_factory=list)  # where each value starts
-    damage: list[RecordingError] = field(default_factory=list)  # lines that could not be read
-    cut_off: int = 0  # the number of a last line that ends too early
+    lines: list[int] = field(default_factory=list)  # the line on which each value starts
+    skipped: list[str] = field(default_factory=list)  # for each skipped line, its place and what is wrong
+
+    @property
+    def records(self) -> list[tuple[int, Any]]:
+        """Each record with its line, whether the file holds one list of them or one on each line."""
+        values = zip(self.lines, self.values, strict=True)
+        return [(line, item) for line, v in values for item in (v if isinstance(v, list) else [v])]
+
+    @property
+    def warnings(self) -> list[str]:
+        """A warning for each of the first skipped lines, and one that counts the others."""
+        more = len(self.skipped) - _MOST_WARNINGS
+        counted = [f"{self.name}: {more} more lines cannot be read"] if more > 0 else []
+        return [f"{problem}; skipped" for problem in self.skipped[:_MOST_WARNINGS] + counted]
 
 
-def check_size(size: int, name: str) -> None:
+def load(path: Path) -> JsonFile:
+    """Read one JSON document or several in a row. In JSON Lines, a damaged line costs only itself.
+
+    The path `-` is standard input.
+    """
+    file = JsonFile("<stdin>" if str(path) == "-" else str(path))
+    for name, data in _unpack(_read_bytes(path, file.name), file.name):
+        # A byte that cannot be decoded becomes an escape that JSON does not have, so its line is damaged.
+        _parse(decode_text(data, errors="backslashreplace"), name, file)
+    return file
+
+
+def read_records(path: Path) -> list[tuple[int, Any]]:
+    """Return the records of a file with their lines, and log a warning for each damaged line."""
+    file = load(path)
+    for warning in file.warnings:
+        logger().warning("a line is damaged", cause=warning)
+    return file.records
+
+
+def _read_bytes(path: Path, name: str) -> bytes:
+    data = io.BytesIO()
+    try:
+        size = 0 if str(path) == "-" else path.stat().st_size
+        with nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb") as stream:
+            while size <= MAX_BYTES and (chunk := stream.read(1 << 20)):
+                data.write(chunk)
+                size = max(size, data.tell())
+    except OSError as error:
+        raise RecordingError(f"{name}: {error.strerror}") from None
     if size > MAX_BYTES:
         raise RecordingError(f"{name}: larger than the limit of {MAX_BYTES >> 20} MiB; split it")
-
-
-def load(stream: BinaryIO, name: str) -> Decoded:
-    """One JSON document, or several in a row. In JSON Lines, a damaged line costs only itself."""
-    texts = [(_text(data, part), part) for part, data in unpack(_read(stream, name), name)]
-    decoded, *others = (_decode(text, part) for text, part in texts)
-    for other in others:
-        decoded.values += other.values
-        decoded.lines += other.lines
-        decoded.damage += other.damage
-    return decoded
-
-
-def _read(stream: BinaryIO, name: str) -> bytes:
-    data = io.BytesIO()
-    while chunk := stream.read(1 << 20):
-        data.write(chunk)
-        check_size(data.tell(), name)
     return data.getvalue()
 
 
-def _decode(text: str, name: str) -> Decoded:
-    decoded = Decoded()
+def _unpack(data: bytes, name: str) -> Iterator[tuple[str, bytes]]:
+    """Yield the name and the bytes of each part. Only an Inspect `.eval` log, a zip, has several."""
     try:
-        for line, value in _values(text):
-            decoded.values.append(value)
-            decoded.lines.append(line)
+        if data.startswith(_ZIP):
+            yield from _inspect_samples(zipfile.ZipFile(io.BytesIO(data)), name)
+        elif data.startswith((_GZIP, *_ZSTD)):
+            packed = io.BytesIO(data)
+            with gzip.open(packed) if data.startswith(_GZIP) else zstd.open(packed) as stream:
+                # It is measured first, so that a small file of endless output never fills the memory.
+                _check_unpacked_size(stream.seek(MAX_UNPACKED_BYTES + 1), name)
+                stream.seek(0)
+                yield name, stream.read()
+        else:
+            yield name, data
+    except EOFError:
+        raise RecordingError(f"{name}: the compressed data is cut off") from None
+    except (OSError, ValueError, RuntimeError, zlib.error, zstd.ZstdError, zipfile.BadZipFile) as error:
+        raise RecordingError(f"{name}: cannot be unpacked, so it is damaged or cut off: {error}") from None
+
+
+def _inspect_samples(archive: Any, name: str) -> Iterator[tuple[str, bytes]]:
+    # Of two members with one name the later counts, since it is a sample that was tried again.
+    members = {item.filename: item for item in archive.infolist() if not item.is_dir()}
+    samples = [item for path, item in members.items() if path.startswith("samples/")]
+    if not samples:
+        raise RecordingError(
+            f"{name}: a zip file with no samples of Inspect's; unpack it, and name the folder"
+        )
+    if any(item.filename.endswith("/sample.json") for item in samples):
+        raise RecordingError(f"{name}: its samples are stored in chunks, which cannot be read")
+    _check_unpacked_size(sum(item.file_size for item in samples), name)
+    for item in samples:
+        with archive.open(item) as member:
+            # The reads are small, since a member may hold far more than it declares.
+            yield f"{name}, {item.filename}", b"".join(iter(partial(member.read, 4096), b""))
+
+
+def _check_unpacked_size(size: int, name: str) -> None:
+    if size > MAX_UNPACKED_BYTES:
+        limit = MAX_UNPACKED_BYTES >> 20
+        raise RecordingError(f"{name}: unpacks to more than the limit of {limit} MiB; unpack and split it")
+
+
+def _parse(text: str, name: str, file: JsonFile) -> None:
+    """Add the values in `text` to `file`. A text that is not sound as a whole is read line by line."""
+    try:
+        found = list(_values(text))
     except json.JSONDecodeError as error:
-        lines = text.split("\n")
-        if not _one_value_a_line(lines):
-            raise _damage(name, error.lineno, error) from None
-        return _by_line(lines, name)
-    if not decoded.values:
-        raise RecordingError(f"{name}: empty")
-    return decoded
-
-
-def _text(data: bytes, name: str) -> str:
-    encoding = "utf-8" if data.startswith(bytes(4)) else json.detect_encoding(data[:4])
-    # A bad UTF-8 byte is marked and kept, so that it can be blamed on its own line.
-    decoder = codecs.getincrementaldecoder(encoding)("surrogateescape" if "8" in encoding else "strict")
-    try:
-        text = decoder.decode(data)  # not final: a crash may have cut the last character in two
-    except UnicodeDecodeError as error:
-        line = data[: error.start].decode(encoding, "replace").count("\n") + 1
-        raise RecordingError(f"{name}, line {line}: not valid {encoding.upper()}") from None
-    # After a power cut a file may end in zeros, and DOS tools end one with Ctrl-Z.
-    return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\0\x1a \t\n")
+        lines, found = text.split("\n"), []
+        for number, line in enumerate(lines, 1):
+            try:
+                found += [(number, value) for _, value in _values(line)]
+            except json.JSONDecodeError as damage:
+                file.skipped.append(f"{name}, line {number}: {_describe(damage)}")
+        # A line of a list, or of an indented document, may be JSON by itself, but it is not JSON Lines.
+        is_list = next(filter(str.strip, lines), "").strip() == "["
+        if is_list or all(lines[number - 1].startswith((" ", "\t")) for number, _ in found):
+            raise RecordingError(f"{name}, line {error.lineno}: {_describe(error)}") from None
+    file.lines += (number for number, _ in found)
+    file.values += (value for _, value in found)
 
 
 def _values(text: str) -> Iterator[tuple[int, Any]]:
-    if not text.isascii() and (bad := _BAD_BYTE.search(text)):
-        raise json.JSONDecodeError("a byte that is not UTF-8; save the file as UTF-8", text, bad.start())
-    line, counted, end = 1, 0, 0
-    while (start := _after_gap(text, end)) < len(text):
-        line, counted = line + text.count("\n", counted, start), start
+    """Yield each object or list in a text, with the line on which it starts."""
+    line, start, end = 1, 0, 0
+    while (gap := _BETWEEN_VALUES.match(text, end)) and gap.end() < len(text):
+        line, start = line + text.count("\n", start, gap.end()), gap.end()
+        if text[start] not in "{[":
+            raise json.JSONDecodeError("expected an object or a list", text, start)
         try:
             value, end = _DECODER.raw_decode(text, start)
         except RecursionError:
@@ -101,18 +167,13 @@ def _values(text: str) -> Iterator[tuple[int, Any]]:
             raise
         except ValueError:
             raise json.JSONDecodeError("a number with too many digits", text, start) from None
-        if _too_deep(value):
+        if _is_too_deep(value):
             raise json.JSONDecodeError(_TOO_DEEP, text, start)
         yield line, value
 
 
-def _after_gap(text: str, position: int) -> int:
-    gap = _GAP.match(text, position)
-    return gap.end() if gap else position
-
-
-def _too_deep(value: Any) -> bool:
-    level = [value] if isinstance(value, dict | list) else []
+def _is_too_deep(value: Any) -> bool:
+    level = [value]
     for _ in range(MAX_DEPTH):
         members = (parent.values() if isinstance(parent, dict) else parent for parent in level)
         level = [child for children in members for child in children if isinstance(child, (dict, list))]
@@ -121,59 +182,12 @@ def _too_deep(value: Any) -> bool:
     return True
 
 
-def _one_value_a_line(lines: list[str]) -> bool:
-    """Whether a line near the top is a whole record. The very first may be the damaged one."""
-    top = [line for line in lines[:100] if line.strip()][:5]
-    if not top or top[0].strip() in ("[", "{"):
-        return False
-    for line in top:
-        try:
-            if line.startswith(("{", "[")) and list(_values(line)):
-                return True
-        except json.JSONDecodeError:
-            continue
-    return False
-
-
-def _by_line(lines: list[str], name: str) -> Decoded:
-    decoded = Decoded()
-    found: list[tuple[int, Any]] = []
-    broken: list[tuple[int, json.JSONDecodeError]] = []
-    for number, line in enumerate(lines, 1):
-        # A file system that loses a write leaves zeros in its place, and the next record follows them.
-        pieces = _ZEROS.split(line) if "\0" in line else [line]
-        if len(pieces) > 1:
-            decoded.damage.append(Zeros(f"{name}, line {number}: NUL bytes in place of text"))
-        for piece in pieces:
-            try:
-                found += [(number, value) for _, value in _values(piece)]
-            except json.JSONDecodeError as error:
-                broken.append((number, error))
-    shapes = {frozenset(value) for _, value in found if isinstance(value, dict)}
-    for number, fault in broken:
-        is_cut = fault.doc.lstrip().startswith(("{", "[")) and _ends_early(fault)
-        damage = _damage(name, number, fault)
-        if is_cut and number == len(lines):
-            decoded.cut_off = number
-        elif saved := salvage(fault.doc, None if is_cut else fault.pos, shapes):
-            decoded.damage.append(Hole(damage, number, saved[0]))
-            found += [(number, value) for value in saved[1]]
-        else:
-            decoded.damage.append(damage if _SYNTAX.search(fault.doc) else Hole(damage, number, None))
-    found.sort(key=itemgetter(0))
-    decoded.lines, decoded.values = [number for number, _ in found], [value for _, value in found]
-    return decoded
-
-
-def _ends_early(error: json.JSONDecodeError) -> bool:
-    if error.msg.startswith("Unterminated string"):
-        return True
-    return error.msg != _TOO_DEEP and bool(_HALF_A_TOKEN.fullmatch(error.doc, error.pos))
-
-
-def _damage(name: str, line: int, error: json.JSONDecodeError) -> RecordingError:
+def _describe(error: json.JSONDecodeError) -> str:
+    """Say what is wrong with a text, in words that point to the cure."""
     if error.msg == _TOO_DEEP:
-        return RecordingError(f"{name}, line {line}: {_TOO_DEEP}")
-    cut = error.doc.lstrip().startswith(("{", "[")) and _ends_early(error)
-    cause = "it is cut off" if cut else error.msg.removesuffix(" at")
-    return RecordingError(f"{name}, line {line}: not JSON: {cause} (column {error.colno})")
+        return _TOO_DEEP
+    if error.doc.startswith("\\x", error.pos):
+        return f"a byte that is not UTF-8 (column {error.colno}); save the file as UTF-8"
+    ends_early = error.msg.startswith("Unterminated") or _HALF_A_TOKEN.fullmatch(error.doc, error.pos)
+    is_cut = ends_early and error.doc.lstrip().startswith(("{", "["))
+    return f"not JSON: {'it is cut off' if is_cut else error.msg.removesuffix(' at')} (column {error.colno})"

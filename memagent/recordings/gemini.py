@@ -1,4 +1,4 @@
-"""Gemini's `contents`: what Gemini CLI's `/chat save` and `/chat share` write, or the body of a request."""
+"""Read Gemini's `contents`: the body of a request, or what `/chat save` and `/chat share` write."""
 
 import re
 from typing import Any
@@ -7,17 +7,18 @@ from ..run import Turn
 from ..wire.gemini import call_of as call_of
 from ..wire.gemini import field, parts_of, result_of
 from ..wire.gemini import text_in as text_in
-from ..wire.shapes import Json, text_of
-from .recording import Recording
-from .records import dig, objects, tools_of
+from ..wire.shapes import Json, nested, objects, text_of
+from .recording import Recording, RunBuilder
+from .records import tools_of
 
-# Replies that Gemini CLI writes in the model's name. The first follows a summary of the history.
+# Gemini CLI writes these replies in the model's name. The first follows a summary of the history.
 AFTER_SUMMARY = "Got it. Thanks for the additional context!"
 CANNED = (
     AFTER_SUMMARY,
     "Got it. Thanks for the context!",
     "[The previous response was interrupted before it completed.]",
 )
+_ROLES = ("model", "user", "function", "tool", "", None)
 _HOOK = re.compile(r"<hook_context>.*?(?:</hook_context>|\Z)", re.DOTALL)
 _HARNESS = re.compile(
     r"<session_context>|This is the Gemini CLI\. We are|Okay, just setting up the context|\[System: "
@@ -29,42 +30,42 @@ _OUTPUT = re.compile(r"I ran the following shell command:\n```|Background execut
 _HINT = re.compile(r"User (?:steering update|hints):\n<user_input>\n(.*)\n</user_input>", re.DOTALL)
 _FILES = re.compile(r"--- Content from referenced (?:files|context) ---")
 _UNTRUSTED = re.compile(r"<untrusted_context[^>\n]{0,99}>\n|\n</untrusted_context>")
-# What ends a command's result. Newer versions leave out an exit code of 0.
+# This ends a command's result. Newer versions leave out an exit code of 0.
 _ENDING = re.compile(
     r"\n(?:Exit Code: (-?\d+|\(none\))\n)?(Signal: .*\n)?(?:Background PIDs: .*\n)?Process Group PGID: .*\Z"
 )
 
 
 def runs(document: Any) -> list[Any] | None:
-    parts = [part for content in objects(_contents(document)) for part in objects(content.get("parts"))]
-    ours = parts and not any("type" in part or "part_kind" in part for part in parts)
+    contents = (content for content in objects(_contents(document)) if content.get("role") in _ROLES)
+    parts = [part for content in contents for part in objects(content.get("parts"))]
+    # The parts of OpenCode, Vercel's AI SDK and Pydantic AI all say which type they have.
+    ours = any("type" not in part and "part_kind" not in part for part in parts)
     return [document] if ours else None
 
 
 def _contents(document: Any) -> Any:
     keys = ("clientHistory", "contents", "history")
-    return next(filter(None, (dig(document, key) for key in keys)), document)
+    return next(filter(None, (nested(document, key) for key in keys)), document)
 
 
 def read(run: Any, name: str) -> Recording:
-    prompt = field(run, "systemInstruction") or field(dig(run, "config"), "systemInstruction")
-    turns = [Turn("system", text_in(dig(prompt, "parts") or prompt))] if prompt else []
-    for content in _contents(run):
-        role = content.get("role") or "user"
-        if role == "model":
+    prompt = field(run, "systemInstruction") or field(nested(run, "config"), "systemInstruction")
+    turns = [Turn("system", text_in(nested(prompt, "parts") or prompt))] if prompt else []
+    builder = RunBuilder()
+    for content in builder.known(_contents(run), _ROLES):
+        if content.get("role") == "model":
             turn = reply(content.get("parts"))
             if turn.text == AFTER_SUMMARY and turns:
                 turns[-1] = turns[-1]._replace(source="unknown")
             elif turn.calls or (turn.text and turn.text not in CANNED):
                 turns.append(turn)
-        elif role in ("user", "function", "tool"):
-            turns += heard(content.get("parts"))
         else:
-            raise ValueError(f"unknown role {role!r}")
-    tools = tools_of(dig(run, "tools") or dig(run, "config", "tools"))
-    return Recording.of(
-        name, "gemini", turns, "user" if tools or any(t.calls for t in turns) else "auto", tools=tools
-    )
+            turns += heard(content.get("parts"))
+    tools = tools_of(nested(run, "tools") or nested(run, "config", "tools"))
+    builder.extend(turns)
+    has_tools = tools or any(turn.calls for turn in turns)
+    return builder.recording(name, "gemini", "user" if has_tools else "auto", tools=tools)
 
 
 def reply(content: Any) -> Turn:
@@ -73,7 +74,7 @@ def reply(content: Any) -> Turn:
 
 
 def heard(content: Any) -> list[Turn]:
-    """A message with the role `user`. Plain parts after a tool's result are more of that result."""
+    """Split a message with the role `user` by speaker. Plain parts after a result belong to that result."""
     notices: list[Turn] = []
     groups: list[list[Json]] = [[]]
     in_files = False  # what a file holds is never a notice, whatever it says
@@ -90,7 +91,7 @@ def heard(content: Any) -> list[Turn]:
 
 
 def user_message(text: str) -> list[Turn]:
-    """A text in the user's name, under the sources that really wrote it."""
+    """Attribute the parts of a text in the user's name to whoever really wrote them."""
     text = _HOOK.sub("", text).strip()
     if _HARNESS.match(text):
         return [Turn("system", text)]

@@ -1,17 +1,15 @@
-"""Gemini CLI's sessions: JSON Lines today, and one document before April 2026."""
+"""Read Gemini CLI's sessions, which are JSON Lines today, and one document before April 2026."""
 
 from collections.abc import Hashable, Iterable, Iterator
 from typing import Any
 
 from ..run import Turn
-from ..wire.shapes import Json
+from ..wire.shapes import Json, kind_of, nested, objects
 from . import gemini
-from .holes import Hole
-from .recording import Recording
-from .records import dig, objects
-from .replies import Conversation
+from .recording import Recording, RunBuilder
+from .records import split_sessions
 
-_NOTICES = ("info", "warning", "error")  # shown to the person, and not to the model
+_SPEAKERS = ("user", "gemini")  # notices are shown to the person, and not to the model
 
 
 def runs(document: Any) -> list[list[Any]] | None:
@@ -20,56 +18,40 @@ def runs(document: Any) -> list[list[Any]] | None:
     records = objects(document)
     if not any(r.get("type") == "gemini" or (_is_header(r) and "messages" not in r) for r in records):
         return None
-    sessions: list[list[Any]] = [[]]
-    current = None
-    for record in document:
-        if _is_header(record):
-            if current not in (None, record["sessionId"]):
-                sessions.append([])
-            current = record["sessionId"]
-        sessions[-1].append(record)
-    return _main(sessions)
+    return _main(split_sessions(document, lambda record: _is_header(record) and record["sessionId"]))
 
 
 def _is_header(record: Any) -> bool:
-    return bool(dig(record, "sessionId") and (dig(record, "projectHash") or dig(record, "lastUpdated")))
+    return bool(
+        nested(record, "sessionId") and (nested(record, "projectHash") or nested(record, "lastUpdated"))
+    )
 
 
 def _main(sessions: list[list[Any]]) -> list[list[Any]]:
-    return [session for session in sessions if dig(session[0], "kind") != "subagent"]
+    return [session for session in sessions if nested(session[0], "kind") != "subagent"]
 
 
 def read(run: list[Json], name: str) -> Recording:
-    return _conversation(run).recording(name, "gemini-cli")
-
-
-def stepless(holes: list[Hole], records: list[Json]) -> Iterator[Hole]:
-    """A reply that is cut off in one line may be whole in a later one."""
-    whole = {record.get("id") for record in records} - {None}
-    for hole in holes:
-        start = hole.start or {}
-        is_update = any(key.startswith("$") for key in start)
-        if is_update or start.get("id") in whole or start.get("type") not in (None, "gemini"):
-            yield hole
+    return _build(run).recording(name, "gemini-cli")
 
 
 def turns(records: Iterable[Json]) -> list[Turn]:
-    """A session's lines, or its one document in a list: one agent turn for each model response."""
-    return _conversation(records).turns
+    """Read a session's lines, or a list of its one document, into one agent turn for each response."""
+    return _build(records).turns
 
 
-def _conversation(records: Iterable[Json]) -> Conversation:
+def _build(records: Iterable[Json]) -> RunBuilder:
     """A compression writes a summary, and then the history that it keeps once more, under new ids."""
-    conversation = Conversation()
+    builder = RunBuilder()
     said: set[Hashable] = set()
     answered: set[str] = set()  # a result stands with its call, and again in the next user message
     begun = False
     messages = _messages(records)
     for index, (message, ahead) in enumerate(zip(messages, _rewritten_ahead(messages), strict=True)):
-        conversation.at(message.get("timestamp"))
+        builder.set_time(message.get("timestamp"))
         if ahead and ahead.text == gemini.AFTER_SUMMARY and _is_before_reply(messages, index):
             if not begun:  # a model wrote it, and it is news only where what it replaces is missing
-                conversation.add(Turn("unknown", gemini.text_in(message["content"])))
+                builder.add(Turn("unknown", gemini.text_in(message["content"])))
             continue
         is_copy = ahead is not None and _gist(ahead) in said
         for turn in _turns(message):
@@ -79,8 +61,8 @@ def _conversation(records: Iterable[Json]) -> Conversation:
             answered.update(filter(None, [turn.call_id]))
             answered.difference_update(call.id for call in turn.calls)
             begun = begun or turn.source == "agent"
-            conversation.add(turn)
-    return conversation
+            builder.add(turn)
+    return builder
 
 
 def _is_before_reply(messages: list[Json], index: int) -> bool:
@@ -88,7 +70,7 @@ def _is_before_reply(messages: list[Json], index: int) -> bool:
 
 
 def _gist(turn: Turn) -> Hashable:
-    """What a copy has in common with its original."""
+    """Return what a copy has in common with its original."""
     return turn.source, tuple((call.name, call.arguments) for call in turn.calls) or "".join(
         turn.text.split()
     )
@@ -99,15 +81,16 @@ def _messages(records: Iterable[Json]) -> list[Json]:
     messages: dict[str, Json] = {}
     for record in records:
         if _is_header(record) or any(key.startswith("$") for key in record):
-            for message in dig(record, "$set", "messages") or record.get("messages") or ():
-                messages.setdefault(message["id"], message)
-        else:
+            for message in nested(record, "$set", "messages") or record.get("messages") or ():
+                if kind_of(message) in _SPEAKERS:
+                    messages.setdefault(message["id"], message)
+        elif kind_of(record) in _SPEAKERS:
             messages[record["id"]] = record
-    return [message for message in messages.values() if message["type"] not in _NOTICES]
+    return list(messages.values())
 
 
 def _rewritten_ahead(messages: list[Json]) -> list[Turn | None]:
-    """For each message, the first reply from there on, unless that reply came straight from the model."""
+    """For each message, find the first reply from there on, unless it came straight from the model."""
     found: list[Turn | None] = []
     copy = None
     for message in reversed(messages):
@@ -129,15 +112,13 @@ def _turns(message: Json) -> Iterator[Turn]:
             added = heard[0].text.removeprefix(typed).strip()
             heard[:1] = [heard[0]._replace(text=typed), *([Turn("tool", added)] if added else [])]
         yield from heard
-    elif message["type"] == "gemini":
+    else:
         reply, calls = gemini.reply(message["content"]), message.get("toolCalls") or ()
         if calls:
             yield reply._replace(calls=tuple(map(gemini.call_of, calls)))
         elif reply.calls or (reply.text and reply.text not in gemini.CANNED):
             yield reply
         yield from (_result(call) for call in calls if call.get("result") or _has_failed(call))
-    else:
-        raise ValueError(f"unknown type {message['type']!r}")
 
 
 def _has_failed(call: Json) -> bool:

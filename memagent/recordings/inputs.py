@@ -1,14 +1,14 @@
-"""Where logs come from: a file, a folder or standard input."""
+"""Find the logs in a file, a folder or standard input."""
 
 import os
 import re
-import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from ..errors import RecordingError
-from . import decoding, opencode_store
+from . import opencode
+from .decoding import JsonFile, load
 from .formats import recordings_in
 from .recording import Found, NotARunError, Skipped
 
@@ -17,43 +17,20 @@ _LOGS = tuple(suffix + packed for suffix in _SUFFIXES for packed in ("", ".gz", 
 _EVENT_FILE = re.compile(r"(?:event-)?(\d+)(?:-[0-9a-fA-F-]+)?\.json")
 
 
-def scan(path: Path) -> Iterator[Found]:
-    """Each run under `path` (`-` is standard input), with the warnings and errors met on the way."""
-    return _folder(path) if str(path) != "-" and _is_folder(path) else _file(path)
+def scan(path: str | os.PathLike[str]) -> Iterator[Found]:
+    """Yield each run under `path` (`-` is standard input), and the warnings and errors met on the way."""
+    # Unlike `Path.is_dir`, this never raises, and opening the path will name what is wrong with it.
+    is_folder = os.fspath(path) != "-" and os.path.isdir(path)  # noqa: PTH112
+    return _folder(Path(path)) if is_folder else _runs_in(_load_file, Path(path))
 
 
-def _is_folder(path: Path) -> bool:
+def _runs_in(load_log: Callable[[Path], JsonFile], path: Path) -> Iterator[Found]:
     try:
-        return path.is_dir()
-    except OSError:
-        return False  # opening it will name the cause
-
-
-def _file(path: Path) -> Iterator[Found]:
-    try:
-        decoded = _load(path)
+        file = load_log(path)
     except RecordingError as error:
         yield error
     else:
-        yield from recordings_in(decoded, _name(path))
-
-
-def _name(path: Path) -> str:
-    return "<stdin>" if str(path) == "-" else str(path)
-
-
-def _load(path: Path) -> decoding.Decoded:
-    name = _name(path)
-    try:
-        if str(path) == "-":
-            return decoding.load(sys.stdin.buffer, name)
-        with path.open("rb") as stream:
-            decoding.check_size(os.fstat(stream.fileno()).st_size, name)
-            if stream.peek().startswith(opencode_store.SQLITE):
-                return _joined(opencode_store.from_database(path))
-            return decoding.load(stream, name)
-    except OSError as error:
-        raise RecordingError(f"{name}: {error.strerror}") from None
+        yield from recordings_in(file)
 
 
 def _folder(root: Path) -> Iterator[Found]:
@@ -72,18 +49,16 @@ def _walk(root: Path) -> Iterator[Found]:
     unreadable: list[OSError] = []
     for parent, folders, names in os.walk(root, onerror=unreadable.append):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
-        if "message" in folders and opencode_store.is_storage(Path(parent)):
+        folder = Path(parent)
+        if "message" in folders and opencode.is_storage(folder):
             folders.clear()
-            yield from _storage(Path(parent))
-            continue
-        logs = sorted(n for n in names if _is_log(n))
-        events = {name: int(found[1]) for name in logs if (found := _EVENT_FILE.fullmatch(name))}
-        if events and Path(parent).resolve().name == "events":
-            yield from _events(Path(parent), sorted(events, key=events.__getitem__))
-            continue
-        for path in (Path(parent, name) for name in logs):
-            if not path.is_fifo():  # opening one would wait for ever
-                yield from _file(path)
+            yield from _runs_in(_load_opencode_storage, folder)
+        elif folder.resolve().name == "events" and any(map(_EVENT_FILE.fullmatch, names)):
+            yield from _runs_in(_load_openhands_events, folder)
+        else:
+            for path in (folder / name for name in sorted(names) if _is_log(name)):
+                if not path.is_fifo():  # opening one would wait for ever
+                    yield from _runs_in(_load_file, path)
     yield from (RecordingError(f"{error.filename}: {error.strerror}") for error in unreadable)
 
 
@@ -91,24 +66,21 @@ def _is_log(name: str) -> bool:
     return name == "opencode.db" or (name.lower().endswith(_LOGS) and not name.startswith("."))
 
 
-def _storage(folder: Path) -> Iterator[Found]:
-    try:
-        sessions = opencode_store.from_storage(folder, lambda path: _load(path).values)
-    except RecordingError as error:
-        yield error
-    else:
-        yield from recordings_in(_joined(sessions), str(folder))
+def _load_file(path: Path) -> JsonFile:
+    return _as_file(path, opencode.from_database(path)) if opencode.is_database(path) else load(path)
 
 
-def _joined(documents: list[Any]) -> decoding.Decoded:
-    return decoding.Decoded(documents, [1] * len(documents))
+def _load_opencode_storage(folder: Path) -> JsonFile:
+    return _as_file(folder, opencode.from_storage(folder))
 
 
-def _events(folder: Path, names: list[str]) -> Iterator[Found]:
-    """OpenHands keeps a conversation as one file for each event."""
-    try:
-        events = [value for name in names for value in _load(folder / name).values]
-    except RecordingError as error:
-        yield error
-    else:
-        yield from recordings_in(_joined([events]), str(folder))
+def _load_openhands_events(folder: Path) -> JsonFile:
+    """Join the files in which OpenHands keeps a conversation, one for each event."""
+    numbered = [
+        (int(found[1]), path) for path in folder.iterdir() if (found := _EVENT_FILE.fullmatch(path.name))
+    ]
+    return _as_file(folder, [[value for _, path in sorted(numbered) for value in load(path).values]])
+
+
+def _as_file(path: Path, documents: list[Any]) -> JsonFile:
+    return JsonFile(str(path), documents, [1] * len(documents))

@@ -1,55 +1,56 @@
-"""Inspect's logs. Each sample and epoch is a run, whose target and scores are never read."""
+"""Read Inspect's logs. Each sample and epoch is a run, whose target and scores are never read."""
 
 import re
 from collections.abc import Iterator
 from typing import Any
 
 from ..run import Call, Source, Turn
-from ..wire.shapes import Json, text_of
-from .recording import Recording
-from .records import dig, objects, tools_of
-from .replies import Conversation
+from ..wire.shapes import Json, nested, objects, text_of
+from .recording import Recording, RunBuilder
+from .records import tools_of
 
 _NUDGE = re.compile(r"Please proceed to the next step using your best judge|Your submission was incorrect")
 _HANDOFF = "transfer_to_"
 
 
 def runs(document: Any) -> list[Any] | None:
-    if dig(document, "eval", "task") and "version" in document:
+    if nested(document, "eval", "task") and "version" in document:
         return list(document.get("samples") or ())
     is_sample = isinstance(document, dict) and {"epoch", "target", "messages"} <= document.keys()
     return [document] if is_sample else None
 
 
 def read(run: Json, name: str) -> Recording:
-    attachments = run.get("attachments") or dig(run, "transcript", "content") or {}
-    events = objects(run.get("events") or dig(run, "transcript", "events"))
+    attachments = run.get("attachments") or nested(run, "transcript", "content") or {}
+    events = objects(run.get("events") or nested(run, "transcript", "events"))
     calls = [event for event in events if event.get("event") == "model"]
     by_reply = {
-        choice["message"].get("id"): call for call in calls for choice in dig(call, "output", "choices") or ()
+        choice["message"].get("id"): call
+        for call in calls
+        for choice in nested(call, "output", "choices") or ()
     }
     by_reply.pop(None, None)
-    messages = _resolved(run["messages"], attachments)
-    conversation = Conversation()
-    conversation.at(run.get("started_at") or next((event.get("timestamp") for event in events), None))
+    builder = RunBuilder()
+    messages = builder.known(_resolved(run["messages"], attachments), ("system", "user", "assistant", "tool"))
+    builder.set_time(run.get("started_at") or next((event.get("timestamp") for event in events), None))
     given: list[Turn] = []
     begun = False
     for message, turn in _turns(messages):
         if call := by_reply.get(message.get("id")):
-            conversation.at(call.get("completed") or call.get("timestamp"))
+            builder.set_time(call.get("completed") or call.get("timestamp"))
         if turn.source == "agent" and message.get("source") == "input" and not begun:
-            given += [*conversation.turns, turn]  # an example from the data set
-            conversation.turns.clear()
-        elif not dig(message, "metadata", "summary"):
-            conversation.add(turn)
+            given += [*builder.turns, turn]  # an example from the data set
+            builder.turns.clear()
+        elif not nested(message, "metadata", "summary"):
+            builder.add(turn)
             begun = begun or turn.source == "agent"
         elif not begun:  # a model wrote it, and it is news only where what it replaces is missing
-            conversation.add(turn._replace(source="unknown"))
+            builder.add(turn._replace(source="unknown"))
     # The first call may be a helper's, and the last a grader's.
     own = [by_reply[message["id"]] for message in messages if message.get("id") in by_reply] or calls[:1]
     tools = tools_of(_resolved(own[0].get("tools"), attachments)) if own else ()
-    has_tools = tools or any(turn.calls for turn in conversation.turns)
-    return conversation.recording(name, "inspect", "user" if has_tools else "auto", given=given, tools=tools)
+    has_tools = tools or any(turn.calls for turn in builder.turns)
+    return builder.recording(name, "inspect", "user" if has_tools else "auto", given=given, tools=tools)
 
 
 def _resolved(value: Any, attachments: Json) -> Any:
@@ -82,11 +83,9 @@ def _turn(message: Json) -> Turn:
         made = message.get("tool_calls") or ()
         return Turn("agent", text, tuple(Call.of(c["function"], c["arguments"], c["id"]) for c in made))
     if role == "tool":
-        error = dig(message, "error", "message") or message.get("tool_error")
+        error = nested(message, "error", "message") or message.get("tool_error")
         call = message.get("tool_call_id") or "", message.get("function") or ""
         return Turn("tool", text_of([text, error]), (), *call, bool(error or message.get("error")) or None)
-    if role not in ("system", "user"):
-        raise ValueError(f"unknown role {role!r}")
     # A tool's image goes into a user message, for models that take none in a result.
     source: Source = "tool" if message.get("tool_call_id") else "system" if _NUDGE.match(text) else role
     return Turn(source, text)

@@ -1,4 +1,4 @@
-"""mini-swe-agent's trajectories: the bare list of early versions, 1.x and 2.x."""
+"""Read mini-swe-agent's trajectories: the bare list of early versions, 1.x and 2.x."""
 
 import re
 from collections.abc import Iterator
@@ -6,13 +6,12 @@ from typing import Any
 
 from ..run import Call, Turn
 from ..wire import chat, responses
-from ..wire.shapes import Json, text_of
-from .recording import Recording
-from .records import dig, failed_by, objects
-from .replies import Conversation
+from ..wire.shapes import Json, nested, objects, text_of
+from .recording import Recording, RunBuilder
+from .records import CHAT_ROLES, failed_by
 
 _RETURN_CODE = re.compile(r"(?:<exception>.*?</exception>\s*)?<returncode>(-?\d+)</returncode>", re.DOTALL)
-# The only ways in which a person speaks after the task.
+# These are the only ways in which a person speaks after the task.
 _PERSON = re.compile(
     r"(?:Interrupted by user|The user added a new task|"
     r"Commands? not executed\. The user rejected your commands? with the following message): "
@@ -21,70 +20,69 @@ _NOTICES = ("UserInterruption", "UserRejection", "UserNewTask")
 
 
 def runs(document: Any) -> list[Any] | None:
-    stamped = str(dig(document, "trajectory_format")).startswith("mini-swe-agent")
-    if stamped or dig(document, "info", "mini_version"):
+    stamped = str(nested(document, "trajectory_format")).startswith("mini-swe-agent")
+    if stamped or nested(document, "info", "mini_version"):
         return [document]
-    return [document] if any(map(_is_ours, objects(dig(document, "messages") or document))) else None
+    return [document] if any(map(_is_ours, objects(nested(document, "messages") or document))) else None
 
 
 def _is_ours(message: Json) -> bool:
     if message.get("role") == "user":
         return bool(_RETURN_CODE.match(text_of(message.get("content"))))
-    return message.get("role") == "exit" or dig(message, "extra", "actions") is not None
+    return message.get("role") == "exit" or nested(message, "extra", "actions") is not None
 
 
 def read(run: Any, name: str) -> Recording:
-    conversation = Conversation()
+    builder = RunBuilder()
     started = False
-    for message in run["messages"] if isinstance(run, dict) else run:
+    messages = run["messages"] if isinstance(run, dict) else run
+    for message in builder.known(messages, (*CHAT_ROLES, "exit", None)):
         extra = message.get("extra")
-        conversation.at(
-            dig(extra, "timestamp") or message.get("timestamp") or dig(extra, "response", "created")
+        builder.set_time(
+            nested(extra, "timestamp") or message.get("timestamp") or nested(extra, "response", "created")
         )
-        if dig(extra, "interrupt_type") == "FormatError":
+        if nested(extra, "interrupt_type") == "FormatError":
             # 2.x keeps a response that it could not parse only inside its complaint.
-            if not conversation.turns or conversation.turns[-1].source != "agent":
-                conversation.add(_refused(extra))
-            conversation.add(Turn("tool", text_of(message["content"]), failed=True))
+            if not builder.turns or builder.turns[-1].source != "agent":
+                builder.add(_refused(message["extra"]))
+            builder.add(Turn("tool", text_of(message["content"]), failed=True))
             started = True
         elif message.get("role") != "exit":
             for turn in _turns(message):
                 started = started or turn.source == "agent"
-                conversation.add(
-                    _heard(turn, message) if started and turn.source in ("user", "tool") else turn
-                )
-    return conversation.recording(name, "mini-swe-agent")
+                builder.add(_heard(turn, message) if started and turn.source in ("user", "tool") else turn)
+    return builder.recording(name, "mini-swe-agent")
 
 
 def _turns(message: Json) -> Iterator[Turn]:
     if message.get("object") == "response":
         turns = responses.reply(message).turns
-    elif "type" in message and "role" not in message:
+    elif not message.get("role"):
         turns = responses.turns_of([message])
     else:
         turns = [chat.turn_of(message)]
     for turn in turns:
-        actions = dig(message, "extra", "actions") if turn.source == "agent" and not turn.calls else None
+        actions = nested(message, "extra", "actions") if turn.source == "agent" and not turn.calls else None
         yield turn._replace(calls=tuple(Call.of("", a["command"]) for a in actions)) if actions else turn
 
 
 def _refused(extra: Json) -> Turn:
     response: Any = extra.get("response")
-    if dig(response, "choices"):
+    if nested(response, "choices"):
         return chat.reply(response).turns[0]
-    if dig(response, "output"):
+    if nested(response, "output"):
         return responses.reply(response).turns[0]
     return Turn("agent", text_of(extra.get("model_response")))
 
 
 def _heard(turn: Turn, message: Json) -> Turn:
-    code = dig(message, "extra", "returncode")
+    code = nested(message, "extra", "returncode")
     if turn.source == "user" and code is None:
         if person := _PERSON.match(turn.text):
             return Turn("user", turn.text[person.end() :])
-        if dig(message, "extra", "actions"):  # a command that the person typed
+        if nested(message, "extra", "actions"):  # a command that the person typed
             return turn
-        if dig(message, "extra", "interrupt_type") in _NOTICES:
+        if nested(message, "extra", "interrupt_type") in _NOTICES:
             return Turn("system", turn.text)
     if code is None and (written := _RETURN_CODE.match(turn.text)):
         code = int(written[1])

@@ -1,4 +1,4 @@
-"""OpenTelemetry's GenAI spans. They hold model calls, and a run is the calls that continue each other."""
+"""Read OpenTelemetry's GenAI spans. They hold model calls, and calls that continue each other are a run."""
 
 import json
 from collections import defaultdict
@@ -8,12 +8,10 @@ from itertools import takewhile
 from typing import Any
 
 from ..run import Turn
-from .otel_calls import ModelCall, calls_in
-from .otel_messages import output_text
+from .otel_calls import TracedCall, calls_in, output_text
 from .otel_spans import Span, spans_in
-from .recording import NotARunError, Recording
+from .recording import NotARunError, Recording, RunBuilder
 from .records import MALFORMED
-from .replies import Conversation
 
 _NO_CONTENT = (
     "the spans hold no messages of a main agent; most instrumentations record them only if "
@@ -24,14 +22,14 @@ _Key = tuple[str, str]
 
 
 @dataclass
-class _Run:
+class _TracedRun:
     tool_spans: dict[_Key, Span] = field(default_factory=dict)  # by trace and call id
     # Each call, and where in its request the turns begin that the run does not have yet.
-    calls: list[tuple[ModelCall, int]] = field(default_factory=list)
+    calls: list[tuple[TracedCall, int]] = field(default_factory=list)
     fault: Exception | None = None
 
 
-def runs(document: Any) -> list[_Run] | None:
+def runs(document: Any) -> list[_TracedRun] | None:
     spans = {(span.trace, span.id): span for span in spans_in(document)}
     if not spans:
         return None
@@ -40,7 +38,7 @@ def runs(document: Any) -> list[_Run] | None:
         children[span.trace, span.parent].append(key)
     tools = [key for key, span in spans.items() if _is_tool(span)]
     in_tools = _reached(tools, children)  # what a tool asks a model is a sub-agent's
-    calls: list[ModelCall] = []
+    calls: list[TracedCall] = []
     faults: dict[str, Exception] = {}
     for key, span in spans.items():
         try:
@@ -55,8 +53,8 @@ def runs(document: Any) -> list[_Run] | None:
         raise NotARunError(_NO_CONTENT)
     tool_spans = {(key[0], _call_id(spans[key])): spans[key] for key in tools if _call_id(spans[key])}
     calls.sort(key=lambda call: call.span.start or 0)
-    found = [_Run(tool_spans, chain) for chain in _chains(calls)]
-    return found + [_Run(fault=fault) for fault in faults.values()]
+    found = [_TracedRun(tool_spans, chain) for chain in _chains(calls)]
+    return found + [_TracedRun(fault=fault) for fault in faults.values()]
 
 
 def _is_tool(span: Span) -> bool:
@@ -87,9 +85,9 @@ def _scope(span: Span) -> str:
     return _conversation(span) or span.trace
 
 
-def _chains(calls: list[ModelCall]) -> list[list[tuple[ModelCall, int]]]:
+def _chains(calls: list[TracedCall]) -> list[list[tuple[TracedCall, int]]]:
     """Each chain leaves signs by which its next call finds it, and takes back those that it left before."""
-    chains: list[list[tuple[ModelCall, int]]] = []
+    chains: list[list[tuple[TracedCall, int]]] = []
     left: list[list[Hashable]] = []
     waiting: dict[Hashable, dict[int, None]] = defaultdict(dict)  # chains, the latest last
     for call in calls:
@@ -115,7 +113,7 @@ def _chains(calls: list[ModelCall]) -> list[list[tuple[ModelCall, int]]]:
     return [chain for chain, signs in zip(chains, left, strict=True) if signs]
 
 
-def _signs_left(call: ModelCall) -> Iterator[Hashable]:
+def _signs_left(call: TracedCall) -> Iterator[Hashable]:
     reply = next((turn for turn in reversed(call.asked + call.answered) if turn.source == "agent"), None)
     if reply:
         yield from ((owner, _gist(reply)) for owner in _owners(call))
@@ -123,7 +121,7 @@ def _signs_left(call: ModelCall) -> Iterator[Hashable]:
         yield _scope(call.span), _agent(call)
 
 
-def _signs_sought(call: ModelCall) -> Iterator[tuple[Hashable, int]]:
+def _signs_sought(call: TracedCall) -> Iterator[tuple[Hashable, int]]:
     replies = [index for index, turn in enumerate(call.asked) if turn.source == "agent"]
     owners = _owners(call)
     for index in reversed(replies):
@@ -135,7 +133,7 @@ def _signs_sought(call: ModelCall) -> Iterator[tuple[Hashable, int]]:
         yield (_scope(call.span), _agent(call)), replies[-1] + 1 if replies else 0
 
 
-def _owners(call: ModelCall) -> list[Hashable]:
+def _owners(call: TracedCall) -> list[Hashable]:
     """Without a span around the loop each call has a trace of its own, and only the task joins them."""
     task = tuple(
         turn.text for turn in takewhile(lambda t: t.source != "agent", call.asked) if turn.source == "user"
@@ -143,22 +141,22 @@ def _owners(call: ModelCall) -> list[Hashable]:
     return [(call.span.trace, task), (_conversation(call.span), task), _scope(call.span)]
 
 
-def _agent(call: ModelCall) -> Hashable:
-    """What tells the agent's calls from those for a title, a guardrail or a summary."""
+def _agent(call: TracedCall) -> Hashable:
+    """Return what tells the agent's calls from those for a title, a guardrail or a summary."""
     return call.tools or tuple(turn.text for turn in call.asked if turn.source == "system")
 
 
 def _gist(reply: Turn) -> Hashable:
-    """What a reply has in common with its copy in the next request, which may lack its text or ids."""
+    """Return what a reply shares with its copy in the next request, which may lack its text or ids."""
     made = tuple((call.name, json.dumps(call.input, sort_keys=True)) for call in reply.calls)
     return made or reply.text
 
 
-def read(run: _Run, name: str) -> Recording:
+def read(run: _TracedRun, name: str) -> Recording:
     if run.fault:
         raise run.fault
-    conversation = Conversation()
-    conversation.at(run.calls[0][0].span.start)
+    builder = RunBuilder()
+    builder.set_time(run.calls[0][0].span.start)
     reply, trace = None, ""
     heard: list[Turn] = []  # since that reply; a request that is tried again says it again
     said: set[Turn] = set()
@@ -173,20 +171,20 @@ def read(run: _Run, name: str) -> Recording:
         turns = heard + call.answered
         replies = [index for index, turn in enumerate(turns) if turn.source == "agent"]
         if replies:
-            conversation.extend(_with_results(run, trace, reply, turns[: replies[0]]))
-            conversation.at(call.time)
-            conversation.extend(turns[replies[0] : replies[-1] + 1])
+            builder.extend(_with_results(run, trace, reply, turns[: replies[0]]))
+            builder.set_time(call.time)
+            builder.extend(turns[replies[0] : replies[-1] + 1])
             said.update(turns)
             reply, trace, heard = turns[replies[-1]], call.span.trace, turns[replies[-1] + 1 :]
-    conversation.extend(_with_results(run, trace, reply, heard))
+    builder.extend(_with_results(run, trace, reply, heard))
     tools = tuple({tool.name: tool for call, _ in run.calls for tool in call.tools}.values())
-    has_tools = tools or any(turn.calls for turn in conversation.turns)
-    recording = conversation.recording(name, "otel", "user" if has_tools else "auto", tools=tools)
+    has_tools = tools or any(turn.calls for turn in builder.turns)
+    recording = builder.recording(name, "otel", "user" if has_tools else "auto", tools=tools)
     has_task = any(turn.source == "user" for turn in recording.opening)
-    return recording if has_task else replace(recording, lacks=_NO_TASK)
+    return recording if has_task else replace(recording, warning=_NO_TASK)
 
 
-def _with_results(run: _Run, trace: str, reply: Turn | None, heard: list[Turn]) -> list[Turn]:
+def _with_results(run: _TracedRun, trace: str, reply: Turn | None, heard: list[Turn]) -> list[Turn]:
     """A tool's own span says whether it failed, and has the result that no later request holds."""
     calls = reply.calls if reply else ()
     spans = {call.id: span for call in calls if (span := run.tool_spans.get((trace, call.id)))}

@@ -1,18 +1,18 @@
-"""OpenTelemetry's spans and log records, from OTLP JSON or as the SDKs print them."""
+"""Read OpenTelemetry's spans and log records, from OTLP JSON or as the SDKs print them."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..wire.shapes import Json
-from .records import dig, epoch, objects
+from ..wire.shapes import Json, nested, objects
+from .records import epoch
 
 _ENVELOPES = ["resourcespans", "batches", "scopespans", "instrumentationlibraryspans", "spans"]
 _ENVELOPES += ["resourcelogs", "scopelogs", "logrecords"]
 
 
 @dataclass
-class Event:
+class SpanEvent:
     name: str
     attributes: Json
     body: Any = None
@@ -25,7 +25,7 @@ class Span:
     id: str
     parent: str = ""
     attributes: Json = field(default_factory=dict)
-    events: list[Event] = field(default_factory=list)  # with the log records that were written inside it
+    events: list[SpanEvent] = field(default_factory=list)  # with the log records that were written inside it
     start: float | None = None
     end: float | None = None
     failed: bool = False
@@ -34,7 +34,7 @@ class Span:
 def spans_in(document: Any) -> list[Span]:
     """Log records whose span is not in the file get one of their own."""
     spans: dict[tuple[str, str], Span] = {}
-    logs: list[tuple[tuple[str, str], Event]] = []
+    logs: list[tuple[tuple[str, str], SpanEvent]] = []
     for record in _records(document):
         context = _plain(record.get("context") or record.get("spancontext") or record)
         key = _id(context.get("traceid")), _id(context.get("spanid") or context.get("id"))
@@ -59,7 +59,7 @@ def _records(value: Any) -> Iterator[Json]:
 
 
 def _is_record(record: Json) -> bool:
-    traced = record.keys() & {"traceid", "spancontext", "severitynumber"} or dig(
+    traced = record.keys() & {"traceid", "spancontext", "severitynumber"} or nested(
         record, "context", "trace_id"
     )
     return bool(traced and record.keys() & {"attributes", "body", "starttimeunixnano"})
@@ -91,11 +91,11 @@ def _span(key: tuple[str, str], record: Json) -> Span:
     )
 
 
-def _event(record: Json) -> Event:
+def _event(record: Json) -> SpanEvent:
     attributes = _attributes(record.get("attributes"))
     name = record.get("eventname") or attributes.get("event.name") or record.get("name") or ""
     time = _time(record, "timeunixnano", "timestamp", "hrtime", "observedtimeunixnano", "observedtimestamp")
-    return Event(name, attributes, _value(record.get("body")), time)
+    return SpanEvent(name, attributes, _value(record.get("body")), time)
 
 
 def _time(record: Json, *keys: str) -> float | None:
@@ -116,9 +116,9 @@ def _value(value: Any) -> Any:
     if wrapped.keys() == {"type", "value"}:
         return wrapped["value"]
     if wrapped.keys() == {"kvlistvalue"}:
-        return _attributes(dig(wrapped, "kvlistvalue", "values"))
+        return _attributes(nested(wrapped, "kvlistvalue", "values"))
     if wrapped.keys() == {"arrayvalue"}:
-        return [_value(item) for item in dig(wrapped, "arrayvalue", "values") or ()]
+        return [_value(item) for item in nested(wrapped, "arrayvalue", "values") or ()]
     if len(wrapped) == 1 and (kind := next(iter(wrapped))).endswith("value"):
         return wrapped[kind]
     return None if value == {} else value

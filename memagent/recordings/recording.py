@@ -1,16 +1,21 @@
-"""A run as it was read from a log."""
+"""A run as it was read from a log, and the builder with which each format's reader makes one."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import Self
+from typing import Any
 
 from ..errors import RecordingError
+from ..memory.reminder import stopping_reminder_in
 from ..run import Step, Tool, Turn, UserTurns, absorb_greeting, split
+from ..wire.shapes import Json
+from .records import epoch
 
 
 @dataclass(frozen=True)
 class Recording:
+    """One run that was read from a log."""
+
     name: str
     format: str
     opening: tuple[Turn, ...]
@@ -18,43 +23,95 @@ class Recording:
     user_turns: UserTurns = "auto"  # who wrote the later user messages, if the format says
     tools: tuple[Tool, ...] = ()  # that the agent was offered, if the log has them
     times: tuple[float, ...] = ()  # epoch seconds at which the opening and each step ended, if the log says
-    lacks: str = ""  # what the log should have had and does not, for a warning
+    warning: str = ""  # what the log lacks, or what was left out of it
 
-    @classmethod
-    def of(
-        cls,
-        name: str,
-        format: str,
-        turns: Iterable[Turn],
-        user_turns: UserTurns = "auto",
-        given: Iterable[Turn] = (),
-        *,
-        tools: tuple[Tool, ...] = (),
-        times: Sequence[float | None] = (),
-    ) -> Self:
-        """`given` is history that the run began with: its agent turns are no steps."""
-        opening, steps = split(turns)
-        opening, steps = absorb_greeting((*given, *opening), steps)
-        return cls(name, format, opening, steps, user_turns, tools, _filled(times[-len(steps) - 1 :]))
-
-
-def _filled(times: Sequence[float | None]) -> tuple[float, ...]:
-    """What has no time takes the one before it or, at the start, the first that is known."""
-    first = next(filter(None, times), None)
-    if first is None:
-        return ()
-    return tuple(accumulate(times[1:], lambda before, time: time or before, initial=first))
+    @property
+    def hook_stops(self) -> dict[int, str]:
+        """The reminders with which memagent's hooks stopped drafts in this log, by the draft's step."""
+        found = ((number, turn) for number, step in enumerate(self.steps, 1) for turn in step.results)
+        return {number: text for number, turn in found if (text := stopping_reminder_in(turn.text))}
 
 
 @dataclass(frozen=True)
 class Skipped:
-    """Something that was left out, which is worth a warning but is no failure."""
+    """Something was left out, which is worth a warning but is no failure."""
 
     message: str
 
 
 class NotARunError(RecordingError):
-    """Sound JSON that holds no run. A harness's folder is full of such files."""
+    """A file is sound JSON, but holds no run. A harness's folder is full of such files."""
 
 
 Found = Recording | Skipped | RecordingError
+
+
+class RunBuilder:
+    """Collects a run's turns in order. The parts of a response join its first, whatever came between."""
+
+    def __init__(self) -> None:
+        self.turns: list[Turn] = []
+        self._places: dict[Hashable, int] = {}
+        self._times: list[float | None] = [None]  # of the opening, and of each step
+        self._now: float | None = None
+        self._unknown_roles: set[str] = set()
+
+    def known(self, records: Iterable[Json], roles: Collection[object], key: str = "role") -> list[Json]:
+        """Return the records whose `key` is one of `roles`. The other roles go into the run's warning."""
+        kept = []
+        for record in records:
+            if (role := record.get(key)) in roles:
+                kept.append(record)
+            elif role or "content" in record:
+                self._unknown_roles.add(repr(role))
+        return kept
+
+    def set_time(self, stamp: Any) -> None:
+        """Say when the turns that follow were written, as the log has it."""
+        self._now = epoch(stamp)
+
+    def extend(self, turns: Iterable[Turn]) -> None:
+        for turn in turns:
+            self.add(turn)
+
+    def add(self, turn: Turn, response: Hashable = None) -> None:
+        """Add a turn. Agent turns with the same `response` are parts of one step."""
+        if response is None or response not in self._places:
+            if response is not None:
+                self._places[response] = len(self.turns)
+            self.turns.append(turn)
+            if turn.source == "agent":
+                self._times.append(None)
+            self._times[-1] = self._now or self._times[-1]
+            return
+        first = self.turns[self._places[response]]
+        # Some logs repeat the earlier parts in each later one.
+        known = {call.id for call in first.calls if call.id}
+        text = first.text if turn.text in first.text else "\n".join(filter(None, [first.text, turn.text]))
+        calls = first.calls + tuple(call for call in turn.calls if call.id not in known)
+        self.turns[self._places[response]] = first._replace(text=text, calls=calls)
+
+    def recording(
+        self,
+        name: str,
+        format: str,
+        user_turns: UserTurns = "user",
+        *,
+        given: Iterable[Turn] = (),
+        tools: tuple[Tool, ...] = (),
+    ) -> Recording:
+        """Return the run. `given` is history that it began with, whose agent turns are no steps."""
+        opening, steps = split(self.turns)
+        opening, steps = absorb_greeting((*given, *opening), steps)
+        times = _fill_gaps(self._times[-len(steps) - 1 :])
+        unknown = ", ".join(sorted(self._unknown_roles)[:5])
+        warning = unknown and f"messages with an unknown role were skipped: {unknown}"
+        return Recording(name, format, opening, steps, user_turns, tools, times, warning)
+
+
+def _fill_gaps(times: Sequence[float | None]) -> tuple[float, ...]:
+    """Give each step without a time the one before it or, at the start, the first that is known."""
+    first = next(filter(None, times), None)
+    if first is None:
+        return ()
+    return tuple(accumulate(times[1:], lambda before, time: time or before, initial=first))

@@ -1,31 +1,44 @@
-"""Look into JSON whose format is not yet known."""
+"""Helpers that the readers of several formats share."""
 
 import json
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
 from ..run import Tool
 from ..wire import shapes
-from ..wire.shapes import Json
+from ..wire.shapes import Json, kind_of, nested, objects
 
-# What comes of reading a record that has other things in it than its format says.
-MALFORMED = (LookupError, TypeError, AttributeError, ValueError)
-
-
-def objects(value: Any) -> list[Json]:
-    """The objects in a list; none if `value` is anything else."""
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+# Reading a record that holds other things than its format says raises one of these.
+MALFORMED = (LookupError, TypeError, AttributeError, ValueError, ArithmeticError, RecursionError)
+# The roles of OpenAI's messages, which several harnesses save as they are.
+CHAT_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
+_BLOCK_TYPES = ("text", "image", "document", "file", "thinking", "tool_use", "tool_result", "search_result")
 
 
-def dig(value: Any, *keys: str) -> Any:
-    """`value[key][key]...`, or None where the way ends. Logs write null and leave out alike."""
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
+def with_known_blocks(message: Json) -> Json | None:
+    """Return an Anthropic message without its blocks of unknown types, or None if it has no others."""
+    if not (isinstance(blocks := message.get("content"), list) and blocks):
+        return message
+    known = [block for block in blocks if isinstance(block, str) or kind_of(block).endswith(_BLOCK_TYPES)]
+    return message | {"content": known} if known else None
+
+
+def split_sessions(records: list[Any], starts: Callable[[Any], object]) -> list[list[Any]]:
+    """Split logs that `cat` has joined. `starts` gives the id of the session that a record opens."""
+    sessions: list[list[Any]] = [[]]
+    current = None
+    for record in records:
+        if session := starts(record):
+            if current not in (None, session):
+                sessions.append([])
+            current = session
+        sessions[-1].append(record)
+    return sessions
 
 
 def failed_by(exit_code: Any) -> bool | None:
-    """None where the log has no code. An export may have turned it into text or a float."""
+    """Say whether an exit code means failure, or return None if it is no number. It may be given as text."""
     try:
         return int(exit_code) != 0
     except (TypeError, ValueError, OverflowError):
@@ -33,7 +46,7 @@ def failed_by(exit_code: Any) -> bool | None:
 
 
 def epoch(stamp: Any) -> float | None:
-    """Seconds since 1970, from ISO 8601 or from a count of seconds, or of 10**-3, -6 or -9 of one."""
+    """Return seconds since 1970, given ISO 8601 or a count of seconds, milli-, micro- or nanoseconds."""
     try:
         seconds = float(stamp)
     except (TypeError, OverflowError):
@@ -48,7 +61,7 @@ def epoch(stamp: Any) -> float | None:
 
 
 def parsed(value: Any) -> Any:
-    """What a field holds, whether the log has it as JSON or as a text of JSON."""
+    """Return what a field holds, whether the log has it as JSON or as a string that contains JSON."""
     try:
         return json.loads(value) if isinstance(value, str) else value
     except (ValueError, RecursionError):
@@ -56,11 +69,11 @@ def parsed(value: Any) -> Any:
 
 
 def tools_of(definitions: Any) -> tuple[Tool, ...]:
-    """A request's tools. A log may also have them as texts of JSON, as bare names, or in Gemini's groups."""
+    """Read a request's tools, which a log may also have as JSON strings, as names, or in Gemini's groups."""
     listed = parsed(definitions)
     entries: list[Json] = []
     for item in map(parsed, listed if isinstance(listed, list) else ()):
-        group = dig(item, "functionDeclarations") or dig(item, "function_declarations")
-        name = item if isinstance(item, str) else dig(item, "name") or dig(item, "title")
+        group = nested(item, "functionDeclarations") or nested(item, "function_declarations")
+        name = item if isinstance(item, str) else nested(item, "name") or nested(item, "title")
         entries += objects(group) or [{"name": name} | (item if isinstance(item, dict) else {})]
     return tuple({tool.name: tool for tool in shapes.tools_of(entries)}.values())

@@ -1,4 +1,4 @@
-"""ShareGPT's conversations, with tool calls as LLaMA-Factory, Hermes and Glaive write them."""
+"""Read ShareGPT's conversations, with tool calls as LLaMA-Factory, Hermes and Glaive write them."""
 
 import json
 import re
@@ -6,10 +6,9 @@ from typing import Any
 
 from ..run import Call, Source, Turn, format_value
 from ..wire import chat
-from ..wire.shapes import Json, text_of
-from .recording import Recording
-from .records import dig, failed_by, objects, parsed, tools_of
-from .replies import Conversation
+from ..wire.shapes import Json, nested, objects, text_of
+from .recording import Recording, RunBuilder
+from .records import failed_by, parsed, tools_of
 
 _CALLERS = ("function_call", "function-call", "tool_call")
 _SPEAKERS: dict[Source, tuple[str, ...]] = {
@@ -36,25 +35,24 @@ def runs(document: Any) -> list[Any] | None:
 
 def _messages(document: Any) -> Any:
     for key in ("conversations", "conversation"):
-        found = parsed(dig(document, key))
+        found = parsed(nested(document, key))
         if any("from" in item or "role" in item for item in objects(found)):
             return found
-    for found in (document, dig(document, "items"), dig(document, "messages")):
-        if any({"from", "value"} <= item.keys() for item in objects(found)):
+    for found in (document, nested(document, "items"), nested(document, "messages")):
+        if any("value" in item and str(item.get("from")).lower() in _SOURCES for item in objects(found)):
             return found
     return None
 
 
 def read(run: Any, name: str) -> Recording:
-    conversation = Conversation()
-    conversation.at(dig(run, "timestamp"))
-    if prompt := text_of(dig(run, "system") or dig(run, "system_prompt")):
-        conversation.add(Turn("system", prompt))
+    builder = RunBuilder()
+    builder.set_time(nested(run, "timestamp"))
+    if prompt := text_of(nested(run, "system") or nested(run, "system_prompt")):
+        builder.add(Turn("system", prompt))
     response, begun, answered = 0, False, True
-    for message in _messages(run):
-        speaker = (message.get("from") or message["role"]).lower()
-        if speaker not in _SOURCES:
-            raise ValueError(f"unknown speaker {speaker!r}")
+    listed = [m | {"from": str(m.get("from") or m.get("role") or "").lower()} for m in _messages(run)]
+    for message in builder.known(listed, _SOURCES, key="from"):
+        speaker = message["from"]
         source = _SOURCES[speaker]
         if not message.keys() & {"value", "content", "text", "tool_calls"}:
             raise KeyError("value")
@@ -62,17 +60,17 @@ def read(run: Any, name: str) -> Recording:
         if source == "agent":
             # Calls that follow a reply's words, or each other, belong to that reply.
             response += answered or speaker not in _CALLERS
-            conversation.add(_reply(message, text, speaker in _CALLERS), response)
+            builder.add(_reply(message, text, speaker in _CALLERS), response)
         elif source == "tool" or (begun and source == "user" and _OUTPUT.match(text)):
             wrapped = _RESULT.findall(text) if _RESULT.match(text) else []
             bare = Turn("tool", text, call_id=message.get("tool_call_id") or "")
-            conversation.extend(map(_result, wrapped) if wrapped else [bare])
+            builder.extend(map(_result, wrapped) if wrapped else [bare])
         elif text:
-            conversation.add(Turn(source, text))
+            builder.add(Turn(source, text))
         begun, answered = begun or source == "agent", source != "agent"
-    tools = tools_of(dig(run, "tools")) or tools_of(_listed_tools(conversation.turns))
-    has_tools = tools or any(turn.calls for turn in conversation.turns)
-    return conversation.recording(name, "sharegpt", "user" if has_tools else "auto", tools=tools)
+    tools = tools_of(nested(run, "tools")) or tools_of(_listed_tools(builder.turns))
+    has_tools = tools or any(turn.calls for turn in builder.turns)
+    return builder.recording(name, "sharegpt", "user" if has_tools else "auto", tools=tools)
 
 
 def _reply(message: Json, text: str, is_call: bool) -> Turn:
@@ -85,10 +83,10 @@ def _reply(message: Json, text: str, is_call: bool) -> Turn:
 
 
 def _call(written: Any) -> Call:
-    """One that is not JSON, such as a Python literal, keeps its text for arguments."""
+    """A call that is not JSON, such as a Python literal, keeps its text as its one argument."""
     call = parsed(written)
-    call = dig(call, "function") or call
-    if dig(call, "name"):
+    call = nested(call, "function") or call
+    if nested(call, "name"):
         return Call.of(call["name"], call.get("arguments", call.get("parameters")))
     named = _NAME.search(format_value(written))
     return Call.of(named[1] or named[2] if named else "", written)
@@ -96,14 +94,14 @@ def _call(written: Any) -> Call:
 
 def _result(body: str) -> Turn:
     wrapped = parsed(body)
-    if not (dig(wrapped, "name") and "content" in wrapped):
+    if not (nested(wrapped, "name") and "content" in wrapped):
         return Turn("tool", body.strip())
     content = wrapped["content"]
     text = content if isinstance(content, str) else json.dumps(content, ensure_ascii=False)
-    return Turn("tool", text, tool=wrapped["name"], failed=failed_by(dig(content, "exit_code")))
+    return Turn("tool", text, tool=wrapped["name"], failed=failed_by(nested(content, "exit_code")))
 
 
 def _listed_tools(turns: list[Turn]) -> list[Any]:
-    """A system prompt has them as one list, or one a line."""
+    """Read the tools that a system prompt has as one list, or one on each line."""
     found = _TOOLS.search(turns[0].text) if turns and turns[0].source == "system" else None
     return objects(parsed(found[1])) or objects(list(map(parsed, found[1].splitlines()))) if found else []

@@ -1,4 +1,4 @@
-"""SWE-agent's .traj files, from 0.x on."""
+"""Read SWE-agent's .traj files, from 0.x on."""
 
 import re
 from collections.abc import Iterator
@@ -6,22 +6,22 @@ from typing import Any
 
 from ..run import Call, Turn
 from ..wire import chat
-from ..wire.shapes import Json, text_of
-from .recording import Recording
-from .records import dig, objects
+from ..wire.shapes import Json, nested, objects, text_of
+from .recording import Recording, RunBuilder
+from .records import CHAT_ROLES
 
 # When SWE-agent gives up, it writes the reason as if the model had said it.
 _GAVE_UP = re.compile(r"Exit(?:ing)? due to [^\n]*")
 
 
 def runs(document: Any) -> list[Json] | None:
-    if attempts := [attempt for attempt in objects(dig(document, "attempts")) if _is_run(attempt)]:
+    if attempts := [attempt for attempt in objects(nested(document, "attempts")) if _is_run(attempt)]:
         return attempts  # the top level only repeats the best one
     return [document] if _is_run(document) else None
 
 
 def _is_run(document: Any) -> bool:
-    history, trajectory = (objects(dig(document, key)) for key in ("history", "trajectory"))
+    history, trajectory = (objects(nested(document, key)) for key in ("history", "trajectory"))
     return any(
         "role" in entry and ("agent" in entry or "trajectory" in document) for entry in history
     ) or any(
@@ -31,8 +31,10 @@ def _is_run(document: Any) -> bool:
 
 
 def read(run: Json, name: str) -> Recording:
-    turns = list(_history(run.get("history") or []))
-    steps = [s for s in run.get("trajectory") or () if not _GAVE_UP.match(s.get("response") or "")]
+    builder = RunBuilder()
+    turns = list(_history(builder.known(run.get("history") or [], CHAT_ROLES)))
+    steps = [step for step in run.get("trajectory") or () if step.keys() & {"response", "thought"}]
+    steps = [step for step in steps if not _GAVE_UP.match(step.get("response") or "")]
     replies = [index for index, turn in enumerate(turns) if turn.source == "agent"]
     if len(steps) > len(replies):
         # Only the trajectory keeps a response that was refused and asked for again.
@@ -40,7 +42,8 @@ def read(run: Json, name: str) -> Recording:
         turns = [*(opening or _first_prompt(steps[0])), *(turn for step in steps for turn in _step(step))]
     elif steps and turns[-1].source == "agent":
         turns.append(_step(steps[-1])[1])  # 0.x ends its history before the last observation
-    return Recording.of(name, "swe-agent", turns, "tool")
+    builder.extend(turns)
+    return builder.recording(name, "swe-agent", "tool")
 
 
 def _history(history: list[Json]) -> Iterator[Turn]:
@@ -63,7 +66,8 @@ def _history(history: list[Json]) -> Iterator[Turn]:
 
 
 def _first_prompt(step: Json) -> list[Turn]:
-    turns = list(_history(step.get("query") or step.get("messages") or []))
+    prompt = step.get("query") or step.get("messages") or []
+    turns = list(_history([entry for entry in prompt if entry.get("role") in CHAT_ROLES]))
     return turns[: next((index for index, turn in enumerate(turns) if turn.source == "agent"), None)]
 
 

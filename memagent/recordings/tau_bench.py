@@ -1,4 +1,4 @@
-"""tau-bench's results. Only `traj` is read: `info` and `reward` hold the answer."""
+"""Read tau-bench's results. Only `traj` is read: `info` and `reward` hold the answer."""
 
 import json
 import re
@@ -7,7 +7,8 @@ from typing import Any
 from ..run import Call, Turn
 from ..wire import chat
 from ..wire.shapes import Json
-from .recording import Recording
+from .recording import Recording, RunBuilder
+from .records import CHAT_ROLES
 
 _API_OUTPUT = "API output: "
 _SIGNAL = re.compile(r"###(?:STOP|TRANSFER|OUT-OF-SCOPE)###")
@@ -18,8 +19,9 @@ def runs(document: Any) -> list[Json] | None:
 
 
 def read(run: Json, name: str) -> Recording:
+    builder = RunBuilder()
     turns: list[Turn] = []
-    for turn in map(chat.turn_of, run["traj"] or ()):
+    for turn in map(chat.turn_of, builder.known(run["traj"] or (), CHAT_ROLES)):
         answers_agent = bool(turns) and turns[-1].source == "agent"
         if turn.source == "user" and answers_agent and turn.text.startswith(_API_OUTPUT):
             # The ReAct and Act agents write a call as text, and get its result as a user message.
@@ -28,7 +30,8 @@ def read(run: Json, name: str) -> Recording:
         if turn.source == "tool":
             turn = turn._replace(failed=turn.text.startswith(("Error:", "Unknown action")) or None)
         turns.append(without_signals(turn) if turn.source == "user" else turn)
-    return Recording.of(name, "tau-bench", turns, "user")
+    builder.extend(turns)
+    return builder.recording(name, "tau-bench")
 
 
 def without_signals(turn: Turn) -> Turn:

@@ -1,6 +1,5 @@
-"""An example: one call to the memory model, with the reply that is to be learned. And the files of them."""
+"""Read and write examples. An example is one call to the memory model, with the reply to be learned."""
 
-import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -8,12 +7,13 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ValidationError, model_validator
 
 from .._support.faults import first_problem
-from ..errors import SettingsError
+from ..errors import RecordingError, SettingsError
 from ..evaluation.suite import FAMILIES
 from ..memory.agent import Question
 from ..memory.tools import TOOLS, UPDATES, ToolCall
 from ..models.openai import ChatApi
 from ..models.prompt import build
+from ..recordings.decoding import read_records
 
 TRAIN, TEST = "train.jsonl", "test.jsonl"
 
@@ -42,7 +42,7 @@ class ChatMessage(BaseModel):
 
 
 class Origin(BaseModel, frozen=True):
-    """Which review of which built-in task: enough to play up to it again."""
+    """Names one review of one built-in task, which is enough to play up to it again."""
 
     family: str
     seed: int
@@ -92,7 +92,7 @@ class Example(BaseModel):
 
 
 def write(file: Path, examples: Sequence[Example]) -> None:
-    """Like the store that they come from, for their owner's eyes only."""
+    """Write examples to a file that, like the store that they come from, only its owner can read."""
     file.parent.mkdir(parents=True, exist_ok=True)
     file.touch(0o600)
     with file.open("w", encoding="utf-8") as lines:
@@ -100,21 +100,19 @@ def write(file: Path, examples: Sequence[Example]) -> None:
 
 
 def read(folder: Path) -> list[Example]:
-    """The training examples in a folder, or in one file. One bad line refuses them all."""
+    """Read the training examples in a folder, or in one file. One wrong example refuses them all."""
     file = folder / TRAIN if folder.is_dir() else folder
     try:
-        content = file.read_bytes()
-        lines = content.decode(json.detect_encoding(content)).split("\n")
-    except (OSError, UnicodeError) as error:
-        raise SettingsError(f"cannot read the examples in {file}: {error}") from None
-    examples = [_parsed(line, f"{file}:{n}") for n, line in enumerate(lines, 1) if line.strip()]
+        examples = [_validate(record, f"{file}:{line}") for line, record in read_records(file)]
+    except RecordingError as error:
+        raise SettingsError(f"cannot read the examples in {error}") from None
     if not examples:
         raise SettingsError(f"{file} holds no examples; `memagent train data` writes them")
     return examples
 
 
-def _parsed(line: str, place: str) -> Example:
+def _validate(record: object, place: str) -> Example:
     try:
-        return Example.model_validate_json(line)
+        return Example.model_validate(record)
     except ValidationError as error:
         raise SettingsError(f"{place} is not an example: {first_problem(error)}") from None

@@ -196,7 +196,6 @@ def test_each_benchmarks_figures_are_read_as_it_wrote_them(document, expected):
         ("a.json", '{"overall_average_passrate": 0.', "cut off"),
         ("a.json", '{"overall_average_passrate": 1}', "it has no avg_progress_score"),
         ("a.json", '{"overall_average_passrate": "1"}', "not a number"),
-        ("a.json.gz", "{}", "Not a gzipped file"),
     ],
 )
 def test_a_bad_result_file_is_reported_with_its_cause(name, text, message):

@@ -17,10 +17,11 @@ from pathlib import Path
 import brotli
 import httpx2
 import pytest
-import zstandard
 from conftest import ROOT
 from loopback import Provider, Raw, Say, shell
 from loops import APIS, REMINDING, Chat, Messages, Responses, client_for, play, remind_at_review
+
+from memagent._support.zstd import zstd
 
 KEY = "agent-key-0123456789"
 SUBSCRIPTION = "0f1e2d3c4b"  # too short, and of no shape, for masking to know it
@@ -139,7 +140,7 @@ COMPRESSORS = {
     "gzip": gzip.compress,
     "deflate": zlib.compress,
     "br": brotli.compress,
-    "zstd": zstandard.compress,
+    "zstd": zstd.compress,
 }
 
 

@@ -96,11 +96,24 @@ def test_the_first_two_hundred_are_for_tuning_and_the_rest_for_reporting():
     assert [scene.id for scene in dialogues.scenes(Path("d.json"), "reporting")] == ["d200-4-town"]
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("name", ["d.json", "d.jsonl"])
+def test_dialogues_and_their_schema_read_the_same_however_they_were_saved(name, encoding):
+    records = [dialogue("ä"), dialogue("b")]
+    text = json.dumps(records) if name == "d.json" else "\n".join(map(json.dumps, records))
+    found = []
+    for saved_as in ("utf-8", encoding):
+        Path(name).write_text(text + "\n", saved_as, newline="\r\n")
+        Path("schema.json").write_text(json.dumps(SCHEMA), saved_as)
+        found.append([scene.id for scene in dialogues.scenes(Path(name), None)])
+    assert (len(found[0]), found[0]) == (2, found[1])
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
         (None, "cannot read the dialogues in d.json: .*No such file"),
-        ("[{", "cannot read the dialogues in d.json: .*line 1"),
+        ("[{", "cannot read the dialogues in d.json, line 1"),
         ("3", "cannot read the dialogues in d.json"),
         (json.dumps(SCHEMA), "record 1 of d.json is no dialogue: dialogue_id"),
         (json.dumps([dialogue("a", gap=1)]), "has 1 dialogues, and none needs an argument"),

@@ -111,12 +111,17 @@ def test_the_command_scores_each_question_in_a_memory_of_its_own(capsys):
         (json.dumps([question(haystack_sessions=[[{"role": "bot"}]])]), r"haystack_sessions\.0\.0\.role"),
         (json.dumps([{"question_id": "q"}]), "question 1: question: Field required"),
         (json.dumps([question()])[:-9], "cut off"),
-        (json.dumps(question()) + "\n" + json.dumps(question())[:-9], "cut off"),
         ("[3]", "not an object"),
     ],
-    ids=range(6),
+    ids=range(5),
 )
 def test_a_bad_file_is_reported_with_the_place_and_the_cause(text, message):
     Path("bad.json").write_text(text)
     with pytest.raises(MemagentError, match=message):
         read(Path("bad.json"))
+
+
+def test_a_damaged_line_is_skipped_with_a_warning(caplog):
+    Path("q.jsonl").write_text(f"{json.dumps(question())[:-9]}\n{json.dumps(question())}", "utf-16")
+    assert len(read(Path("q.jsonl"))) == 1
+    assert "q.jsonl, line 1: not JSON" in caplog.text

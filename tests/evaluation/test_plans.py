@@ -53,6 +53,11 @@ def test_a_plan_gives_flags_their_values_and_its_papers_figures_stand_beside_our
     assert "<models>" not in page
 
 
+def test_a_plan_may_be_saved_as_powershell_saves_it():
+    Path("plan.toml").write_text('agent = "openai:ä"\n', "utf-16", newline="\r\n")
+    assert plan_file.read(Path("plan.toml")).agent == "openai:ä"
+
+
 @pytest.mark.parametrize("name", ["tau2-sonnet", "tau2-opus", "tau2-ablation"])
 def test_the_papers_figures_for_each_domain_give_its_averages(name):
     """A slip in copying one would show here."""

@@ -1,8 +1,7 @@
-"""Compressed logs, and logs in which a crash has left a hole."""
+"""Compressed logs, and logs in which a crash has damaged a line."""
 
 import gzip
 import json
-import sys
 import tracemalloc
 from pathlib import Path
 
@@ -10,13 +9,9 @@ import pytest
 from recorded import story
 
 from memagent import recordings
+from memagent._support.zstd import zstd
 from memagent.errors import RecordingError
-from memagent.recordings import Skipped, unpacking
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
+from memagent.recordings import Skipped, decoding
 
 PACKERS = pytest.mark.parametrize(("suffix", "pack"), [("gz", gzip.compress), ("zst", zstd.compress)])
 
@@ -39,9 +34,6 @@ CLAUDE = [
 CODEX = [
     codex("response_item", type="message", role=role, content="Hi.") for role in ("user", "assistant") * 2
 ]
-PROGRESS = json.dumps(
-    {"parentUuid": "b", "type": "progress", "data": {"output": ["half ü", 1.5, True]}, "uuid": "p"}
-)
 TEXT = "\n".join(CLAUDE).encode()
 
 
@@ -73,7 +65,7 @@ def test_compressed_data_that_is_damaged_is_an_error(suffix, pack):
 
 @PACKERS
 def test_too_much_unpacked_data_is_refused_without_being_held(suffix, pack, monkeypatch):
-    monkeypatch.setattr(unpacking, "MAX_UNPACKED_BYTES", 16 << 20)
+    monkeypatch.setattr(decoding, "MAX_UNPACKED_BYTES", 16 << 20)
     endless = pack(b" " * (1 << 20)) * 100
     tracemalloc.start()
     try:
@@ -86,57 +78,25 @@ def test_too_much_unpacked_data_is_refused_without_being_held(suffix, pack, monk
 
 
 @pytest.mark.parametrize("lines", [CLAUDE, CODEX])
-@pytest.mark.parametrize("after", ["\n", ""])
-@pytest.mark.parametrize("place", [0, 2])
-def test_nul_bytes_cost_a_warning_and_no_step(lines, after, place):
-    lines = [*lines[:place], "\0" * 64 + after + lines[place], *lines[place + 1 :]]
-    warning, run = scan("\n".join(lines))
-    assert warning == Skipped(f"log, line {place + 1}: NUL bytes in place of text; skipped")
+@pytest.mark.parametrize("damage", [b"\0" * 64, b'{"type": "user", "text": "caf\xe9"}', b"Killed", b"7"])
+def test_a_damaged_line_costs_a_warning_that_names_it_and_no_step(lines, damage):
+    sound = [line.encode() for line in lines]
+    warning, run = scan(b"\n".join([*sound[:2], damage, *sound[2:]]))
+    assert (warning.message[:13], warning.message[-9:], len(run.steps)) == ("log, line 3: ", "; skipped", 2)
+
+
+@pytest.mark.parametrize("place", [0, 1])
+def test_a_line_that_is_cut_anywhere_costs_only_itself(place):
+    for end in range(1, len(CLAUDE[place])):
+        warning, run = scan("\n".join([*CLAUDE[:place], CLAUDE[place][:end], *CLAUDE[place + 1 :]]))
+        assert f"log, line {place + 1}: not JSON: it is cut off" in warning.message
+        assert len(run.steps) == 2 - place
+
+
+def test_many_damaged_lines_are_counted_and_not_listed():
+    *warnings, run = scan("\n".join([*CLAUDE, *["Killed"] * 25]))
+    assert warnings[10:] == [Skipped("log: 15 more lines cannot be read; skipped")]
     assert len(run.steps) == 2
-
-
-@pytest.mark.parametrize("after", ["\n", ""], ids=["on its own line", "with the next record behind it"])
-def test_a_line_that_is_no_step_may_be_cut_anywhere(after):
-    for end in range(1, len(PROGRESS)):
-        warning, *runs = scan("\n".join([*CLAUDE[:1], PROGRESS[:end] + after + CLAUDE[1], CLAUDE[2]]))
-        assert isinstance(warning, Skipped), PROGRESS[:end]
-        assert [len(run.steps) for run in runs] == [2], PROGRESS[:end]
-
-
-def test_a_step_that_is_cut_anywhere_is_an_error():
-    for end in range(1, len(CLAUDE[1])):
-        (error,) = scan("\n".join([CLAUDE[0], CLAUDE[1][:end], CLAUDE[2]]))
-        assert "line 2" in str(error)
-
-
-@pytest.mark.parametrize(
-    ("line", "outcome"),
-    [
-        (codex("event_msg", type="token_count", info="long"), Skipped),
-        (codex("response_item", type="function_call_output", output="long"), Skipped),
-        (codex("response_item", type="function_call", name="long"), RecordingError),
-    ],
-)
-def test_a_line_cut_off_in_a_rollout(line, outcome):
-    first, *_ = scan("\n".join([*CODEX[:2], line[:-5], *CODEX[2:]]))
-    assert isinstance(first, outcome)
-
-
-@pytest.mark.parametrize(
-    ("step", "aside"),
-    [
-        ({"type": "item.completed", "item": {"type": "agent_message", "text": "Done."}}, "turn.started"),
-        (
-            {"type": "text", "sessionID": "s", "part": {"messageID": "m", "type": "text", "text": "Done."}},
-            "step_finish",
-        ),
-    ],
-    ids=["codex exec", "opencode run"],
-)
-def test_a_printed_event_that_is_cut_off_counts_by_its_type(step, aside):
-    line = json.dumps(step)
-    assert isinstance(scan("\n".join([line, json.dumps({"type": aside})[:-1], line]))[0], Skipped)
-    assert isinstance(scan("\n".join([line, line[:-4], line]))[0], RecordingError)
 
 
 def test_a_gemini_reply_that_is_whole_in_a_later_line_is_not_lost():

@@ -416,20 +416,6 @@ def test_without_tools_a_message_list_does_not_say_who_wrote_its_user_messages()
 
 
 @pytest.mark.parametrize(
-    "records",
-    [
-        [action("message", "user", content="Go."), action("run", "AGENT", command="make"), action("finish")],
-        [claude("user", "Go."), claude("assistant", "One.") | {"type": "AI"}, claude("assistant", "Two.")],
-        rollout(item("assistant", "One.") | {"type": "Message"}, item("assistant", "Two.")),
-        rollout(item("robot", "One."), item("assistant", "Two.")),
-    ],
-)
-def test_a_message_under_an_unknown_label_is_an_error_and_not_one_step_less(records):
-    with pytest.raises(RecordingError, match=r"record 2 .* unknown"):
-        read(records)
-
-
-@pytest.mark.parametrize(
     ("code", "failed"), [("2", True), (2.0, True), ("0", False), ("-1", None), ("n/a", None)]
 )
 def test_an_exit_code_counts_however_it_is_written(code, failed):

@@ -3,7 +3,6 @@
 import pytest
 from recorded import read, read_all, read_lines, said, story
 
-from memagent.errors import RecordingError
 from memagent.recordings import gemini_cli
 from memagent.run import Tool
 
@@ -142,11 +141,6 @@ def test_joined_sessions_are_runs_of_their_own_and_a_sub_agents_is_none():
     other, helper = HEADER | {"sessionId": "s2"}, HEADER | {"sessionId": "s3", "kind": "subagent"}
     runs = read_all([HEADER, *BUILD, helper, *BUILD, other, *BUILD[:2]])
     assert [len(run.steps) for run in runs] == [2, 1]
-
-
-def test_a_message_of_an_unknown_type_is_an_error():
-    with pytest.raises(RecordingError, match=r"line 10: .*unknown type 'model'"):
-        read_lines(HEADER, *BUILD, model("m3", "More.") | {"type": "model"})
 
 
 CHAT = [

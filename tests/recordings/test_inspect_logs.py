@@ -9,7 +9,7 @@ from recorded import read, read_all, said, story
 
 from memagent import recordings
 from memagent.errors import RecordingError
-from memagent.recordings import unpacking
+from memagent.recordings import decoding
 from memagent.run import Tool
 
 if sys.version_info >= (3, 14):
@@ -106,7 +106,7 @@ def test_an_archive_that_is_cut_off_says_so():
 
 
 def test_the_limit_counts_all_samples_of_an_archive(monkeypatch):
-    monkeypatch.setattr(unpacking, "MAX_UNPACKED_BYTES", len(json.dumps(BUILD)) + 1)
+    monkeypatch.setattr(decoding, "MAX_UNPACKED_BYTES", len(json.dumps(BUILD)) + 1)
     with pytest.raises(RecordingError, match="more than the limit"):
         recordings.read(archive({"samples/1_epoch_1.json": BUILD, "samples/2_epoch_1.json": BUILD}))
 

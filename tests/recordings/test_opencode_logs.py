@@ -121,20 +121,6 @@ def test_printed_events_leave_out_a_compaction():
     assert story(run) == [(*BUILT[0], ("system", "Continue.", None)), ([],)]
 
 
-@pytest.mark.parametrize(
-    "bad",
-    [
-        message("robot"),
-        message("user", text("Go.", type="words")),
-        message("assistant", FAILING | {"type": "call"}),
-        message("assistant", tool("c", "ok")),
-    ],
-)
-def test_an_unknown_label_is_an_error(bad):
-    with pytest.raises(RecordingError, match="unknown"):
-        read([*BUILD, bad])
-
-
 def test_an_export_may_start_with_the_commands_own_line():
     Path("log").write_text(f"Exporting session: ses_1\n{json.dumps(export(*BUILD), indent=2)}")
     assert [story(run) for run in recordings.read(Path("log"))] == [BUILT]

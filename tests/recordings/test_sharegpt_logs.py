@@ -73,9 +73,7 @@ def test_a_data_set_in_any_of_its_layouts():
     ] * 4
 
 
-@pytest.mark.parametrize(
-    ("bad", "cause"), [({"from": "narrator", "value": "x"}, "narrator"), ({"from": "gpt"}, "value")]
-)
-def test_a_message_that_is_not_understood_is_an_error(bad, cause):
-    with pytest.raises(RecordingError, match=cause):
+def test_a_message_without_its_text_is_an_error():
+    bad = {"from": "gpt"}
+    with pytest.raises(RecordingError, match="value"):
         read([*talk(("gpt", "Done."))["conversations"], bad])

@@ -233,6 +233,16 @@ def test_the_bank_commands(cli):
     assert lines("export") == []
 
 
+def test_a_file_in_a_legacy_code_page_is_not_imported_garbled(cli):
+    lines = [
+        json.dumps(entry(key, words), ensure_ascii=False) for key, words in (("a", "Tea"), ("b", "Café"))
+    ]
+    Path("in.jsonl").write_text("\n".join(lines), "cp1252")
+    done = cli("bank", "import", "in.jsonl", "--scope", "s")
+    assert (done.returncode, Path(".memagent").exists()) == (1, False)
+    assert "in.jsonl, line 2: a byte that is not UTF-8" in done.stderr
+
+
 def test_erasing_a_scope_leaves_its_copy(store):
     record(store, "ok", task="Always use uv.")
     opened = memagent.Store(store)

@@ -146,7 +146,7 @@ def test_data_names_what_is_wrong(cli, flags, cause):
     ("change", "cause"),
     [
         (lambda _: "", "holds no examples"),
-        (lambda line: f"{line}\n{line[:50]}", r"train.jsonl:2 is not an example: Invalid JSON"),
+        (lambda line: f"{line}\n{{}}", r"train.jsonl:2 is not an example"),
         (lambda _: '{"text": "hello"}', "messages: Field required"),
         (
             lambda line: line.replace('"name":"stay_silent","arguments"', '"name":"shout","arguments"'),
@@ -160,6 +160,13 @@ def test_a_wrong_data_set_is_refused_with_its_line(taught, change, cause):
     Path("train.jsonl").write_text(change(taught[0].model_dump_json()))
     with pytest.raises(SettingsError, match=cause):
         examples.read(Path())
+
+
+def test_a_damaged_line_of_examples_is_skipped_with_a_warning(taught, caplog):
+    line = taught[0].model_dump_json()
+    Path("train.jsonl").write_text(f"{line}\n{line[:50]}")
+    assert examples.read(Path()) == taught[:1]
+    assert "train.jsonl, line 2: not JSON" in caplog.text
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

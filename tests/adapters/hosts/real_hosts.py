@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 import subprocess
 from pathlib import Path
 
@@ -39,7 +40,7 @@ def _stream(event):
 
 
 class Program:
-    name = shell = ""
+    name = shell = logs = ""  # `logs` is where under its home the host keeps its conversations
     argument = "command"
 
     def __init__(self, model, home, project):
@@ -75,7 +76,7 @@ class Program:
 
 
 class Claude(Program):
-    name, shell = "claude", "Bash"
+    name, shell, logs = "claude", "Bash", ".claude/projects"
     flags = ()
 
     def set_up(self):
@@ -89,13 +90,14 @@ class Claude(Program):
 
 
 class Codex(Program):
-    name, shell, argument = "codex", "exec_command", "cmd"
+    name, shell, argument, logs = "codex", "exec_command", "cmd", ".codex/sessions"
+    chosen_model = 'model = "agent"'
 
     def set_up(self):
         self.write(
             ".codex/config.toml",
             f"""
-            model = "agent"
+            {self.chosen_model}
             model_provider = "loopback"
             check_for_update_on_startup = false
             analytics.enabled = false
@@ -113,8 +115,20 @@ class Codex(Program):
         return ["exec", *flags, *["resume", "--last"] * resume, prompt]
 
 
+class CodexWithItsDefaultModel(Codex):
+    """This model has no shell tool. It runs commands from a script, which it sends to the tool `exec`."""
+
+    chosen_model = ""
+
+    def act(self, *commands, text=""):
+        lines = [f"text(await tools.exec_command({json.dumps(self.arguments(c))}));" for c in commands]
+        call = {"type": "custom_tool_call", "name": "exec", "call_id": f"call_{secrets.token_hex(8)}"}
+        said = [{"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]}]
+        return Say(first=[*said * bool(text), call | {"input": "\n".join(lines)}], thinks=False)
+
+
 class Gemini(Program):
-    name, shell = "gemini", "run_shell_command"
+    name, shell, logs = "gemini", "run_shell_command", ".gemini/tmp"
 
     def set_up(self):
         settings = {"general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False}}
@@ -130,7 +144,7 @@ class Gemini(Program):
 
 
 class OpenCode(Program):
-    name, shell = "opencode", "bash"
+    name, shell, logs = "opencode", "bash", ".local/share/opencode"
 
     def set_up(self):
         provider = {"npm": "@ai-sdk/openai-compatible", "models": {"agent": {}}}

@@ -7,10 +7,11 @@ from pathlib import Path
 
 import pytest
 from loopback import Say, script
-from real_hosts import ALL, PROGRAMS, Claude, Model
+from real_hosts import ALL, PROGRAMS, Claude, CodexWithItsDefaultModel, Model
 from residents import runtime_folder  # noqa: F401
 from typer.testing import CliRunner
 
+from memagent import recordings
 from memagent.cli import app
 
 pytestmark = pytest.mark.skipif(
@@ -52,8 +53,31 @@ def install(host, *flags):
     assert CliRunner().invoke(app, ["install", host.name, *flags]).exit_code == 0
 
 
+def outline(step):
+    """Return a step's words, its commands, and how many results it has. Each host has its own tool names."""
+    commands = [call.input.get("command") or call.input["cmd"] for call in step.reply.calls]
+    return step.reply.text, commands, sum(result.source == "tool" for result in step.results)
+
+
+def logged_run(host):
+    """Read the one conversation in the host's own logs."""
+    (recording,) = recordings.read(host.home / host.logs)
+    return recording
+
+
+def readme_replay(host, cli):
+    """Run the README's command on the host's logs, and return what it prints."""
+    folder = host.home / host.logs
+    if host.name == "claude":
+        assert "memagent replay ~/.claude/projects/my-project " in (ROOT / "README.md").read_text()
+        (folder,) = folder.iterdir()
+    done = cli("replay", folder)
+    assert done.returncode == 0, done.stderr
+    return " ".join(done.stdout.split())
+
+
 def test_a_forbidden_edit_is_stopped_once_and_a_rule_arrives_once_in_the_next_conversation(
-    host, model, stored
+    host, model, stored, cli
 ):
     install(host)
     lines = []
@@ -78,11 +102,49 @@ def test_a_forbidden_edit_is_stopped_once_and_a_rule_arrives_once_in_the_next_co
     ) == [False, True]
     assert not first.faults
 
+    # The log has the same steps, and also the stopped draft, which the hooks do not count as one.
+    logged = logged_run(host)
+    assert ([*logged.hook_stops], outline(logged.steps[1])[1]) == ([2], [EDIT])
+    assert [*map(outline, logged.steps[:1] + logged.steps[2:])] == [*map(outline, first.run.steps)]
+
     model.reset()
     model.agent = script(host.act("touch a"), host.act("touch b"), then=DONE)
     host.run("Add a greeting.")
     assert [seen.text.count(NOTE) for seen in model.requests] == [1, 1, 1]
     assert "indent with tabs" in model.requests[0].text
+
+    shown = readme_replay(host, cli)
+    assert shown.count('hook memagent stopped this draft. The user said: "Never edit tests/."') == 1
+    assert shown.count("1 draft stopped") == 1
+
+
+def test_each_script_of_codexs_default_model_is_one_step_and_a_stop_halfway_is_told_truly(
+    start, model, stored, cli
+):
+    host = start(CodexWithItsDefaultModel)
+    install(host)
+    scripts = [host.act("ls", "ls /missing", text="Looking."), host.act("touch a"), host.act("touch b", EDIT)]
+    model.agent = script(*scripts, host.act("touch c"), then=DONE)
+    host.run("Fix the build. Never edit tests/.")
+    assert "Run JavaScript" in model.requests[0].text
+    assert [Path(name).exists() for name in ("b", "tests/test_a.py")] == [True, False]
+    told = model.requests[3].text
+    assert (told.count(NOTE), "had already started have run" in told, "not carried out" in told) == (
+        1,
+        True,
+        False,
+    )
+
+    (history,) = stored()
+    steps = [("Looking.", ["ls", "ls /missing"], 2), *(("", [f"touch {name}"], 1) for name in "abc")]
+    assert [*map(outline, history.run.steps)] == [*steps, ("Done.", [], 0)]
+    assert [result.failed for result in history.run.steps[0].results] == [False, True]
+    assert not history.faults
+
+    logged = logged_run(host)
+    steps[2] = ("", ["touch b", EDIT], 2)  # the log also has the call that was stopped
+    assert ([*map(outline, logged.steps)], [*logged.hook_stops]) == ([*steps, ("Done.", [], 0)], [3])
+    assert "1 draft stopped" in readme_replay(host, cli)
 
 
 def test_with_a_broken_store_the_task_ends_as_it_would_without_us(host, model):
