@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 
 from ..run import UNNAMED, Call, Draft, Step, Tool, Turn
 from .actions import calls_of, failure_in
-from .shell import Command, Script, nested_script, parse, resolve, unwrap
+from .shell import ShellCommand, ShellScript, nested_script, parse, resolve, unwrap
 
 # A file that is written may be a new one, and one that is edited was there before. A folder is made.
 ChangeKind = Literal["edits", "writes", "deletes", "makes"]
@@ -144,9 +144,9 @@ def start_folders(call: Call, earlier: Sequence[Step]) -> tuple[str, str]:
     return surely, possibly
 
 
-def script_of(call: Call) -> Script:
+def script_of(call: Call) -> ShellScript:
     """Return the shell script that a call runs, which is empty for a call of another kind."""
-    return parse(source) if (source := _source_of(call)) else Script()
+    return parse(source) if (source := _source_of(call)) else ShellScript()
 
 
 def words_of_name(tool: str) -> list[str]:
@@ -169,26 +169,28 @@ def _text_argument(call: Call, names: Sequence[str]) -> str:
     return next((value for name in names if isinstance(value := call.input.get(name), str)), "")
 
 
-def _program_of(command: Command) -> Command:
+def _program_of(command: ShellCommand) -> ShellCommand:
     """Return a command without its wrappers, and without the options before a subcommand of git."""
     words, folder = unwrap(command.words), command.folder
     if words[:1] != ("git",):
-        return Command(words, folder)
+        return ShellCommand(words, folder)
     start = 1
     while start + 1 < len(words) and words[start].startswith("-"):
         folder = resolve(folder, words[start + 1]) if words[start] == "-C" else folder
         start += 2 if words[start] in ("-C", "-c") else 1
-    return Command(("git", *words[start:]), folder)
+    return ShellCommand(("git", *words[start:]), folder)
 
 
 def _command_only_reads(words: tuple[str, ...]) -> bool:
     if nested_script(words) is not None:  # its commands are listed too
         return True
-    program, *arguments = _program_of(Command(words, "")).words or ("",)
+    program, *arguments = _program_of(ShellCommand(words, "")).words or ("",)
+    if words[0] not in (program, "xargs") or program not in words:  # `./test` and `python -m test` are others
+        return False
     if program == "git":
         is_reader = bool(arguments) and arguments[0] in _READING_GIT_COMMANDS and "-c" not in words[:2]
-    else:  # ./test is the project's own program
-        is_reader = program in _READING_PROGRAMS and ("/" not in words[0] or words[0].startswith("/"))
+    else:
+        is_reader = program in _READING_PROGRAMS
     writing = _WRITING_ARGUMENTS.get(program)
     return is_reader and not (writing and any(re.match(writing, word) for word in arguments))
 
@@ -220,7 +222,7 @@ def _changes_by_script(call: Call) -> Iterator[FileChange]:
             read_as.add(reader)
         yield from (FileChange(kind, resolve(folder, path)) for kind, path in changes)
     if any(path.endswith((".py", ".js")) for path in script.outputs):  # the next call will run it
-        yield from _changes_by_code(inputs)
+        yield from _changes_by_code(_source_of(call))
     if not script.complete and not {"code", UNNAMED}.isdisjoint(call.input):  # it may be no shell script
         yield from _changes_by_code(_source_of(call))
 

@@ -32,7 +32,7 @@ _DOUBLE_QUOTED = re.compile(rf"\\([$`\"\\])|{_VARIABLE}")
 _ROOTED = re.compile(r"[/~$`]|[A-Za-z]:/")
 
 
-class Command(NamedTuple):
+class ShellCommand(NamedTuple):
     """One simple command. Its words have no quotes, and a variable that is not known stays as `$NAME`."""
 
     words: tuple[str, ...]
@@ -40,10 +40,10 @@ class Command(NamedTuple):
 
 
 @dataclass
-class Script:
+class ShellScript:
     """What a shell script does. Results are cached, so nobody changes one after `parse` has returned it."""
 
-    commands: list[Command] = field(default_factory=list)
+    commands: list[ShellCommand] = field(default_factory=list)
     outputs: list[str] = field(default_factory=list)  # the files to which output is redirected
     inputs: list[str] = field(default_factory=list)  # the texts of here-documents and here-strings
     folder: str = ""  # where the shell stands at the end
@@ -51,7 +51,7 @@ class Script:
 
 
 @lru_cache(maxsize=1024)
-def parse(source: str) -> Script:
+def parse(source: str) -> ShellScript:
     """Parse a script, with the scripts that it passes to `bash -c` or `eval`. This never raises."""
     reader = _ScriptReader()
     reader.read(source, depth=0)
@@ -88,7 +88,7 @@ class _ScriptReader:
     """Walks the syntax tree in the order of the source, and follows the folder and simple variables."""
 
     def __init__(self) -> None:
-        self.script = Script()
+        self.script = ShellScript()
         self._variables: dict[str, str] = {}
         self._left_folders: list[str] = []  # for `cd -` and `popd`
         self._deadline = time.thread_time() + _MOST_SECONDS
@@ -143,7 +143,7 @@ class _ScriptReader:
 
     def _run(self, words: tuple[str, ...], depth: int) -> None:
         script = self.script
-        script.commands.append(Command(words, script.folder))
+        script.commands.append(ShellCommand(words, script.folder))
         program, *arguments = unwrap(words) or ("",)
         if program == "popd" or (program, arguments) == ("cd", ["-"]):
             script.folder = self._left_folders.pop() if self._left_folders else "$OLDPWD"
@@ -170,7 +170,7 @@ class _ScriptReader:
         text = self._word(value, source)[:_LONGEST_VARIABLE] if value else ""
         self._variables[variable := source[name.start_byte : name.end_byte]] = text
         if node.type == "variable_assignment":
-            self.script.commands.append(Command((f"{variable}={text}",), self.script.folder))
+            self.script.commands.append(ShellCommand((f"{variable}={text}",), self.script.folder))
 
     def _redirect(self, node: "Node", source: str, current: int | None) -> None:
         script = self.script
@@ -181,7 +181,7 @@ class _ScriptReader:
             script.outputs.append(resolve(script.folder, target))
         if more and current is not None and not node.has_error:  # as in `rm 2>/dev/null a`
             words, folder = script.commands[current]
-            script.commands[current] = Command((*words, *more), folder)
+            script.commands[current] = ShellCommand((*words, *more), folder)
 
     def _word(self, node: "Node", source: str) -> str:
         text = source[node.start_byte : node.end_byte]
@@ -221,7 +221,11 @@ def _syntax_tree(source: str, deadline: float) -> "Node | None":
     from tree_sitter import Language, Parser
 
     # In ASCII, a node's offsets count characters. Words are then cut from the source itself.
-    data = re.sub(r"[^\x01-\x7f]", "_", source).encode() + b"\n"
+    text = re.sub(r"[^\x01-\x7f]", "_", source)
+    # The grammar would end a here-document at a line that only begins with its delimiter, as `EOF = 1`.
+    for end in re.findall(r"<<-?\s?['\"]?([A-Z]\w{0,40})", text)[:8]:
+        text = re.sub(rf"(?m)^([ \t]*+){end}(?=[^\r\n)])", rf"\1{'_' * len(end)}", text)
+    data = f"{text}\n".encode()
 
     def read_from(offset: int, _: object) -> bytes:
         return data[offset : offset + 256] if time.thread_time() < deadline else b""

@@ -84,6 +84,7 @@ def test_a_change_of_a_forbidden_file_is_stopped(draft):
         shell("git commit -m 'Do not rm fixtures/a.py; echo > fixtures/b.py'"),
         shell("cat > docs/a.md <<'EOF'\n$(rm fixtures/a.py)\nopen('fixtures/a.py', 'w')\nEOF"),
         shell("cat > docs/a.md <<EOF\nrm fixtures/a.py"),
+        shell("cat > docs/a.md <<'EOF'\n  EOF = 1\nrm fixtures/a.py\nEOF"),
         shell("(cd fixtures && ls); rm a.py"),
         shell("cd fixtures; cd -; rm a.py"),
         shell("cd fixtures && cp a.py ../b.py"),

@@ -126,6 +126,16 @@ def test_keys_that_were_made_of_the_words_go_too(client, store, run):
     assert "quixote" not in everything_in(store)
 
 
+def test_a_quote_that_spans_two_arguments_is_forgotten(client, store, run):
+    call = Call("ship", {"street": "9 Heron Walk", "town": "York", "weight": 2})
+    add_reminder(client, run, "Mind the cat.", PET, draft=Turn("agent", "", (call,)), sent_before=2)
+    address = fact("address", "street=9 Heron Walk, town=York")
+    client.save_review(run, Review(before_step=2, model="m", operations=(saving(address),)))
+    memagent.Store(store).forget("s", "address")
+    assert client.history("run").reviews[1].draft.calls[0].arguments == "[forgotten], weight=2"
+    assert "heron" not in everything_in(store)
+
+
 def test_a_stopped_draft_is_never_found_and_is_forgotten_like_a_step(client, store, run):
     draft = Turn("agent", "Zanzibar it is", (Call("ship", {"to": "QUIXOTE LANE 4"}),))
     add_reminder(client, run, "Mind the cat.", PET, draft=draft, sent_before=2)
