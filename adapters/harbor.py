@@ -89,14 +89,14 @@ class _Model(AgentOnly):
         return await call.arun(send, _reply)
 
 
-class _Options(Terminus2Options):
+class _TerminusOptions(Terminus2Options):
     memagent: dict[str, Any] = Field(default_factory=dict, description="memagent's settings.")
 
 
 class MemoryTerminus2(Terminus2):
     """Terminus 2 with a memory agent. It takes one more option, `memagent`: a mapping of settings."""
 
-    options_model = _Options
+    options_model = _TerminusOptions
 
     @staticmethod
     def name() -> str:

@@ -13,7 +13,7 @@ from . import options
 from .install import flags_of
 
 
-class Command(TyperCommand):
+class HookCommand(TyperCommand):
     """A usage error exits with 1. To Claude Code, the usual 2 means "block the prompt, stop the agent"."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:

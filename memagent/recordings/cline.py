@@ -78,8 +78,7 @@ def read(run: Any, name: str) -> Recording:
         builder.set_time(message.get("ts"))
         role, marks = message["role"], message.get("metadata") or {}
         if marks.get("kind") == "compaction_summary":
-            if not last:  # a model wrote it, and it is news only where what it replaces is missing
-                builder.add(Turn("unknown", text_of(message["content"])))
+            builder.add_summary(text_of(message["content"]))
         elif role == "system" or marks.get("displayRole") or marks.get("userRunSpan") == 0:
             builder.add(Turn("system", text_of(message["content"])))
         elif role == "assistant":

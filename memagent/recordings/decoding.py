@@ -43,13 +43,13 @@ class JsonFile:
 
     @property
     def records(self) -> list[tuple[int, Any]]:
-        """Each record with its line, whether the file holds one list of them or one on each line."""
+        """List each record with its line, whether the file holds one list of them or one on each line."""
         values = zip(self.lines, self.values, strict=True)
         return [(line, item) for line, v in values for item in (v if isinstance(v, list) else [v])]
 
     @property
     def warnings(self) -> list[str]:
-        """A warning for each of the first skipped lines, and one that counts the others."""
+        """Word a warning for each of the first skipped lines, and one that counts the others."""
         more = len(self.skipped) - _MOST_WARNINGS
         counted = [f"{self.name}: {more} more lines cannot be read"] if more > 0 else []
         return [f"{problem}; skipped" for problem in self.skipped[:_MOST_WARNINGS] + counted]

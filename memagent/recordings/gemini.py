@@ -64,8 +64,7 @@ def read(run: Any, name: str) -> Recording:
             turns += heard(content.get("parts"))
     tools = tools_of(nested(run, "tools") or nested(run, "config", "tools"))
     builder.extend(turns)
-    has_tools = tools or any(turn.calls for turn in turns)
-    return builder.recording(name, "gemini", "user" if has_tools else "auto", tools=tools)
+    return builder.recording(name, "gemini", user_turns=None, tools=tools)
 
 
 def reply(content: Any) -> Turn:

@@ -45,13 +45,11 @@ def _build(records: Iterable[Json]) -> RunBuilder:
     builder = RunBuilder()
     said: set[Hashable] = set()
     answered: set[str] = set()  # a result stands with its call, and again in the next user message
-    begun = False
     messages = _messages(records)
     for index, (message, ahead) in enumerate(zip(messages, _rewritten_ahead(messages), strict=True)):
         builder.set_time(message.get("timestamp"))
         if ahead and ahead.text == gemini.AFTER_SUMMARY and _is_before_reply(messages, index):
-            if not begun:  # a model wrote it, and it is news only where what it replaces is missing
-                builder.add(Turn("unknown", gemini.text_in(message["content"])))
+            builder.add_summary(gemini.text_in(message["content"]))
             continue
         is_copy = ahead is not None and _gist(ahead) in said
         for turn in _turns(message):
@@ -60,7 +58,6 @@ def _build(records: Iterable[Json]) -> RunBuilder:
             said.add(_gist(turn))
             answered.update(filter(None, [turn.call_id]))
             answered.difference_update(call.id for call in turn.calls)
-            begun = begun or turn.source == "agent"
             builder.add(turn)
     return builder
 

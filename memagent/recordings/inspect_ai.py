@@ -44,13 +44,12 @@ def read(run: Json, name: str) -> Recording:
         elif not nested(message, "metadata", "summary"):
             builder.add(turn)
             begun = begun or turn.source == "agent"
-        elif not begun:  # a model wrote it, and it is news only where what it replaces is missing
-            builder.add(turn._replace(source="unknown"))
+        else:
+            builder.add_summary(turn.text)
     # The first call may be a helper's, and the last a grader's.
     own = [by_reply[message["id"]] for message in messages if message.get("id") in by_reply] or calls[:1]
     tools = tools_of(_resolved(own[0].get("tools"), attachments)) if own else ()
-    has_tools = tools or any(turn.calls for turn in builder.turns)
-    return builder.recording(name, "inspect", "user" if has_tools else "auto", given=given, tools=tools)
+    return builder.recording(name, "inspect", user_turns=None, given=given, tools=tools)
 
 
 def _resolved(value: Any, attachments: Json) -> Any:

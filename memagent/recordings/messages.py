@@ -34,9 +34,8 @@ def read(run: Any, name: str) -> Recording:
         format, turns = "openai", [chat.turn_of(item) for item in builder.known(items, CHAT_ROLES)]
     if system := text_of(body.get("system") or body.get("instructions")):
         turns.insert(0, Turn("system", system))
-    has_tools = body.get("tools") or body.get("functions") or any(turn.calls for turn in turns)
     if turns and not any(turn.text or turn.calls for turn in turns):
         raise ValueError("no message has any `content`")
     tools = tools_of(body.get("tools") or body.get("functions"))
     builder.extend(turns)
-    return builder.recording(name, format, "user" if has_tools else "auto", tools=tools)
+    return builder.recording(name, format, user_turns=None, tools=tools)

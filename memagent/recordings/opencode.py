@@ -115,9 +115,7 @@ def _build(messages: Iterable[Json]) -> RunBuilder:
             builder.extend(_heard(parts))
             by_user = any(part["type"] == "subtask" or part.get("text") == _BY_USER for part in parts)
         elif info.get("summary"):
-            # A model wrote it, and it is news only where the history that it replaces is missing.
-            if not any(turn.source == "agent" for turn in builder.turns):
-                builder.add(Turn("unknown", _words(parts)))
+            builder.add_summary(_words(parts))
         elif by_user and not any(part["type"] == "step-start" for part in parts):
             builder.extend(_results(parts))  # a `!command` or a sub-task that the person started
             by_user = False

@@ -178,8 +178,7 @@ def read(run: _TracedRun, name: str) -> Recording:
             reply, trace, heard = turns[replies[-1]], call.span.trace, turns[replies[-1] + 1 :]
     builder.extend(_with_results(run, trace, reply, heard))
     tools = tuple({tool.name: tool for call, _ in run.calls for tool in call.tools}.values())
-    has_tools = tools or any(turn.calls for turn in builder.turns)
-    recording = builder.recording(name, "otel", "user" if has_tools else "auto", tools=tools)
+    recording = builder.recording(name, "otel", user_turns=None, tools=tools)
     has_task = any(turn.source == "user" for turn in recording.opening)
     return recording if has_task else replace(recording, warning=_NO_TASK)
 

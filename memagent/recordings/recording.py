@@ -27,7 +27,7 @@ class Recording:
 
     @property
     def hook_stops(self) -> dict[int, str]:
-        """The reminders with which memagent's hooks stopped drafts in this log, by the draft's step."""
+        """Map the step of each draft that memagent's hooks stopped in this log to their reminder."""
         found = ((number, turn) for number, step in enumerate(self.steps, 1) for turn in step.results)
         return {number: text for number, turn in found if (text := stopping_reminder_in(turn.text))}
 
@@ -91,16 +91,25 @@ class RunBuilder:
         calls = first.calls + tuple(call for call in turn.calls if call.id not in known)
         self.turns[self._places[response]] = first._replace(text=text, calls=calls)
 
+    def add_summary(self, text: str) -> None:
+        """Add a model's summary of the history, unless the log also has the steps that it replaces."""
+        if len(self._times) == 1:
+            self.add(Turn("unknown", text))
+
     def recording(
         self,
         name: str,
         format: str,
-        user_turns: UserTurns = "user",
+        user_turns: UserTurns | None = "user",
         *,
         given: Iterable[Turn] = (),
         tools: tuple[Tool, ...] = (),
     ) -> Recording:
-        """Return the run. `given` is history that it began with, whose agent turns are no steps."""
+        """Return the run. `given` is history that it began with, whose agent turns are no steps.
+
+        With None for `user_turns`, later user messages are known to be the user's only if the run has tools.
+        """
+        user_turns = user_turns or ("user" if tools or any(turn.calls for turn in self.turns) else "auto")
         opening, steps = split(self.turns)
         opening, steps = absorb_greeting((*given, *opening), steps)
         times = _fill_gaps(self._times[-len(steps) - 1 :])

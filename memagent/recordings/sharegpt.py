@@ -69,8 +69,7 @@ def read(run: Any, name: str) -> Recording:
             builder.add(Turn(source, text))
         begun, answered = begun or source == "agent", source != "agent"
     tools = tools_of(nested(run, "tools")) or tools_of(_listed_tools(builder.turns))
-    has_tools = tools or any(turn.calls for turn in builder.turns)
-    return builder.recording(name, "sharegpt", "user" if has_tools else "auto", tools=tools)
+    return builder.recording(name, "sharegpt", user_turns=None, tools=tools)
 
 
 def _reply(message: Json, text: str, is_call: bool) -> Turn:
