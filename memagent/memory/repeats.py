@@ -126,5 +126,7 @@ def _failed_whole(attempt: Attempt) -> bool:
     if not attempt.error or len(attempt.calls) != 1:
         return False
     script = script_of(attempt.calls[0])
+    if not script.complete:  # a shell runs nothing of a line that it cannot parse
+        return "\n" not in attempt.action
     working = [command for command in script.commands if command.words[0] != "cd"]
-    return script.complete and len(working) <= 1 and not script.outputs
+    return len(working) <= 1 and not script.outputs

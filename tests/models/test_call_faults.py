@@ -189,6 +189,11 @@ class TestRepeats:
         refused = call("book", "Error: flight HAT030 is full", flights=["HAT030"])
         assert list(reminders("Book.", refused, refused, call("book", flights=flights))) == stopped
 
+    @pytest.mark.parametrize(("between", "stopped"), [("cc a.c", [4]), (") ls", [4]), ("rm a && cc a.c", [])])
+    def test_a_failure_in_between_changes_something_only_if_it_was_a_chain(self, between, stopped):
+        fails = shell("make", "make: *** [all] Error 2")
+        assert list(reminders("Build.", fails, fails, shell(between, "Error: no"), fails)) == stopped
+
     @pytest.mark.parametrize("preset", ["check", "lean"])
     def test_the_same_command_in_another_folder_is_a_new_attempt(self, preset):
         fails = bash("make", "make: *** No targets specified and no makefile found.")
