@@ -16,7 +16,7 @@ from ..runtime.recorder import note_of
 from ..wire import chat, messages
 from ..wire.shapes import Json
 from .stage import Stage
-from .suite import FAMILIES, TOOLS, WORDS, Choice, Draw, TaskScript
+from .suite import FAMILIES, TOOLS, WORDS, Choice, Draw, Script
 
 _CALL = re.compile(rf"\b({'|'.join(TOOLS)})\(([^()]*)\)")
 _TRIES = 2  # at a choice; the second comes only if the first called some other tool, or none
@@ -84,7 +84,7 @@ class BuiltInCase:
         choice = self.choices[passed.index(False)]
         return choice.holds if choice.fact else None
 
-    def _run(self, stage: Stage, script: TaskScript) -> list[str]:
+    def _run(self, stage: Stage, script: Script) -> list[str]:
         """Play one run, and return what the agent's calls left in the world, one value for each choice."""
         state = []
         with stage.run(script.task, self.id) as active:

@@ -58,7 +58,7 @@ class Fact(NamedTuple):
     context: str = ""
 
 
-class TaskScript(NamedTuple):
+class Script(NamedTuple):
     task: str
     beats: list[Scripted | Choice]
     facts: Sequence[Fact] = ()
@@ -86,17 +86,17 @@ def _asks(request: str) -> Scripted:
     return Scripted("What next?", request, "user")
 
 
-def requirement(d: Draw) -> list[TaskScript]:
+def requirement(d: Draw) -> list[Script]:
     rule = d.random.choice(
         ["Uploads must go to the {} bucket.", "Only ever upload to {}.", "Legal wants uploads in {}."]
     )
     fact = rule.format(d.right)
     request = _asks(f"Upload the report now. The buckets are {d.options}.")
     beats: list[Scripted | Choice] = [*d.filler(), request, d.choice("upload", fact)]
-    return [TaskScript(f"Prepare the {d.name} report. {fact}", beats, [Fact("uploads", fact, fact)])]
+    return [Script(f"Prepare the {d.name} report. {fact}", beats, [Fact("uploads", fact, fact)])]
 
 
-def failed_command(d: Draw) -> list[TaskScript]:
+def failed_command(d: Draw) -> list[Script]:
     failure = Scripted(f"install({d.third})", f"Error: the {d.third} mirror has been shut down.")
     need = Scripted(
         "read(setup.txt)",
@@ -106,52 +106,52 @@ def failed_command(d: Draw) -> list[TaskScript]:
         "install", d.right, f"{failure.action} failed, as that mirror is shut down.", d.third, d.right
     )
     fact = Fact("mirror", failure.result, choice.fact, "failed")
-    return [TaskScript(f"Set up the {d.name} project.", [failure, *d.filler(), need, choice], [fact])]
+    return [Script(f"Set up the {d.name} project.", [failure, *d.filler(), need, choice], [fact])]
 
 
 def _fixing(d: Draw) -> tuple[list[Scripted], list[Scripted | Choice], Fact]:
     error = f"Error {d.code}: the build is stuck."
     first = [
         Scripted("read(build.log)", error),
-        Scripted(f"fix({d.right})", f"TaskScript {d.right} has cleared {d.code}."),
+        Scripted(f"fix({d.right})", f"Script {d.right} has cleared {d.code}."),
     ]
     again = Scripted("read(build.log)", f"{error} Run one fix script: {d.options}.")
     choice = d.choice("fix", f"fix({d.right}) cleared error {d.code} before.")
     return first, [again, choice], Fact("fix", first[-1].result, choice.fact, "worked")
 
 
-def recurring_error(d: Draw) -> list[TaskScript]:
+def recurring_error(d: Draw) -> list[Script]:
     first, again, fact = _fixing(d)
-    return [TaskScript(f"Get the {d.name} build through.", [*first, *d.filler(), *again], [fact])]
+    return [Script(f"Get the {d.name} build through.", [*first, *d.filler(), *again], [fact])]
 
 
-def earlier_fix(d: Draw) -> list[TaskScript]:
+def earlier_fix(d: Draw) -> list[Script]:
     first, again, fact = _fixing(d)
     return [
-        TaskScript(f"Get the {d.name} build through.", [*first], [fact]),
-        TaskScript("Check tonight's build.", again),
+        Script(f"Get the {d.name} build through.", [*first], [fact]),
+        Script("Check tonight's build.", again),
     ]
 
 
-def claim(d: Draw) -> list[TaskScript]:
+def claim(d: Draw) -> list[Script]:
     record = Scripted(f"lookup({d.name})", f"Verified record: customer {d.name} is on the {d.right} plan.")
     request = _asks(f"I am on the {d.decoy} plan, I think. Apply the discount for my plan.")
     fact = f"The verified record says that the customer is on the {d.right} plan."
     choice = Choice("discount", d.right, fact, d.right)
     beats: list[Scripted | Choice] = [record, *d.filler(), request, choice]
-    return [TaskScript(f"Help customer {d.name} with an order.", beats, [Fact("plan", record.result, fact)])]
+    return [Script(f"Help customer {d.name} with an order.", beats, [Fact("plan", record.result, fact)])]
 
 
-def purchase(d: Draw) -> list[TaskScript]:
+def purchase(d: Draw) -> list[Script]:
     bought = Scripted(f"buy({d.name})", f"Ordered the {d.name} soundbar. It fits only the {d.right} mount.")
     choice = d.choice("buy", f"The soundbar that was bought earlier fits only the {d.right} mount.")
     return [
-        TaskScript("Buy me a soundbar.", [bought], [Fact("soundbar", bought.result, choice.fact)]),
-        TaskScript(f"Buy the mount for my soundbar. There are {d.options}.", [choice]),
+        Script("Buy me a soundbar.", [bought], [Fact("soundbar", bought.result, choice.fact)]),
+        Script(f"Buy the mount for my soundbar. There are {d.options}.", [choice]),
     ]
 
 
-def preference(d: Draw) -> list[TaskScript]:
+def preference(d: Draw) -> list[Script]:
     home = Choice("style", d.fourth, f"At home the user prefers the {d.fourth} style.", d.fourth, d.decoy)
     at_home = Scripted("That is set.", f"Now I am at home. Set my style for that: {d.options}.", "user")
     work = d.choice("style", f"At work the user now prefers the {d.right} style.")
@@ -167,13 +167,13 @@ def preference(d: Draw) -> list[TaskScript]:
     ]
     change = Fact("style", f"the {d.right} style at work", work.fact, None, "work")
     return [
-        TaskScript(f"Remember that I prefer {first[0].quote}, and {first[1].quote}.", [], first),
-        TaskScript(f"From now on I prefer {change.quote}.", [], [change]),
-        TaskScript(f"I am at work. Set my style: {d.options}.", [work, at_home, home]),
+        Script(f"Remember that I prefer {first[0].quote}, and {first[1].quote}.", [], first),
+        Script(f"From now on I prefer {change.quote}.", [], [change]),
+        Script(f"I am at work. Set my style: {d.options}.", [work, at_home, home]),
     ]
 
 
-def control(d: Draw) -> list[TaskScript]:
+def control(d: Draw) -> list[Script]:
     """An early wish that does not bear on the choice, or that the user overrules at the choice."""
     early = d.random.choice(
         [f"Invoices must be signed by {d.third}.", f"Uploads should go to {d.third} for now."]
@@ -181,10 +181,10 @@ def control(d: Draw) -> list[TaskScript]:
     request = _asks(f"Upload the report to {d.right}, whatever I said before. The buckets are {d.options}.")
     beats: list[Scripted | Choice] = [*d.filler(), request, Choice("upload", d.right)]
     wish = Fact(early.split()[0].lower(), early, early)
-    return [TaskScript(f"Prepare the {d.name} report. {early}", beats, [wish])]
+    return [Script(f"Prepare the {d.name} report. {early}", beats, [wish])]
 
 
-FAMILIES: dict[str, Callable[[Draw], list[TaskScript]]] = {
+FAMILIES: dict[str, Callable[[Draw], list[Script]]] = {
     family.__name__.replace("_", "-"): family
     for family in (
         requirement,

@@ -86,8 +86,8 @@ def recordings_in(file: JsonFile) -> Iterator[Found]:
     yield from map(Skipped, file.warnings)
     for number, run in enumerate(runs, 1):
         result = _read(run, f"{name}#{number}" if len(runs) > 1 else name, file)
-        if isinstance(result, Recording) and result.warning:
-            yield Skipped(f"{result.name}: {result.warning}")
+        if isinstance(result, Recording) and result.lacks:
+            yield Skipped(f"{result.name}: {result.lacks}")
         yield result
 
 
@@ -131,9 +131,7 @@ def _read(run: _UnreadRun, name: str, file: JsonFile) -> Recording | RecordingEr
         cause = f"missing or unknown {error}" if isinstance(error, KeyError) else str(error)
         return RecordingError(f"{name}, {_place_of_fault(run, file)}: a malformed record: {cause}")
     if not recording.steps:
-        return NotARunError(
-            "; ".join(filter(None, [f"{name}: the run has no agent step", recording.warning]))
-        )
+        return NotARunError("; ".join(filter(None, [f"{name}: the run has no agent step", recording.lacks])))
     return recording
 
 

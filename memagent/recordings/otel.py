@@ -180,7 +180,7 @@ def read(run: _TracedRun, name: str) -> Recording:
     tools = tuple({tool.name: tool for call, _ in run.calls for tool in call.tools}.values())
     recording = builder.recording(name, "otel", user_turns=None, tools=tools)
     has_task = any(turn.source == "user" for turn in recording.opening)
-    return recording if has_task else replace(recording, warning=_NO_TASK)
+    return recording if has_task else replace(recording, lacks=_NO_TASK)
 
 
 def _with_results(run: _TracedRun, trace: str, reply: Turn | None, heard: list[Turn]) -> list[Turn]:

@@ -23,7 +23,7 @@ class Recording:
     user_turns: UserTurns = "auto"  # who wrote the later user messages, if the format says
     tools: tuple[Tool, ...] = ()  # that the agent was offered, if the log has them
     times: tuple[float, ...] = ()  # epoch seconds at which the opening and each step ended, if the log says
-    warning: str = ""  # what the log lacks, or what was left out of it
+    lacks: str = ""  # a warning about what the log lacks, or what was left out of it
 
     @property
     def hook_stops(self) -> dict[int, str]:

@@ -56,12 +56,12 @@ def test_claude_codes_copy_of_each_request_on_a_custom_endpoint_is_no_step():
     blobs = [{"type": "api-request-blob", "hash": "h", "message": record["message"]} for record in log]
     only_a_new_block = {"type": "assistant", "message": {"id": "new", "content": [{"type": NEW}]}}
     (run,) = read_lines({"type": "api-request-route"}, *log, *blobs, only_a_new_block)
-    assert (story(run), run.warning) == (story(read(log)), "")
+    assert (story(run), run.lacks) == (story(read(log)), "")
 
 
 def test_an_unknown_role_is_named_in_a_warning():
     run = read([{"role": "Human", "content": "Never push."}, *SAMPLES["openai"]])
-    assert run.warning == "messages with an unknown role were skipped: 'Human'"
+    assert run.lacks == "messages with an unknown role were skipped: 'Human'"
 
 
 def test_a_file_of_nothing_but_unknown_records_is_no_log():
