@@ -8,6 +8,7 @@ from typing import Generic, TypeVar
 from memagent._support.threads import off_loop
 from memagent._support.usage import Usage
 from memagent.intercept import patch
+from memagent.intercept.context import Route, mark_handled, skip, skipping
 from memagent.run import Request, Tool, Turn, UserTurns
 from memagent.runtime.messages import Note
 from memagent.runtime.model_call import ModelCall
@@ -95,19 +96,17 @@ class Bridge(Generic[M]):
         self._dialect = dialect
 
     def prepare(self, asked: Asked[M]) -> HarnessCall[M]:
-        patch.mark_handled()
+        mark_handled()
         caller, dialect = self._caller(asked), self._dialect
         if not self.sidecar.agent:
             # Only an HTTP request shows the agent's client and key, so meet the call as the decorator does.
             caller.user_turns = dialect.user_turns_on_wire or caller.user_turns
-            routed = partial(patch.routed, patch.Route(self.sidecar, caller))
+            routed = partial(patch.routed, Route(self.sidecar, caller))
             return HarnessCall(None, list(asked.messages), routed)
         messages = _HarnessMessages(dialect, asked)
-        call = ModelCall(
-            self.sidecar.services, self.sidecar.runs, messages, caller, only_pins=patch.skipping()
-        )
+        call = ModelCall(self.sidecar.services, self.sidecar.runs, messages, caller, only_pins=skipping())
         # A decorator around the harness must not meet this call again.
-        return HarnessCall(call, list(asked.messages), patch.skip, dialect.unusable)
+        return HarnessCall(call, list(asked.messages), skip, dialect.unusable)
 
     async def aprepare(self, asked: Asked[M]) -> HarnessCall[M]:
         if not self.sidecar.agent:

@@ -11,7 +11,7 @@ from harbor.agents.terminus_2.terminus_2 import Terminus2, Terminus2Options
 from harbor.llms.base import BaseLLM, LLMResponse, OutputLengthExceededError
 from pydantic import Field
 
-from memagent.intercept import patch
+from memagent.intercept.context import skip
 from memagent.run import Turn
 from memagent.settings import Options
 from memagent.wire import chat
@@ -64,7 +64,7 @@ class AgentOnly(BaseLLM):
 
         messages = [*message_history, _DIALECT.write(prompt)]
         if "previous_response_id" not in kwargs:  # the agent's chat always passes it, a summariser never
-            with patch.skip():
+            with skip():
                 return await send(messages)
         return await self._step(messages, send, on_server=bool(kwargs["previous_response_id"]))
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from importlib import metadata
 
 from memagent.evaluation.stage import Stage
-from memagent.intercept.patch import Route
+from memagent.intercept.context import Route
 from memagent.models.endpoint import Endpoint
 from memagent.run import UserTurns
 

@@ -22,6 +22,7 @@ from memagent._support.text import one_line
 from memagent.errors import MemagentError, SettingsError
 from memagent.evaluation.stage import Stage
 from memagent.intercept import patch
+from memagent.intercept.context import Route
 from memagent.models.endpoint import Endpoint
 
 from ..harbor import AgentOnly
@@ -71,7 +72,7 @@ def check_environment(name: str) -> None:
         raise SettingsError(f"Harbor cannot use the environment {name}: {error}") from None
 
 
-async def _trial(config: TrialConfig, route: patch.Route) -> TrialResult:
+async def _trial(config: TrialConfig, route: Route) -> TrialResult:
     with patch.routed(route):  # the verifier runs inside the environment, out of the sidecar's reach
         return await (await Trial.create(config)).run()
 

@@ -14,6 +14,7 @@ from memagent.errors import MemagentError, SettingsError
 from memagent.evaluation.plan import write_whole
 from memagent.evaluation.stage import Stage
 from memagent.intercept import patch
+from memagent.intercept.context import Route
 from memagent.models.endpoint import Endpoint
 
 from ._common import BenchmarkCase, for_litellm
@@ -25,7 +26,7 @@ from tau2 import LLMAgent, Task, TextRunConfig, config, registry, runner  # noqa
 from tau2.metrics.agent_metrics import is_successful  # noqa: E402
 
 _AGENT = "llm_agent_memagent"
-_ROUTE: ContextVar[patch.Route] = ContextVar("memagent_tau2_route")
+_ROUTE: ContextVar[Route] = ContextVar("memagent_tau2_route")
 
 
 class _RemindedAgent(LLMAgent):

@@ -5,7 +5,11 @@ keeps plain text quick, the time linear, and the GIL free for other threads betw
 """
 
 import re
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
 
+from ..errors import MemagentError
 from . import credentials
 from .secret_labels import labelled
 from .secret_shapes import shaped
@@ -15,6 +19,7 @@ MASK = "[secret]"
 _SHORTEST_SECRET = 6  # with its label, as in ://:x@
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
+_LONGEST_REMEMBERED = 10_000  # characters
 
 
 def mask(text: str, *known: str) -> str:
@@ -43,3 +48,27 @@ def mask(text: str, *known: str) -> str:
 
 def storable(text: str) -> str:
     return _UNSTORABLE.sub("\ufffd", text) if "\x00" in text or not text.isascii() else text
+
+
+def guarded(redact: Callable[[str], object]) -> Callable[[str], str]:
+    """Wrap the user's `redact`. If it fails, the text goes nowhere. Its results are cached."""
+
+    def checked(text: str) -> str:
+        try:
+            result = redact(text)
+        except Exception as error:  # its message may hold the very text
+            raise MemagentError(f"redact raised {type(error).__name__}") from None
+        if not isinstance(result, str):
+            raise MemagentError(f"redact returns a text, not {type(result).__name__}")
+        return storable(result)
+
+    remembering = lru_cache(maxsize=1024)(checked)
+    return lambda text: remembering(text) if len(text) <= _LONGEST_REMEMBERED else checked(text)
+
+
+def throughout(value: Any, redact: Callable[[str], str]) -> Any:
+    if isinstance(value, dict):
+        return {name: throughout(item, redact) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [throughout(item, redact) for item in value]
+    return redact(value) if isinstance(value, str) else value

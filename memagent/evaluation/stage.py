@@ -8,7 +8,7 @@ from typing import Protocol
 
 from .._support import prices
 from .._support.usage import Usage
-from ..intercept.patch import Route
+from ..intercept.context import Route
 from ..models.anthropic import MessagesApi
 from ..models.language import Api
 from ..models.openai import ChatApi, ResponsesApi

@@ -87,9 +87,9 @@ def _exchange(route: Route, client: Any, operation: Any, request: Any) -> Exchan
     context = {name: value for name, value in request["context"].items() if name != "retries"}
     pattern = request | {"body": b"", "headers": dict(lendable(headers.items())), "context": context}
     whole = operation.service_model.operation_model(_OPERATIONS[operation.name])
-    lend = partial(_lend, client._endpoint, whole, pattern, route.sidecar.settings.timeout)
+    send = partial(_send_borrowed, client._endpoint, whole, pattern, route.sidecar.settings.timeout)
     # boto3 times each sending by itself, so our waiting uses up none of the agent's time.
-    return Exchange(route, wire, Envelope("POST", url, path, headers, keys, None), lend)
+    return Exchange(route, wire, Envelope("POST", url, path, headers, keys, None), send)
 
 
 def _content(pair: Any, operation: Any, *, buffer: bool) -> bytes | None:
@@ -108,7 +108,9 @@ def _content(pair: Any, operation: Any, *, buffer: bool) -> bytes | None:
     return b"".join(replay.chunks)
 
 
-def _lend(endpoint: Any, operation: Any, pattern: Any, timeout: float, url: str, body: bytes) -> Answered:
+def _send_borrowed(
+    endpoint: Any, operation: Any, pattern: Any, timeout: float, url: str, body: bytes
+) -> Answered:
     """Send the memory agent's call once, since the client's own retries would spend the agent's quota."""
     from botocore.exceptions import BotoCoreError, ReadTimeoutError
 

@@ -16,11 +16,11 @@ class Route(NamedTuple):
 
 Find = Callable[[], Route | None]  # is asked only about a request that may be a model call
 
-_ROUTE: ContextVar[Route | None] = ContextVar("memagent_route", default=None)
+ROUTE: ContextVar[Route | None] = ContextVar("memagent_route", default=None)
 _SKIPPING: ContextVar[bool] = ContextVar("memagent_skipping", default=False)
 
 
-class _Setting:
+class Setting:
     """Sets a context variable. Unlike `@contextmanager`, it leaves the host's exceptions as they are."""
 
     def __init__(self, variable: ContextVar[Any], value: object) -> None:
@@ -36,23 +36,19 @@ class _Setting:
 
 def skip() -> AbstractContextManager[None]:
     """Let the model calls inside pass untouched and unrecorded, such as a judge's."""
-    return _Setting(_SKIPPING, True)
+    return Setting(_SKIPPING, True)
 
 
 def skipping() -> bool:
     return _SKIPPING.get()
 
 
-def entered(route: Route | None) -> AbstractContextManager[None]:
-    return _Setting(_ROUTE, route)
-
-
 def current() -> Route | None:
     """Return the route of the decorated call that is running, unless this code is inside `skip()`."""
-    return None if _SKIPPING.get() else _ROUTE.get()
+    return None if _SKIPPING.get() else ROUTE.get()
 
 
 def mark_handled() -> None:
     """Tell an enclosing decorated call that another sidecar handles its model calls, so it does not warn."""
-    if outer := _ROUTE.get():
+    if outer := ROUTE.get():
         outer.caller.requests += 1

@@ -6,7 +6,6 @@ The calls themselves are met in `transport.py`, and made in `runtime/model_call.
 import copy
 import inspect
 from collections.abc import AsyncGenerator, Callable, Generator
-from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial, wraps
 from typing import Any, TypeVar, Unpack, cast, overload
@@ -18,8 +17,7 @@ from ..runtime.active_run import ActiveRun
 from ..settings import Options, Settings
 from ..sidecar import Sidecar
 from . import boto, genai, patch, transport, watching
-from .context import Find
-from .patch import Route
+from .context import Find, Route, mark_handled
 
 F = TypeVar("F", bound=Callable[..., Any])
 C = TypeVar("C")
@@ -41,7 +39,7 @@ def wrap(client: C, /, **settings: Unpack[Options]) -> C:
     sidecar.settings.check_names()
 
     def route() -> Route:
-        patch.mark_handled()
+        mark_handled()
         return Route(sidecar, sidecar.caller())
 
     twin = _tapped(client, route)
@@ -55,16 +53,13 @@ class _DecoratedCall:
 
     def __init__(self, sidecar: Sidecar, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self._name = name
-        patch.mark_handled()
-        self._route = Route(sidecar, replace(sidecar.caller(*args, **kwargs), runs={}))
-
-    def inside(self) -> AbstractContextManager[None]:
-        return patch.routed(self._route)
+        mark_handled()
+        self.route = Route(sidecar, replace(sidecar.caller(*args, **kwargs), runs={}))
 
     def end(self, error: BaseException | None = None) -> None:
         if interrupted(error):  # a closing review comes when the run goes idle, or at exit
             return
-        sidecar, caller = self._route
+        sidecar, caller = self.route
         if caller.runs:
             ActiveRun.close(*caller.runs.values(), finished=False)
         if not caller.requests and not sidecar.settings.disabled:
@@ -92,7 +87,7 @@ def _decorate(sidecar: Sidecar, function: Any) -> Any:
     def plain(*args: Any, **kwargs: Any) -> Any:
         call = begin(args, kwargs)
         try:
-            with call.inside():
+            with patch.routed(call.route):
                 result = function(*args, **kwargs)
         except BaseException as error:
             call.end(error)
@@ -118,7 +113,7 @@ def _decorate(sidecar: Sidecar, function: Any) -> Any:
 
 async def _awaited(call: _DecoratedCall, coroutine: Any) -> Any:
     try:
-        with call.inside():
+        with patch.routed(call.route):
             result = await coroutine
     except Exception:  # a task that is cancelled or closed must not wait for anything
         await call.aend()
@@ -132,7 +127,7 @@ def _iterated(call: _DecoratedCall, generator: Generator[Any, Any, Any]) -> Gene
     try:
         while True:
             try:
-                with call.inside():
+                with patch.routed(call.route):
                     item = resume()
             except StopIteration as stop:
                 call.end()
@@ -157,7 +152,7 @@ def _async_generator(
         try:
             while True:
                 try:
-                    with call.inside():
+                    with patch.routed(call.route):
                         item = await resume()
                 except StopAsyncIteration:
                     break

@@ -51,10 +51,11 @@ class Poll(NamedTuple):
 class Exchange:
     """The `MessageAdapter` of an HTTP request. Its sender calls `prepare`, `response` and `tap`."""
 
-    def __init__(self, route: Route, wire: Wire, envelope: Envelope, lend: Send) -> None:
-        self._route, self._services, self._wire, self._lend = route, route.sidecar.services, wire, lend
+    def __init__(self, route: Route, wire: Wire, envelope: Envelope, send: Send | None) -> None:
+        """`send` makes a call through the agent's own client. It is needed only if no model is set."""
+        self._route, self._services, self._wire, self._send = route, route.sidecar.services, wire, send
         self._envelope, self.url, self.secrets = envelope, envelope.url, envelope.secrets
-        self.original = b""
+        self.original, self.endpoint, self.inside = b"", "", False
         self._read: Read
         self._call: ModelCall[bytes] | Poll
 
@@ -71,6 +72,8 @@ class Exchange:
         with sidecar.faults.shield("request"):
             if read := self._services.reader.read(self._wire, body):
                 self.original, self._read = body, read
+                self.endpoint = f"{self.url} {read.body.get('model')}"
+                self.inside = self._wire.prefers_inside(read.body)
                 self._call = ModelCall(self._services, sidecar.runs, self, caller)
                 return self._call
             unread.warn_if_other_api(self._route, self.url, body)
@@ -102,14 +105,6 @@ class Exchange:
             self._wire, lambda whole: record(partial(self._reply, whole)), self._services.faults
         )
 
-    @property
-    def endpoint(self) -> str:
-        return f"{self.url} {self._read.body.get('model')}"
-
-    @property
-    def inside(self) -> bool:
-        return self._wire.prefers_inside(self._read.body)
-
     def read(self) -> Request:
         request = self._wire.conclude(self._read.request, self._read.body, self._envelope.path)
         return replace(request, tenant=self._route.caller.tenant, timeout=self._envelope.timeout)
@@ -123,10 +118,12 @@ class Exchange:
                 body = self._wire.without_thinking(body, before)
         return encode(body)
 
-    def client_config(self) -> ClientConfig:
+    def client_config(self) -> ClientConfig | None:
+        if not self._send:
+            return None
         headers, options = self._envelope.headers, self._services.settings.model_options
         return ClientConfig.of(
-            self._wire, self.url, headers, self._read.body, self._lend, self.secrets, options
+            self._wire, self.url, headers, self._read.body, self._send, self.secrets, options
         )
 
     def _reply(self, response: Json) -> Reply:

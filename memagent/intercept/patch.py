@@ -14,11 +14,8 @@ from typing import Any
 from .._support.faults import cause_of
 from .._support.lifecycle import Lock
 from .._support.log import logger
-from . import boto, context, dspy, genai, signing, transport, watching
-from .context import Route as Route
-from .context import mark_handled as mark_handled
-from .context import skip as skip
-from .context import skipping as skipping
+from . import boto, dspy, genai, signing, transport, watching
+from .context import ROUTE, Route, Setting
 
 _PATCHES: dict[str, Callable[[Any], None]] = {
     "httpx": transport.patch,
@@ -38,8 +35,9 @@ _patched: set[str] = set()
 
 
 def routed(route: Route | None) -> AbstractContextManager[None]:
+    """Send the model calls inside the `with` block to this route's sidecar."""
     _patch(_PATCHES)
-    return context.entered(route)
+    return Setting(ROUTE, route)
 
 
 def prepare_wrap() -> None:

@@ -135,7 +135,7 @@ def _route(find: Find, request: Any) -> Route | None:
 
 def _take(route: Route, sending: Sending) -> _Taken | None:
     """Return None, and warn if it is a model call, for a request that has to pass as it is."""
-    plain, client, request, options = sending
+    request = sending.request
     with route.sidecar.faults.shield("request"):
         wire, signer = wire_for(request.url.path, request.method), signing.signer_of(request.headers)
         if not hasattr(request, "_content"):
@@ -149,10 +149,13 @@ def _take(route: Route, sending: Sending) -> _Taken | None:
             credentials.remember(*keys)
             path, timeout = request.url.path.rstrip("/"), request.extensions.get("timeout", {}).get("read")
             envelope = Envelope(request.method, str(request.url), path, request.headers, keys, timeout)
-            lend = BorrowedClient(client, plain, request, options, route.sidecar.settings.timeout, signer)
-            return _Taken(
-                wire, Exchange(route, wire, envelope, lend), partial(_changed, route, request, signer)
+            send = (
+                None
+                if route.sidecar.agent
+                else BorrowedClient(sending, route.sidecar.settings.timeout, signer)
             )
+            changed = partial(_changed, route, request, signer)
+            return _Taken(wire, Exchange(route, wire, envelope, send), changed)
         elif unread.is_a_call(str(request.url), request.content):
             unread.warn(route, unread.SIGNED)
     return None
@@ -198,18 +201,9 @@ class BorrowedClient:
     It outlives the agent's request, so it keeps that request's headers and nothing of its body.
     """
 
-    def __init__(
-        self,
-        client: Any,
-        send: Callable[..., Any],
-        request: Any,
-        options: dict[str, Any],
-        timeout: float,
-        signer: signing.Signer | None,
-    ) -> None:
-        """`send` takes a client and a request, and passes us by."""
-        self._client, self._send, self._timeout = client, send, timeout
-        self._signer = signer
+    def __init__(self, sending: Sending, timeout: float, signer: signing.Signer | None) -> None:
+        self._send, self._client, request, options = sending
+        self._timeout, self._signer = timeout, signer
         self._options = options | {"stream": False}
         self._headers = lendable(request.headers.items())
         self._library = streams.library_of(request)

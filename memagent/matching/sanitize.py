@@ -1,4 +1,4 @@
-"""The one door into a run: mask secrets, redact, drop our own reminders, and settle who spoke."""
+"""Clean all that enters a run: mask secrets, redact, drop our own reminders, and decide who spoke."""
 
 import json
 import re
@@ -50,7 +50,7 @@ class Sanitizer:
 
     @classmethod
     def of(cls, *stated: UserTurns, has_tools: bool = False, turns: Sequence[Turn] = ()) -> "Sanitizer":
-        """The first that is `stated` about who writes the later user messages holds."""
+        """Decide who writes the later user messages. The first of `stated` that is not "auto" holds."""
         for author in stated:
             if author != "auto":
                 return cls(author)
@@ -85,7 +85,7 @@ class Sanitizer:
         return _clean_tools(self, tools)
 
     def clean(self, text: str) -> str:
-        """As it is stored, and shown to the memory agent."""
+        """Return a text as it is stored and shown to the memory agent."""
         return self.redact(mask(without_reminders(text), *self.secrets)) if text else ""
 
     def _turn(self, turn: Turn, source: Source, text: str) -> Turn:
@@ -114,7 +114,7 @@ def _masked_as_json(arguments: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def _parts(result: Turn, author: Source) -> list[tuple[Source, str]]:
-    """Without a harness's notes to its model, which would pass for what came of the step."""
+    """Split a result by its authors. A harness's notes to its model are left out: they are no result."""
     if result.source != "user" or author == "tool":
         return [("tool" if result.source == "user" else result.source, result.text)]
     return [part for part in by_speaker(result.text, author) if part[0] != "unknown" or author == "unknown"]
@@ -126,7 +126,7 @@ def _clean_tools(sanitizer: Sanitizer, tools: tuple[Tool, ...]) -> tuple[Tool, .
 
 
 def by_speaker(text: str, author: Source) -> list[tuple[Source, str]]:
-    """The parts of one message. What is not marked otherwise is `author`'s.
+    """Split one message by its authors. What is not marked otherwise is `author`'s.
 
     Anyone can type a harness's tags, so they take authority from a text and never give it any.
     """

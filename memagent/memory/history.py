@@ -80,9 +80,6 @@ class Review:
     def unanswered(self) -> bool:
         return bool(self.fault) and not self.usage.calls
 
-    def sent(self, before_step: int) -> "Review":
-        return replace(self, sent_before=before_step, silence="")
-
     def withheld(self, reason: str) -> "Review":
         return replace(self, sent_before=None, silence=reason)
 

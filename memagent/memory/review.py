@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from .._support.faults import cause_of
 from .._support.log import logger
-from .._support.masking import mask
-from .._support.redacting import throughout
+from .._support.masking import mask, throughout
 from .._support.usage import Usage
 from ..errors import ModelError
 from .agent import Answer, MemoryAgent, Question, name_of

@@ -237,9 +237,13 @@ class Memory:
         return review.reminder is not None and all(entry.name in since for entry in review.reminder.entries)
 
     def remember(self, review: Review) -> None:
-        """Note what has become of a review's reminder."""
+        """Note what has become of a review's reminder. This replaces what was noted of it just before."""
+        self.reminders[-2:] = [pair for pair in self.reminders[-2:] if pair[1] is not review.reminder]
+        self.stops[-1:] = [stop for stop in self.stops[-1:] if stop.reminder is not review.reminder]
         if review.reminder and review.sent_before:
             self.reminders.append((review.sent_before, review.reminder))
+        elif review.reminder and review.model == CUE:
+            self._cued.difference_update(map(_version, review.reminder.entries))
         if review.reminder and review.draft and (review.stopped or review.silence == SHADOW):
             self.stops.append(Stop(review.before_step, action_of(review.draft), review.reminder))
 
@@ -251,12 +255,6 @@ class Memory:
     def forget_unseen_reminders(self, in_context: Callable[[str], bool]) -> None:
         """A reminder that a summary has replaced is as good as never sent."""
         self.reminders = [(step, sent) for step, sent in self.reminders if in_context(sent.head)]
-
-    def retract(self, review: Review) -> None:
-        self.reminders[-2:] = [pair for pair in self.reminders[-2:] if pair[1] is not review.reminder]
-        self.stops[-1:] = [stop for stop in self.stops[-1:] if stop.reminder is not review.reminder]
-        if review.model == CUE and review.reminder:
-            self._cued.difference_update(map(_version, review.reminder.entries))
 
     def fork(self, run: Run, shared: int) -> "Memory":
         """The memory as it was after `shared` steps, for a run that went another way from there."""

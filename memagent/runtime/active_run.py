@@ -49,6 +49,9 @@ class ActiveRun:
         self.run, self.fingerprint = fingerprint.run, fingerprint
         self._services, self._schedule, self._on_progress = services, services.schedule, on_progress
         self._shadow = services.settings.shadow
+        # Whether a stream must be read to its end for `check`, and whether `check` may stop any whole reply.
+        self.holds_streams = self._schedule.checks_drafts and not self._shadow
+        self.holds_drafts = self.holds_streams or self._schedule.cues
         self._agent = None if services.settings.disabled else services.agent
         self._sanitizer = Sanitizer()
         self._lock = Lock()  # guards the steps, the bank and the reminders
@@ -181,16 +184,6 @@ class ActiveRun:
     def last_review(self) -> Review | None:
         return self._worker.last_review
 
-    @property
-    def holds_drafts(self) -> bool:
-        """Whether `check` may stop a whole reply."""
-        return self.holds_streams or bool(self._agent and self._schedule.cues)
-
-    @property
-    def holds_streams(self) -> bool:
-        """Whether a streamed reply must be read to its end, so that `check` can stop it."""
-        return bool(self._agent) and self._schedule.checks_drafts and not self._shadow
-
     # The registry calls the next three methods when it has found or made the run.
 
     def open(
@@ -302,7 +295,7 @@ class ActiveRun:
             review = cued or self._pending_review(deadline)
         if review and not self._scope.spares(review, deadline.for_store):
             if review.state == "pending":
-                self._recorder.withhold(review, ERASED)
+                self._recorder.amend(review.withheld(ERASED))
             return None
         return review
 
@@ -320,7 +313,7 @@ class ActiveRun:
             if not (review and review.state == "pending"):
                 return None
             if overtaken(steps[job.steps :]) or self._memory.just_sent(review):
-                self._recorder.withhold(review, LATE)
+                self._recorder.amend(review.withheld(LATE))
                 return None
             return review
 

@@ -33,14 +33,8 @@ class MessageAdapter(Protocol[M]):
     original: M
     url: str  # if it is known
     secrets: tuple[str, ...]  # the keys that this request is sent with
-
-    @property
-    def inside(self) -> bool:
-        """Whether a note goes inside the last message, even if the provider would take another."""
-
-    @property
-    def endpoint(self) -> str:
-        """Names the server and model, which may turn out to refuse a note as a message of its own."""
+    inside: bool  # whether a note goes inside the last message, even if the provider would take another
+    endpoint: str  # names the server and model, which may refuse a note as a message of its own
 
     def read(self) -> Request: ...
 

@@ -47,7 +47,8 @@ class ModelCall(Generic[M]):
         self._in_context: InContext = everything
         self._reminder: Placed[M] | None = None  # in the request whose reply the agent is to get
         self._stop: Placed[M] | None = None  # in the second request, while that is under way
-        self._sendings, self._checked = 0, False
+        self._sendings, self._holds_drafts, self._checked = 0, False, False
+        self.buffers = False  # whether a stream must be read to its end before the agent gets any of it
         self._began, deadline = time.monotonic(), services.deadline()
         caller.requests += 1
         with self._faults.shield("request"):
@@ -62,13 +63,10 @@ class ModelCall(Generic[M]):
             agent = services.agent or services.borrowed_models.agent(adapter.client_config())
             self._run = run = runs.find(request, caller, sanitizer, agent, deadline)
             self._step, self._in_context = run.next_step, context_of(request, notes.pinned, sanitizer.clean)
+            if agent and request.can_ask_again:
+                self._holds_drafts, self.buffers = run.holds_drafts, run.holds_streams
             if request.changeable and (reminder := run.before_call(self._in_context, deadline)):
                 self._reminder = notes.place(reminder, run.run.id, reminder.note, deadline)
-
-    @property
-    def buffers(self) -> bool:
-        """Whether a stream must be read to its end, and given to `run` as a `Response` with a `reply`."""
-        return bool(self._run and self._run.holds_streams and self._request.can_ask_again)
 
     def run(self, send: Callable[[Outgoing[M]], Response]) -> Response:
         """Make the call, and return the response that the agent is to get."""
@@ -115,7 +113,7 @@ class ModelCall(Generic[M]):
             if response.ok:
                 notes.refused(reminder, refusal)
         elif reminder and (blank := self._blank_reply(response)):
-            plain = yield self._sending(notes.plain)
+            plain = yield self.outgoing(plain=True)
             if plain.ok:
                 with self._faults.shield("request"):
                     reminder.injection.charge(self._cost_of(blank), extra_calls=1)
@@ -128,7 +126,7 @@ class ModelCall(Generic[M]):
             response = repaired if repaired.ok else response
         self._check(response, took=time.monotonic() - sent)
         if self._stop:
-            response = self._choose(response, (yield self._sending(self._stop.messages)))
+            response = self._choose(response, (yield self.outgoing()))
         if not response.ok:
             self.abandon()
         elif response.reply:
@@ -137,9 +135,14 @@ class ModelCall(Generic[M]):
             notes.accepted(self._reminder)
         yield response
 
-    def outgoing(self) -> Outgoing[M]:
-        """Return the request with its reminder. A harness that makes the call itself asks for this."""
-        return self._sending(self._reminder.messages if self._reminder else self._notes.plain)
+    def outgoing(self, *, plain: bool = False) -> Outgoing[M]:
+        """Return the next request to send, with its reminder unless it is to be `plain`."""
+        placed = None if plain else self._stop or self._reminder
+        # A second request must end in time for the agent to get the stopped draft instead.
+        left = self._time_left() if self._stop else None
+        within, earlier = None if left is None else max(left, 0.001), self._sendings
+        self._sendings += 1
+        return Outgoing(placed.messages if placed else self._notes.plain, self.buffers, within, earlier)
 
     def record_reply(self, read: Callable[[], Reply]) -> None:
         """Record the reply that the agent gets. A stream's reader calls this when the stream ends."""
@@ -213,18 +216,6 @@ class ModelCall(Generic[M]):
             cause = f"status {second.status}" if second.status >= 300 else "no whole reply came"
             self._faults.record("draft", f"asking once more failed: {'time ran out' if late else cause}")
         return first
-
-    @property
-    def _holds_drafts(self) -> bool:
-        return bool(self._run and self._run.holds_drafts and self._request.can_ask_again)
-
-    def _sending(self, messages: M) -> Outgoing[M]:
-        """A second request for a stopped draft must end in time for the agent to get that draft instead."""
-        left = self._time_left() if self._stop else None
-        self._sendings += 1
-        return Outgoing(
-            messages, self.buffers, None if left is None else max(left, 0.001), self._sendings - 1
-        )
 
     def _time_left(self) -> float | None:
         """Return the seconds until the agent's client gives up, if it has said when it would."""

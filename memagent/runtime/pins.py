@@ -12,6 +12,7 @@ from .._support.lifecycle import Lock
 from .._support.text import digest
 from ..memory.history import Pin
 from ..run import Request, Turn
+from ..store.changes import DroppedPin, NewPin
 from ..store.client import StoreClient
 from .deadline import Deadline
 
@@ -43,9 +44,9 @@ class Pins:
         if not request.signs:
             return Pin(run_id=run_id, note=note, inside=inside)  # a gateway can have Claude behind any name
         pin = Pin(run_id=run_id, anchor=_anchors(request)[-1], note=note, inside=inside)
-        if self._store.confirm(self._store.save_pin(pin), deadline.for_store):
+        if self._store.confirm(self._store.put(NewPin(pin)), deadline.for_store):
             return pin
-        self._store.drop_pin(pin)
+        self._store.put(DroppedPin(pin))
         return None
 
     def bind(self, pin: Pin | None, signatures: Sequence[str] = ()) -> None:
@@ -55,7 +56,7 @@ class Pins:
             self._remember((key, _OURS_UNPINNED) for key in keys)
             return
         if not keys and pin.anchor and not pin.signature:
-            self._store.drop_pin(pin)
+            self._store.put(DroppedPin(pin))
         for index, key in enumerate(keys):
             another = index or pin.signature
             self._keep(replace(pin, signature=key, id=secrets.token_hex(8) if another else pin.id))
@@ -91,7 +92,7 @@ class Pins:
 
     def _keep(self, pin: Pin) -> None:
         self._remember([(pin.signature, pin)])
-        self._store.save_pin(pin)
+        self._store.put(NewPin(pin))
 
     def _look_up(self, unknown: dict[str, Turn], request: Request, deadline: Deadline) -> None:
         before = dict(zip(_turns(request), _anchors(request), strict=False))

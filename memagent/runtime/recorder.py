@@ -12,6 +12,7 @@ from ..matching.fingerprint import RunFingerprint
 from ..memory.history import CUE, LATE, Review
 from ..memory.state import Memory
 from ..run import Step
+from ..store.changes import AmendedReview, NewReview, NewRun, NewStep
 from ..store.client import StoreClient
 from .deadline import Deadline
 
@@ -36,43 +37,31 @@ class Recorder:
         """A fork has its first `shared` steps in common with `parent`, so they are not stored twice."""
         self._generation, self._steps, self.erasure_version = self._store.known_generation, shared, 0
         bank = [operation for _, operation in self._memory.log]
-        self._store.add_run(self._run, time.time(), parent, bank, shared)
+        self._store.put(NewRun(self._run, time.time(), parent, bank, shared))
 
     def save_steps(self) -> None:
         if self._steps < 0 or self.lost:
             self.save_run()
         run, ids = self._run, self._fingerprint.step_ids
         for index in range(self._steps, len(run.steps)):
-            self._store.add_step(run, index + 1, ids[index], run.steps[index])
+            self._store.put(NewStep(run, index + 1, ids[index], run.steps[index]))
         self._steps = max(self._steps, len(run.steps))
 
     def save_reply(self, number: int, reply_id: str, step: Step) -> None:
         """A run's last reply is never sent back to us, and would otherwise be missing from the store."""
-        self._store.add_step(self._run, number, reply_id, step, open_end=True)
+        self._store.put(NewStep(self._run, number, reply_id, step, open=True))
 
     def save_review(self, review: Review) -> Future[bool]:
         self.save_steps()
         self.review_ids.add(review.id)
-        return self._store.save_review(self._run, review, self.erasure_version)
+        return self._store.put(NewReview(self._run, review, self.erasure_version))
 
-    def send(self, review: Review) -> None:
-        """Record that a review's reminder has gone out."""
+    def amend(self, review: Review, spent: float = 0.0) -> Review:
+        """Record what has become of a review's reminder, and what that has `spent` of the run's budget."""
         with self._lock:
             self._memory.remember(review)
-            self._store.amend_review(review)
-
-    def withhold(self, review: Review, reason: str) -> Review:
-        """Record that a review's reminder does not reach the agent."""
-        with self._lock:
-            self._memory.retract(review)
-            self._store.amend_review(review := review.withheld(reason))
-            return review
-
-    def charge(self, review: Review, usage: Usage) -> Review:
-        """Add to what a review has cost."""
-        with self._lock:
-            self._memory.spent += charged(usage)
-            self._store.amend_review(review := replace(review, usage=review.usage + usage))
+            self._memory.spent += spent
+            self._store.put(AmendedReview(review))
             return review
 
     def load(self, deadline: Deadline, is_idle: Callable[[], bool]) -> Review | None:
@@ -103,25 +92,27 @@ class Injection:
 
     def __init__(self, review: Review, before_step: int, recorder: Recorder) -> None:
         self._unsent, self._recorder = review, recorder
-        review = review.sent(before_step)
-        self.review = replace(review, usage=review.usage + Usage(extra_agent_calls=int(review.stopped)))
-        self.note = self.review.note
+        review = replace(review, sent_before=before_step, silence="")
+        usage = review.usage + Usage(extra_agent_calls=int(review.stopped))
+        self.review = recorder.amend(replace(review, usage=usage))
+        self.note = review.note
         self.repeated = False  # an earlier try of the same call has carried it already
-        recorder.send(self.review)
 
     def cancel(self, reason: str = LATE) -> None:
         """Record that the reminder could not be passed on, so it caused no model call."""
         if not self.repeated:
-            self.review = self._recorder.withhold(self._unsent, reason)
+            self.review = self._recorder.amend(self._unsent.withheld(reason))
 
     def withdraw(self, reason: str) -> None:
         """Record that the reminder was in a request, but the agent does not get the reply to that request."""
-        self.review = self._recorder.withhold(self.review, reason)
+        self.review = self._recorder.amend(self.review.withheld(reason))
 
     def charge(self, usage: Usage, extra_calls: int = 0) -> None:
         """Add the cost of a reply that was thrown away because of the reminder."""
         extra = Usage(extra_agent_calls=extra_calls, cost=usage.cost, assumed_cost=usage.assumed_cost)
-        self.review = self._recorder.charge(self.review, extra)
+        self.review = self._recorder.amend(
+            replace(self.review, usage=self.review.usage + extra), charged(extra)
+        )
 
 
 def note_of(injection: Injection | None) -> str | None:

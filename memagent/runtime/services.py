@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from .._support.faults import Faults
-from .._support.redacting import guarded
+from .._support.masking import guarded
 from ..matching.sanitize import Sanitizer
 from ..memory.schedule import Schedule
 from ..models.borrowed import BorrowedModels

@@ -22,7 +22,7 @@ from ..memory.state import Memory
 from ..models.rules import Recaller, Rules
 from ..models.small import SmallModel
 from ..run import Draft, Step
-from ..store.changes import emptied
+from ..store.changes import AmendedReview, emptied
 from .deadline import Deadline
 from .messages import InContext
 from .recorder import Recorder
@@ -122,7 +122,7 @@ class Worker:
                 self._give_up(job, f"timed out: no decision within the deadline of {deadline.seconds:g} s")
                 return None
             if (review := job.result.result()) and is_first:  # a parallel request may have sent it since
-                self._store.amend_review(review := review.waited(job.waited))
+                self._store.put(AmendedReview(review := review.waited(job.waited)))
             return review
 
     def join(self, within: float | None = None) -> None:
@@ -176,7 +176,7 @@ class Worker:
         stored = not (offered or shared or self._settings.on_review) or self._confirm(review, written)
         with self._lock:
             if review.state == "pending" and (job.overdue or not stored):
-                review = self._recorder.withhold(review, LATE if stored else NOT_STORED)
+                review = self._recorder.amend(review.withheld(LATE if stored else NOT_STORED))
             self.last_review = review
         if stored:
             self.announce(review)

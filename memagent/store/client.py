@@ -1,15 +1,15 @@
 """A sidecar's way to the store. It never waits for a write, and never for a read beyond a given time."""
 
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from concurrent.futures import Future, wait
 from typing import TYPE_CHECKING
 
 from .._support.faults import Faults
-from ..memory.bank import Entry, Operation
-from ..memory.history import History, Pin, Review
-from ..run import Run, Step
-from .changes import AmendedReview, DroppedPin, NewPin, NewReview, NewRun, NewStep
+from ..memory.bank import Entry
+from ..memory.history import History, Pin
+from ..run import Run
+from .changes import Change
 from .shared import SharedStore
 
 if TYPE_CHECKING:
@@ -67,26 +67,9 @@ class StoreClient:
         with self.database.transaction(write=True):
             pass
 
-    def add_run(
-        self, run: Run, started: float, parent: str = "", inherited: Sequence[Operation] = (), shared: int = 0
-    ) -> None:
-        """A fork has its first `shared` steps in common with `parent`, and needs no `add_step` for them."""
-        self._writer.put(NewRun(run, started, parent, tuple(inherited), shared), self._faults)
-
-    def add_step(self, run: Run, number: int, reply_id: str, step: Step, *, open_end: bool = False) -> None:
-        self._writer.put(NewStep(run, number, reply_id, step, open_end), self._faults)
-
-    def save_review(self, run: Run, review: Review, erasure_version: float | None = None) -> Future[bool]:
-        return self._writer.put(NewReview(run, review, erasure_version), self._faults)
-
-    def amend_review(self, review: Review) -> None:
-        self._writer.put(AmendedReview(review), self._faults)
-
-    def save_pin(self, pin: Pin) -> Future[bool]:
-        return self._writer.put(NewPin(pin), self._faults)
-
-    def drop_pin(self, pin: Pin) -> None:
-        self._writer.put(DroppedPin(pin), self._faults)
+    def put(self, change: Change) -> Future[bool]:
+        """Queue a write. The future says whether its first try worked."""
+        return self._writer.put(change, self._faults)
 
     def confirm(self, write: Future[bool], within: float = 10) -> bool:
         """Wait for a write, and say whether it is in the store. One that is not may still get there."""

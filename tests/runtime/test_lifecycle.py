@@ -31,8 +31,8 @@ def codes(*processes):
     print(*[process.join() or process.exitcode for process in processes])
 
 def record(store, name, number=1):
-    store.add_run(Run(name), time.time())
-    store.add_step(Run(name), number, "mark", Step(Turn("agent", "ls")))
+    store.put(NewRun(Run(name), time.time()))
+    store.put(NewStep(Run(name), number, "mark", Step(Turn("agent", "ls"))))
 """
 
 
@@ -151,9 +151,9 @@ def test_a_child_writes_the_queued_steps_and_leaves_the_rest_to_a_parent_that_sh
         writer.LINGER = 600
         store = StoreClient({location!r}, Faults())
         record(store, "run")
-        store.save_review(Run("run"), Review(before_step=2, model="rules"))
+        store.put(NewReview(Run("run"), Review(before_step=2, model="rules")))
         def work():
-            store.add_step(Run("run"), 2, "mark", Step(Turn("agent", "ls")))
+            store.put(NewStep(Run("run"), 2, "mark", Step(Turn("agent", "ls"))))
             store.flush(50)
             history = store.history("run")
             print(len(history.run.steps), len(history.reviews))

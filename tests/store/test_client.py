@@ -21,6 +21,7 @@ from memagent.errors import StoreError
 from memagent.memory.history import Review
 from memagent.run import Run, Step, Turn
 from memagent.store import writer
+from memagent.store.changes import NewReview, NewRun, NewStep
 from memagent.store.client import StoreClient
 from memagent.store.shared import SharedStore, flush_all
 
@@ -30,13 +31,13 @@ on_postgresql = pytest.mark.parametrize("store", ["postgresql"], indirect=True)
 
 def begin(client, run_id="run"):
     run = Run(run_id, (Turn("user", "Task"),), [STEP], scope="s")
-    client.add_run(run, time.time())
-    client.add_step(run, 1, "mark", STEP)
+    client.put(NewRun(run, time.time()))
+    client.put(NewStep(run, 1, "mark", STEP))
     return run
 
 
 def reviewed(client, run):
-    return client.confirm(client.save_review(run, Review(before_step=2, model="rules")), 60)
+    return client.confirm(client.put(NewReview(run, Review(before_step=2, model="rules"))), 60)
 
 
 class Relay:
@@ -91,7 +92,7 @@ def test_a_read_gives_up_on_a_server_that_stops_answering_and_the_next_does_not_
 
 @on_postgresql
 def test_reads_and_writes_go_on_once_the_server_answers_again(stalled, relay):
-    write = stalled.save_review(begin(stalled, "later"), Review(before_step=2, model="rules"))
+    write = stalled.put(NewReview(begin(stalled, "later"), Review(before_step=2, model="rules")))
     assert not stalled.confirm(write, 0.2)
     stalled.flush(0.2)
     with pytest.raises(StoreError):
@@ -125,7 +126,7 @@ def test_a_process_exits_although_the_server_stops_answering(relay):
         store.check()
         print(flush=True)
         input()
-        store.add_run(Run("run"), 0)
+        store.put(NewRun(Run("run"), 0))
     """
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
     process = subprocess.Popen([sys.executable, "-c", program], text=True, **pipes)

@@ -20,6 +20,7 @@ from memagent.memory.history import Pin, Review
 from memagent.memory.reminder import Reminder
 from memagent.run import Call, Run, Step, Turn
 from memagent.store import control, fulltext
+from memagent.store.changes import NewPin, NewReview, NewRun, NewStep
 from memagent.store.client import StoreClient
 
 ADDRESS = 'Straße 1\n"Köln" & 🏠/2'
@@ -78,25 +79,25 @@ def client(store):
 
 def add_run(client, run_id, task, *results, scope="s", **more):
     run = Run(run_id, (Turn("user", task),), scope=scope, **more)
-    client.add_run(run, time.time())
+    client.put(NewRun(run, time.time()))
     for number, result in enumerate(results, 1):
         run.steps.append(Step(Turn("agent", "look"), (Turn("tool", result),)))
-        client.add_step(run, number, f"{run_id}{number}", run.steps[-1])
+        client.put(NewStep(run, number, f"{run_id}{number}", run.steps[-1]))
     return run
 
 
 @pytest.fixture
 def run(client):
     run = add_run(client, "run", "I live at Quixote Lane 4 with a cat called Tom.", "ok")
-    client.save_review(run, Review(before_step=1, model="m", operations=(saving(HOME), saving(PET))))
+    client.put(NewReview(run, Review(before_step=1, model="m", operations=(saving(HOME), saving(PET)))))
     return run
 
 
 def add_reminder(client, run, words, *cited, **more):
     decision = Operation("remind", {"text": words, "keys": [entry.key for entry in cited]})
     reminder = Reminder(words, cited)
-    client.save_review(
-        run, Review(before_step=2, model="m", operations=(decision,), reminder=reminder, **more)
+    client.put(
+        NewReview(run, Review(before_step=2, model="m", operations=(decision,), reminder=reminder, **more))
     )
 
 
@@ -119,7 +120,7 @@ def test_a_reminder_that_cited_other_keys_too_loses_only_this_ones_words(client,
 def test_keys_that_were_made_of_the_words_go_too(client, store, run):
     failure = "ship(Quixote Lane 4) failed"
     failed, piece = fact(key_for("failed", failure), failure), fact(key_for("quote", "Quixote"), "Quixote")
-    client.save_review(run, Review(before_step=2, model="m", operations=(saving(failed),)))
+    client.put(NewReview(run, Review(before_step=2, model="m", operations=(saving(failed),))))
     add_reminder(client, run, "It is Quixote.", piece)
     memagent.Store(store).forget("s", "home")
     assert memagent.Store(store).entries("s")[-1]["content"] == "ship([forgotten]) failed"
@@ -130,7 +131,7 @@ def test_a_quote_that_spans_two_arguments_is_forgotten(client, store, run):
     call = Call("ship", {"street": "9 Heron Walk", "town": "York", "weight": 2})
     add_reminder(client, run, "Mind the cat.", PET, draft=Turn("agent", "", (call,)), sent_before=2)
     address = fact("address", "street=9 Heron Walk, town=York")
-    client.save_review(run, Review(before_step=2, model="m", operations=(saving(address),)))
+    client.put(NewReview(run, Review(before_step=2, model="m", operations=(saving(address),))))
     memagent.Store(store).forget("s", "address")
     assert client.history("run").reviews[1].draft.calls[0].arguments == "[forgotten], weight=2"
     assert "heron" not in everything_in(store)
@@ -156,12 +157,12 @@ def test_forgetting_does_not_index_a_read_only_run(client, store, run):
 
 def test_what_a_process_writes_before_it_hears_of_the_erasure_brings_nothing_back(client, store, run):
     reply = Turn("agent", "Noted: Quixote Lane 4")
-    client.add_step(run, 2, "noted", Step(reply), open_end=True)
+    client.put(NewStep(run, 2, "noted", Step(reply), open=True))
     memagent.Store(store).forget("s", "home")
-    client.save_review(run, Review(before_step=2, model="m", operations=(saving(HOME),)), 0)
-    client.add_step(run, 2, "noted", Step(reply, (Turn("user", "Thanks"),)))
+    client.put(NewReview(run, Review(before_step=2, model="m", operations=(saving(HOME),)), 0))
+    client.put(NewStep(run, 2, "noted", Step(reply, (Turn("user", "Thanks"),))))
     fork = Run("fork", run.opening, run.steps[:1], scope="s")
-    client.add_run(fork, time.time(), "run", [saving(HOME), saving(PET)], 1)
+    client.put(NewRun(fork, time.time(), "run", [saving(HOME), saving(PET)], 1))
     client.flush(60)
     assert list(client.history("fork").bank) == [PET]
     assert "quixote" not in everything_in(store)
@@ -169,7 +170,7 @@ def test_what_a_process_writes_before_it_hears_of_the_erasure_brings_nothing_bac
 
 def test_the_pin_of_an_erased_run_is_not_stored_again(client, store, run):
     memagent.Store(store).erase_run("run")
-    client.save_pin(Pin(run_id="run", signature="sig", note="Quixote Lane 4"))
+    client.put(NewPin(Pin(run_id="run", signature="sig", note="Quixote Lane 4")))
     client.flush(60)
     assert "quixote" not in everything_in(store)
 
@@ -184,7 +185,9 @@ ERASURES = {
 @pytest.mark.parametrize("store", ["postgresql"], indirect=True)
 @pytest.mark.parametrize("how", ERASURES)
 def test_postgresqls_statistics_hold_no_erased_text(client, store, run, how):
-    client.add_step(run, 2, "again", Step(Turn("agent", "Quixote Lane 4"), (Turn("tool", "Quixote Lane 4"),)))
+    client.put(
+        NewStep(run, 2, "again", Step(Turn("agent", "Quixote Lane 4"), (Turn("tool", "Quixote Lane 4"),)))
+    )
     add_run(client, "other", "Task", "one", "two", scope="other")
     client.flush(60)
     with client.database.transaction(write=True) as db:
@@ -212,7 +215,7 @@ def test_the_work_follows_the_scope_and_not_the_store(tmp_path, monkeypatch, how
     def work(others):
         client, ticks = StoreClient(str(tmp_path / f"{others}.db"), Faults()), []
         run = add_run(client, "run", "I live at Quixote Lane 4.", "ok")
-        client.save_review(run, Review(before_step=1, model="m", operations=(saving(HOME),)))
+        client.put(NewReview(run, Review(before_step=1, model="m", operations=(saving(HOME),))))
         fill(client, range(others))
         with client.database.transaction(write=True) as db:
             fulltext.purge(db)  # or a merge that the other scopes have made due may fall to us

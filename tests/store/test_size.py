@@ -11,6 +11,7 @@ import memagent
 from memagent._support.faults import Faults
 from memagent.run import Run, Step, Turn
 from memagent.store import reads, tables
+from memagent.store.changes import NewRun, NewStep
 from memagent.store.client import StoreClient
 
 
@@ -22,9 +23,9 @@ def client(store):
 def add(client, run_id, *results, parent=None, shared=0):
     steps = [Step(Turn("agent", "look"), (Turn("tool", result),)) for result in results]
     run = Run(run_id, (Turn("user", "Task"),), (parent.steps[:shared] if parent else []) + steps, scope="s")
-    client.add_run(run, time.time(), parent.id if parent else "", shared=shared)
+    client.put(NewRun(run, time.time(), parent.id if parent else "", shared=shared))
     for number, step in enumerate(steps, shared + 1):
-        client.add_step(run, number, f"{run_id}{number}", step)
+        client.put(NewStep(run, number, f"{run_id}{number}", step))
     return run
 
 
