@@ -121,10 +121,10 @@ class Proxy:
         keys = credentials.of_request(request.headers.items(), request.query_params.items())
         url, path = self._upstream.url(request), request.scope["path"].rstrip("/")
         envelope = Envelope(request.method, url, path, request.headers, keys, _stated_timeout(request))
-        lend = partial(
-            self._upstream.lend, request, asyncio.get_running_loop(), self._sidecar.settings.timeout
+        borrowed = partial(
+            self._upstream.send_borrowed, request, asyncio.get_running_loop(), self._sidecar.settings.timeout
         )
-        exchange = Exchange(Route(self._sidecar, self._caller(request, wire, keys)), wire, envelope, lend)
+        exchange = Exchange(Route(self._sidecar, self._caller(request, wire, keys)), wire, envelope, borrowed)
         if not (call := await exchange.aprepare(body)):
             return None
         response = await call.arun(send)

@@ -122,7 +122,7 @@ class Upstream:
         headers = [(name, outgoing.header(name, value)) for name, value in _headers(request)]
         return await self._request(request.method, self.url(request), headers, outgoing.messages)
 
-    def lend(
+    def send_borrowed(
         self, request: Request, loop: asyncio.AbstractEventLoop, timeout: float, url: str, body: bytes
     ) -> Answered:
         """Send the memory agent's call with the caller's own key, from a review's thread."""

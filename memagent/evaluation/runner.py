@@ -54,7 +54,7 @@ class Folder:
             for history in histories:
                 run = replace(history.run, name=row.key.file_name, scope="")
                 writes.add_run(db, run, history.started, "", history.inherited)
-                marked = enumerate(zip(history.reply_ids, run.steps, strict=True), 1)
+                marked = enumerate(zip(history.marks, run.steps, strict=True), 1)
                 writes.add_steps(db, [NewStep(run, number, *pair) for number, pair in marked])
                 for review in history.reviews:
                     writes.save_review(db, run, review)

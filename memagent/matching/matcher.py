@@ -8,7 +8,7 @@ from .._support.text import digest
 from ..run import Request, Step, Turn, absorb_greeting, split
 from .fingerprint import RunFingerprint, has_provider_id, reply_id
 
-_TELLING_LENGTH = 200  # no two conversations get a reply this long by chance
+_LONG_REPLY = 200  # no two conversations get a reply this long by chance
 
 
 class Match(NamedTuple):
@@ -108,9 +108,9 @@ class Matcher:
                 numbers[fingerprint] = index + 1
         before = [*opening, *(turn for step in steps[:index] for turn in step.results)]
         spoken = [turn for turn in before if turn.source != "system"]
-        telling = len(reply.text) >= _TELLING_LENGTH
+        is_long = len(reply.text) >= _LONG_REPLY
         fits = [fingerprint for fingerprint, number in numbers.items() if fingerprint.knows(before, number)]
-        if not (spoken or reply.calls or telling):
+        if not (spoken or reply.calls or is_long):
             # A shared system prompt and "How can I help?" prove nothing, unless the run had no more.
             fits = [
                 fingerprint
@@ -124,7 +124,7 @@ class Matcher:
             same_talk = len(spoken) > 1 and fingerprint.knows(spoken, number)
             return (
                 (fingerprint, number)
-                if same_talk or (same_task and (telling or fingerprint.run.id in own))
+                if same_talk or (same_task and (is_long or fingerprint.run.id in own))
                 else None
             )
         fits = [fingerprint for fingerprint in fits if numbers[fingerprint] == index + 1] or fits

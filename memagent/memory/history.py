@@ -94,7 +94,7 @@ class History:
     run: Run
     reviews: list[Review]
     inherited: tuple[Operation, ...] = ()  # from the run that this one was forked from
-    reply_ids: list[str] = field(default_factory=list)  # one for each step
+    marks: list[str] = field(default_factory=list)  # the id of each step's reply
     open_end: bool = False  # nothing has come back to the last step yet
     skipped: int = 0  # steps before the first one here, if only the newer part was read
     position: int = 0  # in the store, of the last review

@@ -70,7 +70,7 @@ class Recorder:
         history = self._store.history(run.id, len(run.steps), self._position, within=deadline.for_store)
         if not history:
             return None
-        steps = list(zip(history.reply_ids, history.run.steps, strict=True))
+        steps = list(zip(history.marks, history.run.steps, strict=True))
         last = steps.pop() if history.open_end else None
         with self._lock:
             fingerprint.catch_up(history.run.opening, steps[len(run.steps) - history.skipped :])

@@ -131,7 +131,7 @@ def _copy_down(db: Connection, run_id: str, scope: str) -> None:
     """Give a fork its own copy of the steps that it shares, before its parent goes."""
     shared = db.scalar(select(runs.c.shared).where(runs.c.id == run_id)) or 0
     for step in lineage.steps_of(db, run_id, last=shared):
-        db.execute(insert(steps), step._asdict() | {"run_id": run_id})
+        db.execute(insert(steps), dict(zip(steps.c.keys(), step, strict=True)) | {"run_id": run_id})
         if index.holds_step(db, step.run_id, step.number):  # a read-only run's steps are not searched
             index.add_step(db, scope, run_id, step.number, step.at, rows.to_turns(step.turns))
     db.execute(update(runs).where(runs.c.id == run_id).values(shared=0))

@@ -100,7 +100,7 @@ def history(db: Connection, run_id: str, skip: int = 0, after: int = 0) -> Histo
         run,
         reviews=[rows.to_review(review) for review in done],
         inherited=rows.to_operations(row.inherited),
-        reply_ids=[step.reply_id for step in stored],
+        marks=[step.reply_id for step in stored],
         open_end=bool(stored and stored[-1].open),
         skipped=skip,
         position=done[-1]["position"] if done else after,

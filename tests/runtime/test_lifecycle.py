@@ -17,6 +17,7 @@ from memagent._support import lifecycle
 from memagent._support.faults import Faults
 from memagent.memory.history import Review
 from memagent.run import Run, Step, Turn
+from memagent.store.changes import NewReview, NewRun, NewStep
 from memagent.store.client import StoreClient
 
 def forked(work, *arguments):

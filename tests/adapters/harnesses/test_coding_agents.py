@@ -9,10 +9,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from daemons import runtime_folder  # noqa: F401
 from drivers import claude, harbor, mini_swe_agent, mini_swe_agent_text
 from loopback import TAG, Raw, Say, script
 from loops import RULE, TASK, remind_at_review
-from residents import runtime_folder  # noqa: F401
 
 
 def needs(driver):

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from daemons import wait_for
 from loopback import SILENT, Raw, Say, remind, save
-from residents import wait_for
 from sessions import Session, call, reply, results
 
 from memagent import Store

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from residents import is_running, residents, runtime_folder, wait_for  # noqa: F401
+from daemons import daemons, is_running, runtime_folder, wait_for  # noqa: F401
 from sessions import call
 
 from memagent.adapters.hosts import HOSTS, client, daemon, settings_file
@@ -44,14 +44,14 @@ def test_one_private_process_serves_all_hooks_and_its_death_costs_nothing(folder
     Path("memagent.py").write_text("raise SystemExit('the project must not be imported')")
     with ThreadPoolExecutor() as pool:
         list(pool.map(lambda name: hook("UserPromptSubmit", name, prompt="Never edit tests/."), "abc"))
-    (first,) = residents(folder)
+    (first,) = daemons(folder)
     assert folder.stat().st_mode & 0o777 == 0o700
     assert "deny" in hook("PreToolUse", "a", **call(EDIT))
     os.kill(first, signal.SIGKILL)
     wait_for(lambda: not is_running(first))
     assert hook("PreToolUse", "a", **call(EDIT)) == ""
     assert "deny" in hook("PreToolUse", "b", **call(EDIT))
-    (second,) = residents(folder)
+    (second,) = daemons(folder)
     client.dismiss("claude")
     wait_for(lambda: not is_running(second))
 

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from residents import runtime_folder  # noqa: F401
+from daemons import runtime_folder  # noqa: F401
 from typer.testing import CliRunner
 
 from memagent import SettingsError

@@ -6,9 +6,9 @@ import sys
 from pathlib import Path
 
 import pytest
+from daemons import runtime_folder  # noqa: F401
 from loopback import Say, script
 from real_hosts import ALL, PROGRAMS, Claude, CodexWithItsDefaultModel, Model
-from residents import runtime_folder  # noqa: F401
 from typer.testing import CliRunner
 
 from memagent import recordings

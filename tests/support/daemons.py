@@ -1,4 +1,4 @@
-"""A folder of its own for the resident processes of each test's hooks, and an end to them afterwards."""
+"""A folder of its own for the daemons of each test's hooks, and an end to them afterwards."""
 
 import os
 import time
@@ -18,13 +18,13 @@ def runtime_folder(tmp_path_factory, monkeypatch):
     for name in ("CLAUDE_PROJECT_DIR", "GEMINI_PROJECT_DIR"):
         monkeypatch.delenv(name, raising=False)
     yield (folder := parent / f"memagent-{os.getuid()}")
-    left = residents(folder)
+    left = daemons(folder)
     for socket in folder.glob("*.socket"):
         socket.unlink(missing_ok=True)
     wait_for(lambda: not any(map(is_running, left)))
 
 
-def residents(folder):
+def daemons(folder):
     """Their process ids."""
     return [int(text) for file in folder.glob("*.pid") if (text := file.read_text())]
 
