@@ -48,7 +48,9 @@ def repeated_by(draft: Turn, earlier: Sequence[Step], number: int, times: int) -
 def repeated_in_last(steps: Sequence[Step], number: int) -> Iterator[list[Attempt]]:
     """Yield each series of like failures that the last of these steps, step `number`, has continued."""
     failed = {_subject(attempt) for attempt in recent_attempts(steps[-1:], number) if attempt.error}
-    if failed and _steps_with(failed, steps) > 1:
+    # A user who rejects a call and says why has already told the agent what to do instead.
+    user_spoke = bool(failed) and any(result.source == "user" for result in steps[-1].results)
+    if failed and not user_spoke and _steps_with(failed, steps) > 1:
         attempts = recent_attempts(steps, number)
         found = (_like_failures(subject, attempts) for subject in sorted(failed))
         yield from (series for series in found if len({attempt.step for attempt in series}) > 1)

@@ -194,6 +194,11 @@ class TestRepeats:
         fails = shell("make", "make: *** [all] Error 2")
         assert list(reminders("Build.", fails, fails, shell(between, "Error: no"), fails)) == stopped
 
+    def test_calls_that_the_user_rejected_with_a_reason_are_no_loop(self):
+        rejected = edit("a.py", result="Error: the tool use was rejected.")
+        answered = rejected._replace(results=(*rejected.results, Turn("user", "Try the other file.")))
+        assert reminders("Fix it.", answered, answered, shell("ls"), preset="standard") == {}
+
     @pytest.mark.parametrize("preset", ["check", "lean"])
     def test_the_same_command_in_another_folder_is_a_new_attempt(self, preset):
         fails = bash("make", "make: *** No targets specified and no makefile found.")
