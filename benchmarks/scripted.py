@@ -6,7 +6,8 @@ from collections.abc import Callable
 from memagent.memory.agent import Answer, Question
 from memagent.memory.tools import DECISIONS, ToolCall
 from memagent.models.anthropic import MessagesApi
-from memagent.models.language import Api, LanguageModel, ModelCapabilities
+from memagent.models.api import Api
+from memagent.models.language import LanguageModel, ModelCapabilities
 from memagent.wire.shapes import Json
 
 

@@ -10,8 +10,8 @@ from typing import cast
 from .._support import prices
 from .._support.faults import cause_of
 from ..errors import ModelError
+from ..models.api import Completion
 from ..models.endpoint import Endpoint
-from ..models.language import Completion
 from ..models.named import language_model
 from ..models.parsing import read_calls
 from ..models.prompt import Prompt

@@ -8,7 +8,7 @@ import sys
 import typer
 
 from ..errors import MemagentError
-from . import ablate, bank, bench, canary, doctor, hook, install, mcp, replay, runs, serve, stats, train, view
+from . import ablate, bank, bench, canary, hosts, replay, runs, serve, stats, train, view
 from .console import complain
 
 app = typer.Typer(
@@ -22,11 +22,11 @@ app.command()(runs.runs)
 app.command()(runs.show)
 app.command()(stats.stats)
 app.command()(view.view)
-app.command()(install.install)
-app.command()(install.uninstall)
-app.command()(doctor.doctor)
-app.command()(mcp.mcp)
-app.command(cls=hook.HookCommand)(hook.hook)
+app.command()(hosts.install)
+app.command()(hosts.uninstall)
+app.command()(hosts.doctor)
+app.command()(hosts.mcp)
+app.command(cls=hosts.HookCommand)(hosts.hook)
 app.command()(serve.serve)
 app.command()(canary.canary)
 app.command()(ablate.ablate)

@@ -17,27 +17,6 @@ from .console import complain
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
-Model = Annotated[str | None, Option(help="The memory model: PROVIDER:NAME, such as openai:NAME, or rules.")]
-BaseUrl = Annotated[str | None, Option(help="The memory model's server, if it is not the provider's.")]
-SmallModel = Annotated[
-    bool | None,
-    Option("--small-model", help="The memory model only chooses among words that code has found."),
-]
-Preset = Annotated[str | None, Option(help="standard (the default), check, lean or paper.")]
-Every = Annotated[int | None, Option(help="Steps between reviews.")]
-Window = Annotated[int | None, Option(help="The least number of recent steps that a review reads in full.")]
-Deadline = Annotated[float | None, Option(help="Seconds that a live agent waits for a review.")]
-Timeout = Annotated[float | None, Option(help="Seconds after which a memory call is given up.")]
-MaxChars = Annotated[int | None, Option(help="The longest reminder.")]
-MaxCost = Annotated[
-    float | None, Option(help="US dollars a run, after which `rules` takes over. The default is 5.")
-]
-Instructions = Annotated[str | None, Option(help="Your own words for the memory model, added to its prompt.")]
-ModelOptions = Annotated[str | None, Option(help="A JSON object that is merged into each memory call.")]
-Redact = Annotated[
-    str | None, Option(help="MODULE:FUNCTION, from text to text, applied before anything is kept.")
-]
-UserTurns = Annotated[str | None, Option(help="Who writes the later user messages: auto, user or tool.")]
 Store = Annotated[
     str | None, Option(help="A path, a database URL or :memory:. The default is .memagent/store.db.")
 ]
@@ -45,24 +24,47 @@ Scope = Annotated[str | None, Option(help="A name under which lasting entries ou
 Embedder = Annotated[
     str | None, Option(help="An ONNX embedder, on the hub or in a folder, for hybrid search.")
 ]
-RunId = Annotated[str | None, Option(help="A name for the run.")]
-Shadow = Annotated[bool | None, Option("--shadow", help="Review and record, but never remind.")]
-Disabled = Annotated[bool | None, Option("--disabled", help="Do not review.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object a line.")]
 
-
 _FLAGS: dict[str, Any] = {
-    "model": Model,
-    "base_url": BaseUrl,
-    "small_model": SmallModel,
-    "preset": Preset,
-    "every": Every,
-    "window": Window,
+    "model": Annotated[
+        str | None, Option(help="The memory model: PROVIDER:NAME, such as openai:NAME, or rules.")
+    ],
+    "base_url": Annotated[str | None, Option(help="The memory model's server, if it is not the provider's.")],
+    "small_model": Annotated[
+        bool | None,
+        Option("--small-model", help="The memory model only chooses among words that code has found."),
+    ],
+    "preset": Annotated[str | None, Option(help="standard (the default), check, lean or paper.")],
+    "every": Annotated[int | None, Option(help="Steps between reviews.")],
+    "window": Annotated[
+        int | None, Option(help="The least number of recent steps that a review reads in full.")
+    ],
+    "deadline": Annotated[float | None, Option(help="Seconds that a live agent waits for a review.")],
+    "timeout": Annotated[float | None, Option(help="Seconds after which a memory call is given up.")],
+    "max_chars": Annotated[int | None, Option(help="The longest reminder.")],
+    "max_cost": Annotated[
+        float | None, Option(help="US dollars a run, after which `rules` takes over. The default is 5.")
+    ],
+    "user_turns": Annotated[
+        str | None, Option(help="Who writes the later user messages: auto, user or tool.")
+    ],
+    "store": Store,
+    "scope": Scope,
+    "embedder": Embedder,
+    "run_id": Annotated[str | None, Option(help="A name for the run.")],
+    "instructions": Annotated[
+        str | None, Option(help="Your own words for the memory model, added to its prompt.")
+    ],
+    "model_options": Annotated[
+        str | None, Option(help="A JSON object that is merged into each memory call.")
+    ],
+    "redact": Annotated[
+        str | None, Option(help="MODULE:FUNCTION, from text to text, applied before anything is kept.")
+    ],
+    "shadow": Annotated[bool | None, Option("--shadow", help="Review and record, but never remind.")],
+    "disabled": Annotated[bool | None, Option("--disabled", help="Do not review.")],
 }
-_FLAGS |= {"deadline": Deadline, "timeout": Timeout, "max_chars": MaxChars, "max_cost": MaxCost}
-_FLAGS |= {"user_turns": UserTurns, "store": Store, "scope": Scope, "embedder": Embedder, "run_id": RunId}
-_FLAGS |= {"instructions": Instructions, "model_options": ModelOptions, "redact": Redact}
-_FLAGS |= {"shadow": Shadow, "disabled": Disabled}
 
 Command = Callable[..., None]
 

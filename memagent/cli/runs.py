@@ -11,6 +11,7 @@ from typer import Option
 
 from .. import records
 from ..memory.history import Summary
+from ..viewer.data import titles
 from . import options, selecting
 from .console import complain, console, dollars, excerpt, print_json
 from .timeline import timeline
@@ -67,8 +68,6 @@ def runs(
 
 def _table(found: list[Summary]) -> Table:
     """A column with nothing to say is left out, which leaves a narrow terminal room for the names."""
-    from ..viewer.names import titles
-
     table = Table(Column("run", no_wrap=True), Column("started", min_width=10), box=None, pad_edge=False)
     columns = {
         "steps": [str(row.steps) for row in found],

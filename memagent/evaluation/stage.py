@@ -10,7 +10,7 @@ from .._support import prices
 from .._support.usage import Usage
 from ..intercept.context import Route
 from ..models.anthropic import MessagesApi
-from ..models.language import Api
+from ..models.api import Api
 from ..models.openai import ChatApi, ResponsesApi
 from ..run import Turn
 from ..runtime.active_run import ActiveRun

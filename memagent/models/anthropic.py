@@ -1,12 +1,11 @@
 """The memory agent's calls to Anthropic."""
 
 import re
-from collections.abc import Callable
 from typing import ClassVar
 
 from ..wire import messages
 from ..wire.shapes import Json, string
-from .api import Completion, ModelRoute
+from .api import Api, Completion, ModelRoute, Workarounds
 from .prompt import Prompt
 
 CACHE_HINT: Json = {"cache_control": {"type": "ephemeral"}}
@@ -34,12 +33,9 @@ def route_of(url: str, body: Json) -> ModelRoute:
     )
 
 
-class MessagesApi:
+class MessagesApi(Api):
     path = "/v1/messages"
-    takes_schema = False
-    workarounds: ClassVar[dict[str, Callable[[Json], Json]]] = {
-        "output_config|effort": lambda _: {"output_config": None}
-    }
+    workarounds: ClassVar[Workarounds] = {"output_config|effort": lambda _: {"output_config": None}}
 
     def body(self, model: str, prompt: Prompt) -> Json:
         tools = [

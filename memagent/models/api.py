@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
-from typing import NamedTuple, Protocol
+from typing import ClassVar, NamedTuple, Protocol
 
 from .._support.masking import mask
 from .._support.usage import Usage
@@ -15,6 +15,7 @@ from ..wire.shapes import Json
 from .prompt import Prompt
 
 Post = Callable[[Json], object]  # sends a body, and returns the response's
+Workarounds = dict[str, Callable[[Json], Json]]  # for a pattern in a refusal, the patch that the server wants
 
 _LONGEST_RETRY_AFTER = 3600.0
 
@@ -26,18 +27,16 @@ class Completion(NamedTuple):
 
 
 class Api(Protocol):
-    takes_schema: bool  # whether models behind it may lack tools, and can be held to a JSON schema instead
-
-    @property
-    def workarounds(self) -> Mapping[str, Callable[[Json], Json]]:
-        """For a pattern in a refusal, the patch to a body that such a server wants."""
+    takes_schema: bool = False  # whether its models may lack tools, and can be held to a JSON schema instead
+    workarounds: ClassVar[Workarounds] = {}
 
     def body(self, model: str, prompt: Prompt) -> Json: ...
 
     def completion(self, response: Json) -> Completion: ...
 
     def declined(self, response: Json) -> str:
-        """The provider's word for it, if the model or a filter would not answer."""
+        """Return the provider's reason if the model or a filter would not answer."""
+        return ""
 
 
 @dataclass(frozen=True)

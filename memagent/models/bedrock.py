@@ -1,6 +1,5 @@
 """The memory agent's calls to Bedrock."""
 
-from collections.abc import Callable
 from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
@@ -8,7 +7,7 @@ from ..errors import ModelError
 from ..wire import converse, invoke
 from ..wire.shapes import Json, nested, string
 from .anthropic import MessagesApi, thinks_by_default, token_limit
-from .api import Completion, ModelRoute, Post, refusal
+from .api import Api, Completion, ModelRoute, Post, Workarounds, refusal
 from .endpoint import Endpoint
 from .prompt import Prompt
 
@@ -40,9 +39,8 @@ def _without_cache_points(body: Json) -> Json:
     return {"system": texts(body["system"]), "messages": messages}
 
 
-class ConverseApi:
-    takes_schema = False
-    workarounds: ClassVar[dict[str, Callable[[Json], Json]]] = {
+class ConverseApi(Api):
+    workarounds: ClassVar[Workarounds] = {
         "output_config|effort": lambda _: {"additionalModelRequestFields": None},
         "prompt caching|cachePoint": _without_cache_points,
         "maximum tokens|maxTokens": lambda _: {"inferenceConfig": None},

@@ -16,8 +16,7 @@ from . import anthropic, bedrock, openai
 from . import gemini as gemini_model
 from . import ollama as ollama_model
 from .api import ModelRoute, retry_after
-from .capabilities import ModelCapabilities
-from .language import LanguageModel
+from .language import LanguageModel, ModelCapabilities
 
 _ROUTES: dict[Wire, Callable[[str, Json], ModelRoute]] = {
     chat: openai.route_of_chat,

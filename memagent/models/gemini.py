@@ -1,14 +1,13 @@
 """The memory agent's calls to Gemini."""
 
 import re
-from collections.abc import Callable
 from typing import ClassVar
 from urllib.parse import urlsplit
 
 from ..errors import ModelError
 from ..wire import gemini
 from ..wire.shapes import Json, decode, nested, objects, string
-from .api import Completion, ModelRoute, Post, refusal
+from .api import Api, Completion, ModelRoute, Post, Workarounds, refusal
 from .endpoint import Endpoint
 from .prompt import Prompt
 
@@ -26,9 +25,8 @@ def route_of(url: str, body: Json) -> ModelRoute:
     return ModelRoute("gemini", gemini.model_in(path), GeminiApi(), whole, patch)
 
 
-class GeminiApi:
-    takes_schema = False
-    workarounds: ClassVar[dict[str, Callable[[Json], Json]]] = {
+class GeminiApi(Api):
+    workarounds: ClassVar[Workarounds] = {
         "(?i)thinking.?level": lambda _: {"generationConfig": {"thinkingConfig": None}}
     }
 

@@ -1,12 +1,9 @@
 """The memory agent's calls to Ollama."""
 
-from collections.abc import Callable
-from typing import ClassVar
-
 from ..errors import ModelError
 from ..wire import ollama
 from ..wire.shapes import Json, nested, string
-from .api import Completion, ModelRoute, Post, refusal
+from .api import Api, Completion, ModelRoute, Post, refusal
 from .endpoint import Endpoint
 from .prompt import Prompt
 
@@ -20,9 +17,8 @@ def route_of(url: str, body: Json) -> ModelRoute:
     return ModelRoute("ollama", string(body.get("model")), OllamaApi(), url, patch)
 
 
-class OllamaApi:
+class OllamaApi(Api):
     takes_schema = True
-    workarounds: ClassVar[dict[str, Callable[[Json], Json]]] = {}
 
     def body(self, model: str, prompt: Prompt) -> Json:
         text = "".join([*prompt.blocks, prompt.ask])
@@ -41,9 +37,6 @@ class OllamaApi:
     def completion(self, response: Json) -> Completion:
         reply = ollama.reply(response)
         return Completion(reply.turns[0], reply.usage, response.get("done_reason") == "length")
-
-    def declined(self, response: Json) -> str:
-        return ""
 
 
 def connect(endpoint: Endpoint, timeout: float) -> Post:

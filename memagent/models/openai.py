@@ -1,14 +1,13 @@
 """The memory agent's calls to OpenAI (Responses) and to compatible servers (Chat Completions)."""
 
 import re
-from collections.abc import Callable
 from typing import ClassVar
 from urllib.parse import urlsplit
 
 from ..wire import chat, responses
 from ..wire.shapes import Json, gpt_version, kind_of, nested, objects, string
 from .anthropic import CACHE_HINT, token_limit
-from .api import Completion, ModelRoute
+from .api import Api, Completion, ModelRoute, Workarounds
 from .prompt import Prompt
 
 _OLD_LIMIT, _NEW_LIMIT = "max_tokens", "max_completion_tokens"
@@ -57,10 +56,10 @@ def _object_at_the_root(body: Json) -> Json:
     return {"response_format": {"json_schema": {"schema": root | {"additionalProperties": False}}}}
 
 
-class ChatApi:
+class ChatApi(Api):
     path = "/chat/completions"
     takes_schema = True
-    workarounds: ClassVar[dict[str, Callable[[Json], Json]]] = {
+    workarounds: ClassVar[Workarounds] = {
         _NEW_LIMIT: _newer_limit,
         "tools with reasoning_effort": _no_reasoning,
         "Invalid schema for response_format": _object_at_the_root,
@@ -95,10 +94,8 @@ class ChatApi:
         return "refusal" if nested(choice, "message", "refusal") else _declined(choice.get("finish_reason"))
 
 
-class ResponsesApi:
+class ResponsesApi(Api):
     path = "/responses"
-    takes_schema = False
-    workarounds: ClassVar[dict[str, Callable[[Json], Json]]] = {}
 
     def body(self, model: str, prompt: Prompt) -> Json:
         # From GPT-5.6 the cache would otherwise break after the ask, which no later prompt shares.

@@ -3,11 +3,12 @@
 from collections.abc import Collection
 from typing import Any
 
-from sqlalchemy import Connection, Row, or_, select
+from sqlalchemy import Connection, Row, func, or_, select
 
 from ..errors import StoreError
 from ..memory.history import History, Pin, Summary
 from ..run import Run, Step
+from ..wire.shapes import Json
 from . import lineage, rows
 from .selection import EVERY_RUN, Selection, rank, tallies, usage_of
 from .tables import entries, pins, reviews, runs, scopes, steps
@@ -120,6 +121,30 @@ def runs_with(db: Connection, reply_ids: Collection[str], tenant: str, scope: st
 
 def scope_names(db: Connection) -> list[str]:
     return sorted(db.scalars(select(scopes.c.name)))
+
+
+def scope_summaries(db: Connection) -> list[Json]:
+    """List each scope with its live entries and runs counted, the most recently used first."""
+    live = select(entries.c.scope, func.count().label("held")).where(entries.c.live).group_by(entries.c.scope)
+    held = {row.scope: row.held for row in db.execute(live)}
+    used = select(runs.c.scope, func.count(), func.max(runs.c.started)).group_by(runs.c.scope)
+    ran = {scope: {"runs": count, "last_run": last} for scope, count, last in db.execute(used)}
+    found: list[Json] = [
+        {"scope": name, "entries": held.get(name, 0)} | ran.get(name, {"runs": 0, "last_run": 0})
+        for name in scope_names(db)
+    ]
+    return sorted(found, key=lambda scope: -scope["last_run"])
+
+
+def entry_keys(db: Connection, scope: str, limit: int, containing: str = "") -> list[str]:
+    """Return a page of a scope's keys, the most recently saved first."""
+    query = select(entries.c.key).where(entries.c.scope == scope)
+    if containing:
+        texts = (entries.c.key, entries.c.entry["content"].as_string())
+        query = query.where(or_(*(text.icontains(containing, autoescape=True) for text in texts)))
+    return list(
+        db.scalars(query.group_by(entries.c.key).order_by(func.max(entries.c.id).desc()).limit(limit))
+    )
 
 
 def holds_entries(db: Connection, scope: str) -> bool:

@@ -49,9 +49,8 @@ def add_run(
     if parent:
         if not (origin := _existing(db, [parent]).get(parent)):
             return False
-        if (
-            erasure_version := origin.erasure_version
-        ):  # the process that forked may not have heard of the erasure
+        erasure_version = origin.erasure_version
+        if erasure_version:  # the process that forked may not have heard of the erasure
             opening = rows.to_turns(db.execute(_OPENING, {"run": parent}).scalar_one())
     row = {"id": run.id, "name": run.name, "tenant": run.tenant, "scope": run.scope, "started": started}
     more = {"opening": rows.from_turns(opening), "parent": parent, "inherited": [*map(asdict, inherited)]}
@@ -99,32 +98,23 @@ def save_review(db: Connection, run: Run, review: Review, erasure_version: float
     return True
 
 
-def amend_review(db: Connection, review: Review) -> None:
-    """Record what became of a review's reminder."""
-    outcome = {"sent_before": review.sent_before, "silence": review.silence, "usage": vars(review.usage)}
-    db.execute(_AMEND, outcome | {"review": review.id})
-
-
 def save_pin(db: Connection, pin: Pin) -> None:
     if pin.run_id and not _existing(db, [pin.run_id]):
         pin = replace(pin, note="")
     db.execute(upsert(db, pins, "id", "signature"), asdict(pin))
 
 
-def drop_pin(db: Connection, pin: Pin) -> None:
-    db.execute(delete(pins).where(pins.c.id == pin.id))
-
-
 def _perform_other(db: Connection, change: Change) -> bool:
     match change:
         case NewReview(run, review, erasure_version):
             return save_review(db, run, review, erasure_version)
-        case AmendedReview(review):
-            amend_review(db, review)
+        case AmendedReview(review):  # what became of its reminder
+            outcome = {"sent_before": review.sent_before, "silence": review.silence}
+            db.execute(_AMEND, outcome | {"usage": vars(review.usage), "review": review.id})
         case NewPin(pin):
             save_pin(db, pin)
         case DroppedPin(pin):
-            drop_pin(db, pin)
+            db.execute(delete(pins).where(pins.c.id == pin.id))
     return True
 
 

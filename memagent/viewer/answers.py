@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 
 from .. import records
 from .._support.masking import storable
-from ..store import catalog, lasting, reads, stats
+from ..store import lasting, reads, stats
 from ..store.control import Store
 from ..store.database import Database
 from ..store.location import MEMORY
@@ -93,13 +93,13 @@ class Answers:
 
     def scopes(self, _query: Query) -> Json:
         with self._reading() as db:
-            return {"listed": catalog.scopes(db)} | self._about(db)
+            return {"listed": reads.scope_summaries(db)} | self._about(db)
 
     def scope(self, query: Query) -> Json:
         scope, words = query.scope or "", query.q.strip()
         hits = self._store.search(scope, words, limit=_MOST_FOUND) if words and self._database.exists else []
         with self._reading() as db:
-            keys = catalog.keys(db, scope, query.most + 1, words)
+            keys = reads.entry_keys(db, scope, query.most + 1, words)
             shown = dict.fromkeys([*keys[: query.most], *(hit["key"] for hit in hits if "key" in hit)])
             versions = lasting.of_keys(db, scope, shown)
             recalls = {entry["key"]: entry for entry in stats.recalled(db, Selection(scopes=(scope,)))}

@@ -1,6 +1,7 @@
 """A run as the page reads it. The bank's rules are applied here, so the page only looks things up."""
 
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
@@ -13,9 +14,9 @@ from ..memory.evidence import full_text
 from ..memory.history import SHADOW, History, Review, Summary
 from ..run import Run, Turn
 from ..wire.shapes import Json
-from .names import titles
 
 _LINE = 240
+_SHORT = 32
 
 
 def listed(summaries: Sequence[Summary]) -> list[Json]:
@@ -24,6 +25,22 @@ def listed(summaries: Sequence[Summary]) -> list[Json]:
         | {"task": one_line(summary.run.task, _LINE), "title": one_line(title, _LINE)}
         for summary, title in zip(summaries, titles([summary.run for summary in summaries]), strict=True)
     ]
+
+
+def titles(runs: Sequence[Run]) -> list[str]:
+    """Title each run by its name, or else its task. A long path keeps the shortest end that is unique."""
+    tails = {run.name: _tails(run.name) for run in runs}
+    counts = Counter(tail for own in tails.values() for tail in own)
+    short = {
+        name: next((f"…{tail}" for tail in own if counts[tail] == 1), name) if len(name) > _SHORT else name
+        for name, own in tails.items()
+    }
+    return [short[run.name] or run.task.strip() or run.id for run in runs]
+
+
+def _tails(name: str) -> list[str]:
+    """Return the ends of a path that begin at a separator, the shortest first."""
+    return [name[found.start() :] for found in re.finditer(r"(?<=.)[/\\](?=.)", name[:4096])][::-1]
 
 
 def detailed(history: History) -> Json:

@@ -11,7 +11,7 @@ from memagent import SettingsError
 from memagent.adapters.hosts import HOSTS, client
 from memagent.adapters.hosts.daemon import Service
 from memagent.cli import app
-from memagent.cli.install import HostName
+from memagent.cli.hosts import HostName
 
 FILES = {"claude": ".claude/settings.json", "codex": ".codex/hooks.json", "gemini": ".gemini/settings.json"}
 THEIRS = {
