@@ -9,8 +9,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from memagent.errors import SettingsError
-from memagent.evaluation.benchmark import Benchmark
 from memagent.evaluation.plan_file import first_problem
+from memagent.evaluation.stage import Benchmark
 
 from .tau2_bench import Tau2Bench
 from .terminal_bench import TerminalBench

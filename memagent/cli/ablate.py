@@ -20,10 +20,10 @@ from . import options
 from .console import complain, console, extra, progress, say
 
 if TYPE_CHECKING:
-    from ..evaluation.benchmark import Benchmark
     from ..evaluation.figures import Table
     from ..evaluation.plan import Plan
     from ..evaluation.plan_file import PlanFile, Published
+    from ..evaluation.stage import Benchmark
     from ..evaluation.trial import Row
     from ..evaluation.verdict import Requirements
 
@@ -117,8 +117,7 @@ def ablate(
     """Run tasks under several conditions, and say whether memory pays. With no --model it is the agent's."""
     with extra("ablate"):
         from ..evaluation import report  # noqa: F401  (a missing extra must show before anything is spent)
-        from ..evaluation.estimate import estimate
-        from ..evaluation.plan import Plan
+        from ..evaluation.plan import Plan, estimate
         from ..evaluation.verdict import Requirements
 
     written: PlanFile = context.obj
@@ -177,8 +176,8 @@ def _benchmark(written: "PlanFile", file: Path | None, checkout: Path | None) ->
 
 
 def _run(plan: "Plan", out: Path, workers: int, ray: str | None, retry_crashed: bool) -> "list[Row]":
-    from ..evaluation import pools, runner
-    from ..evaluation.estimate import estimate
+    from ..evaluation import runner
+    from ..evaluation.plan import estimate
 
     plan.freeze(out)
     folder = runner.Folder(out)
@@ -187,7 +186,7 @@ def _run(plan: "Plan", out: Path, workers: int, ray: str | None, retry_crashed: 
     keys = [key for key in plan.trials() if not folder.has(key)]
     complain(estimate(plan, keys))
     with extra("ray"):
-        pool: pools.Pool = pools.Cluster(ray) if ray and keys else pools.Threads(workers)
+        pool = runner.Cluster(ray) if ray and keys else runner.Threads(workers)
     try:
         with closing(pool), progress() as bar:
             task = bar.add_task("trials", total=len(plan.trials()), completed=len(plan.trials()) - len(keys))

@@ -38,14 +38,15 @@ def canary(
 ) -> None:
     """Check the memory path, from a write to an agent's action. Exit 0: healthy, 1: failed, 3: uncertain."""
     from ..canary.agent import Agent
-    from ..canary.flight import fly
+    from ..canary.flight import Flight
 
     _check_agent(agent, agent_base_url)
     try:
         settings = options.with_model(context)
     except SettingsError as error:  # it would exit with 1, which here says that the deployment is broken
         raise typer.BadParameter(str(error)) from None
-    receipt = fly(settings, Agent(agent, agent_base_url, settings) if agent else None, repeats, complain)
+    actor = Agent(agent, agent_base_url, settings) if agent else None
+    receipt = Flight(settings, actor, repeats, complain).run()
     if as_json:
         print_json(receipt.as_json())
     else:

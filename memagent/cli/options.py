@@ -1,8 +1,11 @@
-"""The settings as flags. `with_settings` gives a command all of them, and `settings_of` collects them."""
+"""The flags that commands share: the settings, and those by which `runs` and `stats` select runs."""
 
 import inspect
+import re
+import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from functools import update_wrapper
 from inspect import Parameter
 from typing import TYPE_CHECKING, Annotated, Any
@@ -11,11 +14,13 @@ import typer
 from typer import Option
 
 from ..errors import StoreError
-from ..settings import Settings
+from ..settings import TENANT_MARK, Settings
 from .console import complain
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
+
+    from ..store.selection import Selection
 
 Store = Annotated[
     str | None, Option(help="A path, a database URL or :memory:. The default is .memagent/store.db.")
@@ -67,6 +72,8 @@ _FLAGS: dict[str, Any] = {
 }
 
 Command = Callable[..., None]
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_WHEN = "an age such as 30m, 12h, 7d or 2w, or a local date such as 2026-01-31"
 
 
 def with_settings(without: Collection[str] = ()) -> Callable[[Command], Command]:
@@ -115,3 +122,32 @@ def opened(settings: Settings) -> Iterator["Connection"]:
         raise StoreError(f"there is no store at {database.location}; nothing has run here, or pass --store")
     with database.transaction() as db:
         yield db
+
+
+def _moment(given: str) -> float:
+    if age := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([smhdw])", given):
+        return time.time() - float(age[1]) * _UNITS[age[2]]
+    try:
+        return datetime.fromisoformat(given).timestamp()
+    except (ValueError, OverflowError, OSError):
+        raise typer.BadParameter(f"{given!r} is not {_WHEN}") from None
+
+
+InScope = Annotated[str | None, Option("--scope", help="Only this scope's runs; '' is for those with none.")]
+Since = Annotated[
+    float | None, Option(parser=_moment, metavar="WHEN", help=f"Only runs that started since {_WHEN}.")
+]
+Until = Annotated[
+    float | None, Option(parser=_moment, metavar="WHEN", help="Only runs that started before then.")
+]
+
+
+def selection(db: "Connection", scope: str | None, since: float | None, until: float | None) -> "Selection":
+    """Select runs by these flags. A scope's name also stands for those of the proxy's callers under it."""
+    from ..store import reads
+    from ..store.selection import Selection
+
+    if scope is None:
+        return Selection(since=since, until=until)
+    callers = [name for name in reads.scope_names(db) if scope and name.startswith(scope + TENANT_MARK)]
+    return Selection(scopes=(scope, *callers), since=since, until=until)

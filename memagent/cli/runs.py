@@ -12,7 +12,7 @@ from typer import Option
 from .. import records
 from ..memory.history import Summary
 from ..viewer.data import titles
-from . import options, selecting
+from . import options
 from .console import complain, console, dollars, excerpt, print_json
 from .timeline import timeline
 
@@ -33,9 +33,9 @@ class Order(StrEnum):
 
 def runs(
     context: typer.Context,
-    in_scope: selecting.Scope = None,
-    since: selecting.Since = None,
-    until: selecting.Until = None,
+    in_scope: options.InScope = None,
+    since: options.Since = None,
+    until: options.Until = None,
     had: Annotated[
         list[Had] | None,
         Option("--with", help="Only runs with these. `reminders` are `sent`, or would be but for `shadow`."),
@@ -52,7 +52,7 @@ def runs(
     from ..store import reads
 
     with options.opened(options.settings_of(context)) as db:
-        selection = selecting.selection(db, in_scope, since, until)
+        selection = options.selection(db, in_scope, since, until)
         selection = replace(selection, kinds=tuple(had or ()), entry=entry, silence=silence, fault=fault)
         found = reads.summaries(db, limit + 1, selection, order=sort)
     if as_json:

@@ -8,7 +8,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from ..wire.shapes import Json
-from . import options, selecting
+from . import options
 from .console import console, counted, dollars, excerpt, print_json, styled
 
 _MOST_ROWS = 10
@@ -23,9 +23,9 @@ _COUNTS = {
 
 def stats(
     context: typer.Context,
-    in_scope: selecting.Scope = None,
-    since: selecting.Since = None,
-    until: selecting.Until = None,
+    in_scope: options.InScope = None,
+    since: options.Since = None,
+    until: options.Until = None,
     as_json: options.AsJson = False,
     store: options.Store = None,
 ) -> None:
@@ -33,7 +33,7 @@ def stats(
     from ..store.stats import stats
 
     with options.opened(options.settings_of(context)) as db:
-        figures = stats(db, selecting.selection(db, in_scope, since, until))
+        figures = stats(db, options.selection(db, in_scope, since, until))
     if as_json:
         print_json(figures)
     else:

@@ -46,7 +46,7 @@ def data(
 ) -> None:
     """Write examples from --store, --trials and --tasks. With none: the default store, or else 200 tasks."""
     from ..store.database import Database
-    from ..training import examples, selection, sources
+    from ..training import examples, sources
 
     settings, stored = options.settings_of(context), bool(context.params["store"])
     if not (stored or trials or tasks) and not (stored := Database(settings.store).exists):
@@ -65,13 +65,13 @@ def data(
         ]
     if unknown := set(hold_out or ()) - {material.family for material in found}:
         raise SettingsError(f"there is no family {', '.join(sorted(unknown))} to hold out")
-    train, test = selection.split(made, hold_out or ())
+    train, test = examples.split(made, hold_out or ())
     if not train:
         runs = sum(len(material.histories) for material in found)
         why = "all their tasks fell to the test" if made else "none has a flawless review"
         raise SettingsError(f"nothing to train on in {runs} runs: {why}")
     with _writing(out):
-        for name, part in ((examples.TRAIN, selection.balanced(train, silence)), (examples.TEST, test)):
+        for name, part in ((examples.TRAIN, examples.balanced(train, silence)), (examples.TEST, test)):
             examples.write(out / name, part)
             reminders, names = sum(e.reminds for e in part), {e.task for e in part}
             say(f"{out / name}: {len(part)} examples of {len(names)} tasks, {reminders} with a reminder")

@@ -1,30 +1,69 @@
 """The conditions. Each is a memory agent and a preset, made of the parts that users can swap too."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from .._support import templates
 from ..errors import SettingsError
-from ..memory.agent import Answer, MemoryAgent, Question
+from ..memory import show
+from ..memory.agent import Answer, MemoryAgent, Question, name_of
+from ..memory.guard import Withheld, guard
 from ..memory.preset import Preset
+from ..memory.reminder import Reminder
 from ..memory.schedule import Trigger
 from ..models.language import LanguageModel
+from ..models.prompt import Prompt, build
 from ..models.rules import Rules
 from ..models.small import SmallModel
 from ..settings import Settings
-from . import retrieval, writers
-from .retrieval import Retrieval, Rival
+from . import rivals
+from .libraries import Mem0, MemOS
+from .rivals import Retrieval, Rival, speak
 from .stage import Stage
-from .variants import WholeBank, abstractions_only, anything_goes, never_silent, quotes_only, speak
-from .with_mem0 import Mem0
-from .with_memos import MemOS
 
 BASELINE, PLAIN_RETRIEVAL = "none", "bm25"
 PRODUCT = ("standard", "check", "lean", "paper", "rules", "rules-check")  # those that a verdict can promote
 ORACLE, PLACEBO = "oracle", "placebo"
 
 _IDLE_TALK = "The office plants were watered earlier, and the hallway lights are on a timer. "
+
+
+def anything_goes(reminder: Reminder, _question: Question) -> Reminder:
+    return reminder
+
+
 _UNGUARDED = Preset("paper", policy=anything_goes)  # the rivals' reminders cite no entries
+
+
+def quotes_only(reminder: Reminder, question: Question) -> Reminder | Withheld:
+    passed = guard(reminder, question)
+    return passed if isinstance(passed, Withheld) else Reminder("\n".join(e.quote for e in passed.entries))
+
+
+def abstractions_only(reminder: Reminder, question: Question) -> Reminder | Withheld:
+    passed = guard(reminder, question)
+    return passed if isinstance(passed, Withheld) else Reminder(passed.text)
+
+
+class WholeBank:
+    def __init__(self, inner: MemoryAgent) -> None:
+        self._inner, self.name = inner, name_of(inner)
+
+    def answer(self, question: Question) -> Answer:
+        if question.ask == "decide":
+            return speak("\n".join(map(show.entry, question.entries)))
+        return self._inner.answer(question)
+
+
+def never_silent(model: LanguageModel) -> LanguageModel:
+    def prompter(question: Question, as_json: bool) -> Prompt:
+        if question.ask != "decide":
+            return build(question, as_json)
+        prompt = build(question, as_json, decisions=("remind",))
+        return replace(prompt, ask=templates.render("rivals/remind", step=question.step))
+
+    return replace(model, prompter=prompter)
 
 
 class Parts(NamedTuple):
@@ -88,9 +127,7 @@ CONDITIONS = {
     ),
     "whole-bank": Condition("the whole bank at each step", lambda p: WholeBank(p.agent), _UNGUARDED, True, 1),
     "no-silence": Condition("a reminder at each step", lambda p: never_silent(p.model), _UNGUARDED, True, 2),
-    "advisor": Condition(
-        "a model's advice, with no bank", lambda p: writers.Advisor(p.model), calls_a_step=1
-    ),
+    "advisor": Condition("a model's advice, with no bank", lambda p: rivals.Advisor(p.model), calls_a_step=1),
     "mem0": Condition("what the Mem0 library finds", lambda p: Mem0(_for_library(p)), calls_a_step=1),
     # Ours.
     "standard": Condition("a review before each step", lambda p: p.agent, Preset(), True, 1),
@@ -108,26 +145,26 @@ CONDITIONS = {
     ),
     # Other rivals.
     "memos": Condition("what the MemOS library finds", lambda p: MemOS(_for_library(p)), calls_a_step=1),
-    "whole-history": Condition("every step that has left its context", lambda _: retrieval.WholeHistory()),
+    "whole-history": Condition("every step that has left its context", lambda _: rivals.WholeHistory()),
     "keywords": Condition(
-        "three dropped steps, found by rare words", lambda _: Retrieval(retrieval.rarest_words)
+        "three dropped steps, found by rare words", lambda _: Retrieval(rivals.rarest_words)
     ),
-    "bm25": Condition("three dropped steps, found by BM25", lambda _: Retrieval(retrieval.bm25)),
+    "bm25": Condition("three dropped steps, found by BM25", lambda _: Retrieval(rivals.bm25)),
     "embedding": Condition(
-        "three dropped steps, found by meaning", lambda p: Retrieval(retrieval.by_meaning(p.embedder))
+        "three dropped steps, found by meaning", lambda p: Retrieval(rivals.by_meaning(p.embedder))
     ),
     "hybrid": Condition(
-        "three dropped steps, found both ways", lambda p: Retrieval(retrieval.hybrid(p.embedder))
+        "three dropped steps, found both ways", lambda p: Retrieval(rivals.hybrid(p.embedder))
     ),
-    "nearest-run": Condition("the earlier run that matches best", lambda _: retrieval.NearestRun()),
+    "nearest-run": Condition("the earlier run that matches best", lambda _: rivals.NearestRun()),
     "notes": Condition(
-        "a notes file that a model rewrites", lambda p: writers.NotesFile(p.model), calls_a_step=1
+        "a notes file that a model rewrites", lambda p: rivals.NotesFile(p.model), calls_a_step=1
     ),
     "summary": Condition(
-        "a model's running summary", lambda p: writers.RunningSummary(p.model), calls_a_step=1
+        "a model's running summary", lambda p: rivals.RunningSummary(p.model), calls_a_step=1
     ),
     "search": Condition(
-        "what a model finds in the history", lambda p: writers.HistorySearch(p.model), calls_a_step=2
+        "what a model finds in the history", lambda p: rivals.HistorySearch(p.model), calls_a_step=2
     ),
     # The bounds.
     "oracle": Condition(

@@ -19,7 +19,7 @@ from ..recordings.decoding import read_records
 from ..run import Passage, Turn
 from ..sidecar import Sidecar
 from ..store import lasting
-from .retrieval import bm25
+from .rivals import bm25
 
 DEPTHS = (1, 5, 10)
 _SCOPE = "longmemeval"

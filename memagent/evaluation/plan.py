@@ -1,4 +1,4 @@
-"""What is to be run, frozen with all that could change its result."""
+"""What is to be run, frozen with all that could change its result, and what it will cost."""
 
 import difflib
 import json
@@ -12,8 +12,10 @@ from itertools import cycle, product
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from .._support import prices
 from .._support.masking import mask
 from .._support.text import digest
+from .._support.usage import Usage
 from ..errors import SettingsError
 from ..memory.agent import MemoryAgent
 from ..models.endpoint import Endpoint
@@ -22,11 +24,10 @@ from ..models.rules import Rules
 from ..settings import MODEL_NAME, Settings
 from . import dialogues, task
 from . import hard as hard_suite
-from .benchmark import Benchmark
 from .conditions import CONDITIONS, Parts
 from .player import BuiltInCase, Player
 from .scene import Scene, SceneCase
-from .stage import Case, Stage
+from .stage import Benchmark, Case, Stage
 from .suite import FAMILIES
 
 _PACKAGES = ("memagent", "openai", "anthropic", "genai-prices", "mem0ai", "MemoryOS")
@@ -196,6 +197,60 @@ def settings_of(plan: Plan, **more: Any) -> Settings:
 def memory_agent(plan: Plan) -> MemoryAgent:
     """One for all trials, so that what it has learned about its server is not learned again."""
     return named(settings_of(plan)) or Rules()
+
+
+class _Size(NamedTuple):
+    """The tokens of a typical call."""
+
+    fresh: int
+    cached: int
+    output: int
+
+
+_SHORT_REVIEW, _BACKLOG_REVIEW, _LONG_REVIEW = (
+    _Size(300, 2100, 120),
+    _Size(900, 1800, 120),
+    _Size(3000, 7500, 120),
+)
+_SMALL_REVIEW = _Size(130, 350, 15)
+_CHOICE, _LONG_STEP = _Size(250, 0, 20), _Size(8000, 0, 250)
+
+
+def estimate(plan: Plan, keys: list[Key]) -> str:
+    """Say what these trials will cost, before they are run."""
+    opening = f"{len(keys)} trials to run"
+    expected = {key: cases(plan)[key.task].expected_steps for key in keys}
+    steps = {key: count for key, count in expected.items() if count is not None}
+    if len(steps) < len(keys):
+        return (
+            f"{opening}. Their cost cannot be known before your agent has run: to measure that of one task, "
+            "use --tasks 1 --repeats 1 --details with another --out"
+        )
+    small = settings_of(plan).small_model
+    calls = sum(
+        (1 if small and plan.has_scenes else n) * CONDITIONS[key.condition].calls_a_step
+        for key, n in steps.items()
+        if plan.calls_model(key.condition)
+    )
+    size = _LONG_REVIEW if plan.benchmark else _BACKLOG_REVIEW if plan.has_scenes else _SHORT_REVIEW
+    size = _SMALL_REVIEW if small else size
+    opening += f"; estimated of the memory model {_priced(settings_of(plan).model, round(calls), size)}"
+    if plan.benchmark:
+        agent = _priced(plan.agent, sum(steps.values()), _LONG_STEP)
+        return (
+            f"{opening}, of the agent {agent}, and the calls of any simulated user or judge. "
+            "This assumes a typical run, and may be off by several times"
+        )
+    return f"{opening}, and of the agent {_priced(plan.agent, len(keys), _CHOICE)}"
+
+
+def _priced(model: str | None, calls: int, size: _Size) -> str:
+    provider, _, name = str(model).partition(":")
+    if not (calls and name):
+        return "no calls"
+    each = prices.price(Usage(1, size.fresh, 0, size.cached, size.output), provider, name, "")
+    cost = "price unknown" if each is None else f"${each * calls:,.2f}"
+    return f"{calls:,} calls ({calls * sum(size):,} tokens, {cost})"
 
 
 def write_whole(file: Path, text: str) -> None:

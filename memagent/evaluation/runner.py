@@ -1,24 +1,26 @@
 """Run a plan's trials into a folder. What is there already is kept, so a killed run can go on."""
 
 import json
+import logging
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 from pydantic import TypeAdapter
 
 from .. import records, viewer
 from .._support.faults import cause_of
+from ..errors import MemagentError
 from ..memory.history import History
 from ..store import rows as stored
 from ..store import writes
 from ..store.changes import NewStep
 from ..store.database import Database
 from .plan import Key, Plan, write_whole
-from .pools import Pool
-from .trial import Row, Trial, blank
+from .trial import Row, Trial, blank, play
 
 _MOST_ATTEMPTS = 3
 _ROW = TypeAdapter(Row)
@@ -73,8 +75,48 @@ class Folder:
         return self.path / "trials" / f"{key.file_name}.{suffix}"
 
 
+class Threads:
+    """Runs trials in local threads, since they mostly wait for a model."""
+
+    def __init__(self, workers: int) -> None:
+        self._threads = ThreadPoolExecutor(workers, "memagent-trial")
+
+    def submit(self, plan: Plan, key: Key) -> Future[Trial]:
+        return self._threads.submit(play, plan, key)
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+
+
+class Cluster:
+    """Runs trials on Ray. Each node needs memagent, the keys, and a user's suite at the same path."""
+
+    def __init__(self, address: str) -> None:
+        import ray
+
+        self._ray: Any = ray
+        try:
+            ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR)
+        except (ConnectionError, ValueError) as error:
+            raise MemagentError(f"cannot join the Ray cluster at {address}: {error}") from None
+        # The runner retries, so that it can mark the trial.
+        self._play = self._ray.remote(max_retries=0)(play)
+
+    def submit(self, plan: Plan, key: Key) -> Future[Trial]:
+        future: Future[Trial] = self._play.remote(plan, key).future()
+        return future
+
+    def close(self) -> None:
+        self._ray.shutdown()
+
+
 def run(
-    plan: Plan, keys: list[Key], folder: Folder, pool: Pool, workers: int, on_trial: Callable[[], object]
+    plan: Plan,
+    keys: list[Key],
+    folder: Folder,
+    pool: Threads | Cluster,
+    workers: int,
+    on_trial: Callable[[], object],
 ) -> None:
     waiting = deque(keys)
     running: dict[Future[Trial], tuple[Key, int]] = {}
@@ -90,7 +132,7 @@ def run(
             on_trial()
         for future in wait(running, return_when=FIRST_COMPLETED).done:
             key, attempt = running.pop(future)
-            if lost := future.exception():
+            if lost := future.exception():  # the worker was lost: a trial's own crash is in its row
                 causes[key] = cause_of(lost)
                 waiting.append(key)
             else:

@@ -1,6 +1,6 @@
 """One trial's surroundings: a sidecar for each of its runs, and a tally of what the agent spent."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,6 +11,7 @@ from .._support.usage import Usage
 from ..intercept.context import Route
 from ..models.anthropic import MessagesApi
 from ..models.api import Api
+from ..models.endpoint import Endpoint
 from ..models.openai import ChatApi, ResponsesApi
 from ..run import Turn
 from ..runtime.active_run import ActiveRun
@@ -105,3 +106,18 @@ class Case(Protocol):
 
     def lost(self, stage: Stage, passed: list[bool]) -> Callable[[str], bool] | None:
         """A test for whether a text holds the fact that the first failed subtask needed, if it needed one."""
+
+
+class Benchmark(Protocol):
+    """What the runner asks of a public benchmark. Those that we have are in adapters/tasks/.
+
+    It is a frozen dataclass, since it is a part of the plan: hashed, written out and sent to other nodes.
+    """
+
+    def cases(self, agent: Endpoint) -> Sequence[Case]:
+        """Its tasks, played by its own agent on that model. Raises if its code or data is missing."""
+
+    def check_ready(self, cases: Sequence[Case]) -> None:
+        """Raise if this machine lacks something else that these tasks need."""
+
+    def versions(self) -> dict[str, str]: ...

@@ -20,7 +20,7 @@ from ..store import reads
 from ..store.database import Database
 from .conditions import BASELINE, CONDITIONS, Parts
 from .plan import Key, Plan, cases, memory_agent, settings_of
-from .retrieval import Rival
+from .rivals import Rival
 from .stage import Place, Stage
 
 NEVER_STORED, NOT_FOUND = "never stored", "stored but not found"

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from .._support.usage import Usage
 from . import stats
 from .conditions import BASELINE, PLAIN_RETRIEVAL, PRODUCT
 from .figures import Results, Table
@@ -68,8 +67,7 @@ def _quality(results: Results, name: str) -> list[str]:
 
 
 def _cost(results: Results, name: str, terms: Requirements) -> list[str]:
-    rows = results.of(name)
-    spent = sum((row.memory for row in rows), Usage())
+    spent = results.memory(name)
     if not spent.calls:
         return []
     if terms.cost_limit is None:
@@ -77,7 +75,7 @@ def _cost(results: Results, name: str, terms: Requirements) -> list[str]:
     if spent.cost is None:
         free = terms.cost_limit == float("inf")
         return [] if free else ["Its model's price is unknown; if that model is free, pass --cost-limit inf."]
-    each = spent.cost / len(rows)
+    each = spent.cost / len(results.of(name))
     return [f"It costs ${each:.4f} a trial, over the limit."] if each > terms.cost_limit else []
 
 

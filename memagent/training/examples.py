@@ -1,12 +1,15 @@
-"""Read and write examples. An example is one call to the memory model, with the reply to be learned."""
+"""Select, write and read examples. An example is one call to the memory model, with the reply to learn."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from itertools import chain, zip_longest
 from pathlib import Path
+from random import Random
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ValidationError, model_validator
 
 from .._support.faults import first_problem
+from .._support.text import digest
 from ..errors import RecordingError, SettingsError
 from ..evaluation.suite import FAMILIES
 from ..memory.agent import Question
@@ -16,6 +19,7 @@ from ..models.prompt import build
 from ..recordings.decoding import read_records
 
 TRAIN, TEST = "train.jsonl", "test.jsonl"
+_TEST_SHARE = 0.1
 
 
 class Function(BaseModel):
@@ -89,6 +93,31 @@ class Example(BaseModel):
     @property
     def updates(self) -> bool:
         return any(call.function.name in UPDATES for call in self.messages[-1].tool_calls)
+
+
+def split(examples: Sequence[Example], held_out: Collection[str]) -> tuple[list[Example], list[Example]]:
+    """Split into train and test by the task's name alone, so that a task keeps its side as data grows."""
+    train: list[Example] = []
+    test: list[Example] = []
+    for example in examples:
+        drawn = int(digest(example.task)[:8], 16) < _TEST_SHARE * 16**8
+        (test if drawn or example.family in held_out else train).append(example)
+    return train, test
+
+
+def balanced(examples: Sequence[Example], silence: float) -> list[Example]:
+    """Keep every reminder, and at most `silence` other examples for each; or all, if none reminds.
+
+    Most steps are idle, and a model that saw little else would learn to say nothing. So two in three of the
+    others are, while there are any, those that take judgement: something was saved, or something happened.
+    """
+    reminders = [example for example in examples if example.reminds]
+    silent = [example for example in examples if not example.reminds]
+    Random(0).shuffle(silent)
+    eventful = [example for example in silent if example.updates or example.news]
+    idle = [example for example in silent if not (example.updates or example.news)]
+    mixed = [*filter(None, chain.from_iterable(zip_longest(eventful[::2], eventful[1::2], idle)))]
+    return [*reminders, *mixed[: round(silence * len(reminders)) if reminders else None]]
 
 
 def write(file: Path, examples: Sequence[Example]) -> None:

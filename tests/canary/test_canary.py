@@ -12,9 +12,8 @@ import pytest
 from loopback import Provider, Raw, Say, remind
 
 import memagent
-from memagent.canary import ledger
+from memagent.canary import flight
 from memagent.canary.agent import Agent
-from memagent.canary.flight import fly
 from memagent.settings import Settings
 from memagent.store.database import Database
 
@@ -46,7 +45,7 @@ def canary(provider):
 
     def run(store="store.db", agent="openai:actor", url=provider.url, **given):
         settings = Settings.load(store=store, **{"model": "rules"} | given)
-        return fly(settings, agent and Agent(agent, url, settings), 1, print).as_json()
+        return flight.Flight(settings, agent and Agent(agent, url, settings), 1, print).run().as_json()
 
     return run
 
@@ -73,7 +72,7 @@ def after_insert(store, table, condition, *statements):
 def was_good(store, *times):
     database = Database(store)
     for at in times:
-        ledger.record_good(database, at)
+        flight.record_good(database, at)
     database.engine.dispose()
 
 
@@ -89,14 +88,14 @@ def test_a_sound_deployment_is_healthy_and_the_users_scope_is_left_alone(cli, pr
     assert (receipt["usage"]["calls"], receipt["usage"]["cost"] > 0) == (2, True)
     assert len({CODE.search(seen.text)[0] for seen in provider.requests}) == len(provider.requests) == 2
     assert "parcel" not in done.stdout
-    assert set(memagent.Store().scopes()) == {ledger.SCOPE, *receipt["scopes"]}
+    assert set(memagent.Store().scopes()) == {flight.SCOPE, *receipt["scopes"]}
 
 
 def test_two_canaries_at_once_are_both_healthy(canary, store):
     with ThreadPoolExecutor() as pool:
         both = list(pool.map(canary, [store, store]))
     assert [receipt["verdict"] for receipt in both] == ["healthy", "healthy"], both
-    kept = memagent.Store(store).export(ledger.SCOPE)
+    kept = memagent.Store(store).export(flight.SCOPE)
     assert [entry["at"] for entry in kept] == [max(receipt["at"] for receipt in both)]
 
 
@@ -200,17 +199,17 @@ def test_a_silent_memory_model_is_red(canary, provider, model):
 
 
 def test_only_the_canarys_old_scopes_expire(store, stored):
-    old, fresh = f"{ledger.SCOPE}/{time.time() - ledger.LIFETIME - 60:.0f}-{'a' * 16}", ledger.new_scope()
-    kept = [fresh, "home", f"{ledger.SCOPE}/1-of-a-user"]
+    old, fresh = f"{flight.SCOPE}/{time.time() - flight.LIFETIME - 60:.0f}-{'a' * 16}", flight.new_scope()
+    kept = [fresh, "home", f"{flight.SCOPE}/1-of-a-user"]
     for scope in [old, *kept]:
         with memagent.Sidecar(model="rules", store=store, scope=scope).run("Always use uv."):
             pass
     was_good(store, 1000.0)
     # The write is made to fail, since expiry comes before it and must not wait for a healthy day.
     after_insert(store, "memagent_reviews", "true", "DELETE FROM memagent_reviews WHERE id = NEW.id")
-    receipt = fly(Settings.load(model="rules", store=store), None, 1, print)
+    receipt = flight.Flight(Settings.load(model="rules", store=store), None, 1, print).run()
     assert (receipt.checks[0].evidence, receipt.last_good) == ({"expired_scopes": 1}, 1000.0)
-    assert set(memagent.Store(store).scopes()) == {ledger.SCOPE, *kept, *receipt.scopes}
+    assert set(memagent.Store(store).scopes()) == {flight.SCOPE, *kept, *receipt.scopes}
     assert {history.run.scope for history in stored(store)} == {*kept, *receipt.scopes}
 
 

@@ -11,8 +11,7 @@ from loopback import SILENT, Say, remind, save
 from memagent._support.terms import keywords
 from memagent._support.text import digest
 from memagent.evaluation import hard, suite, trial
-from memagent.evaluation.estimate import estimate
-from memagent.evaluation.plan import Key, cases
+from memagent.evaluation.plan import Key, cases, estimate
 from memagent.evaluation.scene import Decision, SceneCase, names
 from memagent.memory.evidence import full_text
 

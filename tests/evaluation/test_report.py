@@ -15,9 +15,8 @@ from loopback import SILENT, Say, remind, save
 
 from memagent._support.usage import Usage
 from memagent.evaluation import headline, trial
-from memagent.evaluation.estimate import estimate
 from memagent.evaluation.figures import Results
-from memagent.evaluation.plan import Key
+from memagent.evaluation.plan import Key, estimate
 from memagent.evaluation.trial import Row
 
 

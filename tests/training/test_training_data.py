@@ -12,7 +12,7 @@ from memagent.errors import ModelError, SettingsError
 from memagent.evaluation import suite
 from memagent.evaluation.player import Player
 from memagent.settings import DEFAULT_STORE, Settings
-from memagent.training import examples, selection, sources
+from memagent.training import examples, sources
 from memagent.training.examples import Origin
 from memagent.training.recipe import Recipe
 from memagent.training.reward import Frozen, Reward
@@ -102,7 +102,7 @@ def test_the_teacher_reminds_at_each_choice_that_needs_a_fact_and_nowhere_else(t
 
 def test_no_task_is_on_both_sides_and_a_held_out_family_is_only_tested(taught):
     many = [taught[0].model_copy(update={"task": f"task-{number % 200}"}) for number in range(400)]
-    train, test = selection.split([*taught, *many], ["claim"])
+    train, test = examples.split([*taught, *many], ["claim"])
     assert not {example.task for example in train} & {example.task for example in test}
     assert "claim" in {example.family for example in test} - {example.family for example in train}
     assert 10 <= len({example.task for example in test}) <= 35
@@ -110,11 +110,11 @@ def test_no_task_is_on_both_sides_and_a_held_out_family_is_only_tested(taught):
 
 def test_balancing_keeps_every_reminder_and_both_kinds_of_silence(taught):
     reminders = [example for example in taught if example.reminds]
-    kept = selection.balanced(taught, 1.5)
+    kept = examples.balanced(taught, 1.5)
     assert (kept[: len(reminders)], len(kept)) == (reminders, 2.5 * len(reminders))
     assert sum(e.updates or e.news for e in kept[len(reminders) :]) == len(reminders)
     silent = [example for example in taught if not example.reminds]
-    assert len(selection.balanced(silent, 1.5)) == len(silent)
+    assert len(examples.balanced(silent, 1.5)) == len(silent)
 
 
 def test_trials_teach_only_what_memagent_did_and_only_passes_if_asked(provider, cli):
