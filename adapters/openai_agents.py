@@ -1,29 +1,28 @@
 """OpenAI Agents SDK: `Agent(model=MemoryModel(model))`, or a `MemoryFilter` on the input of any model."""
 
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from contextlib import aclosing
 from contextvars import ContextVar
 from typing import Any, Unpack
 from weakref import WeakValueDictionary
 
-from agents import Agent, Model, ModelResponse, RunContextWrapper, RunHooks
+from agents import Agent, Handoff, Model, ModelResponse, RunContextWrapper, RunHooks
 from agents.models.fake_id import FAKE_RESPONSES_ID
 from agents.run import CallModelData, ModelInputData
 
-from memagent.run import Turn
+from memagent.run import Tool, Turn
 from memagent.settings import Options
 from memagent.wire import responses
-from memagent.wire.shapes import Json, Reply
+from memagent.wire.shapes import Json, Reply, with_text
 
-from ._bridge import Asked, Bridge, usage
-from ._call import HarnessCall
-from ._openai_agents_items import DIALECT, read, tools_of
+from ._bridge import Asked, Bridge, Dialect, HarnessCall, usage
 
 __all__ = ["MemoryFilter", "MemoryModel"]
 
 # The filter and the hook of one model call share nothing but their task.
 _CALL: ContextVar[HarnessCall[Any] | None] = ContextVar("memagent_agents_call", default=None)
 _DELEGATED = ("close", "get_retry_advice", "_cleanup_on_run_end", "_get_request_settings")
+_TOOL_RAISED = "An error occurred while running the tool"  # how the SDK's own error function begins
 
 
 class MemoryModel(Model):
@@ -33,7 +32,7 @@ class MemoryModel(Model):
         if not isinstance(wrapped, Model):
             raise TypeError(f"pass a Model, such as OpenAIProvider().get_model(name), not {wrapped!r}")
         self.wrapped = wrapped
-        self._bridge = Bridge(DIALECT, settings)
+        self._bridge = Bridge(_DIALECT, settings)
         vars(self).update({name: getattr(wrapped, name) for name in _DELEGATED})
 
     def __getattr__(self, name: str) -> Any:
@@ -67,7 +66,7 @@ class MemoryModel(Model):
         items = [item.model_dump(exclude_unset=True) for item in output]
         kept_as = "" if response_id == FAKE_RESPONSES_ID else response_id  # Chat Completions keeps nothing
         reply = Reply(
-            [turn for turn in read(items) if turn.source == "agent"][-1:] or [Turn("agent", "")],
+            [turn for turn in _read(items) if turn.source == "agent"][-1:] or [Turn("agent", "")],
             ids=(kept_as or "", given.get("conversation_id") or ""),
             hosted=responses.reply({"output": items}).hosted,
             model=str(getattr(self.wrapped, "model", "")).rpartition("/")[2],
@@ -82,7 +81,7 @@ class MemoryFilter(RunHooks[Any]):
     """Pass it as the run's `hooks` too where the server holds the history: a filter sees no replies."""
 
     def __init__(self, **settings: Unpack[Options]) -> None:
-        self._bridge = Bridge(DIALECT, settings)
+        self._bridge = Bridge(_DIALECT, settings)
         self._bridge.sidecar.require_model("this adapter cannot borrow the agent's model")
         # By call id. A run keeps its own responses alive, so these go when it does.
         self._replies: WeakValueDictionary[str, ModelResponse] = WeakValueDictionary()
@@ -93,7 +92,7 @@ class MemoryFilter(RunHooks[Any]):
         if (held := self._held_by_server(items)) is None:
             return data.model_data
         call = await self._bridge.aprepare(
-            Asked([*held, *items], instructions or "", tools_of(data.agent.tools))
+            Asked([*held, *items], instructions or "", _tools_of(data.agent.tools))
         )
         _CALL.set(call)
         return ModelInputData(call.outgoing()[len(held) :], instructions)
@@ -102,7 +101,7 @@ class MemoryFilter(RunHooks[Any]):
         self, context: RunContextWrapper[Any], agent: Agent[Any], response: ModelResponse
     ) -> None:
         with self._bridge.sidecar.faults.shield("reply"):
-            replies = [turn for turn in read(response.to_input_items()) if turn.source == "agent"]
+            replies = [turn for turn in _read(response.to_input_items()) if turn.source == "agent"]
             self._replies.update({call.id: response for turn in replies for call in turn.calls})
             if replies and (call := _CALL.get()):
                 _CALL.set(None)
@@ -137,9 +136,47 @@ def _with_input(method: Callable[..., Any], args: tuple[Any, ...], kwargs: Json,
 
 def _asked(given: Json) -> Asked[Any]:
     return Asked(
-        [DIALECT.write(given["input"])] if isinstance(given["input"], str) else given["input"],
+        [_DIALECT.write(given["input"])] if isinstance(given["input"], str) else given["input"],
         given["system_instructions"] or "",
-        tools_of([*given["tools"], *given["handoffs"]]),
+        _tools_of([*given["tools"], *given["handoffs"]]),
         given["model_settings"].extra_args or {},
         follows=given.get("previous_response_id") or given.get("conversation_id") or "",
     )
+
+
+def _tools_of(tools: Iterable[Any]) -> Iterator[Tool]:
+    for tool in tools:
+        if isinstance(tool, Handoff):
+            yield Tool(tool.tool_name, tool.tool_description, read_only=False)
+            continue
+        mcp = getattr(tool, "mcp_annotations", None)
+        hints = mcp.model_dump(by_alias=True) if mcp else {}
+        yield Tool(tool.name, getattr(tool, "description", ""), hints.get("readOnlyHint"))
+
+
+def _read(items: Sequence[Any]) -> list[Turn]:
+    turns = responses.turns_of(items)
+    for index, turn in enumerate(turns):
+        if turn.source == "agent":
+            turns[index] = turn._replace(signature=_signature(items[turn.position]))
+        elif turn.source == "tool" and turn.text.startswith(_TOOL_RAISED):
+            turns[index] = turn._replace(failed=True)
+    return turns
+
+
+def _signature(item: Any) -> str:
+    """The SDK keeps Claude's signatures where OpenAI keeps reasoning, which binds nothing."""
+    model = str((item.get("provider_data") or {}).get("model")).lower()
+    return str(item.get("encrypted_content") or "") if "claude" in model or "anthropic" in model else ""
+
+
+def _write(note: str) -> Any:
+    return {"role": "user", "content": note}
+
+
+def _extend(item: Any, note: str) -> Any:
+    field = "output" if "output" in item else "content"
+    return item | {field: with_text(item[field], note, "input_text")}
+
+
+_DIALECT = Dialect[Any](_read, _write, _extend, "user")

@@ -1,6 +1,6 @@
 """Pydantic AI: `Agent(model, capabilities=[MemoryCapability()])`."""
 
-from collections.abc import AsyncGenerator, Iterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from typing import Any, Unpack
@@ -8,7 +8,7 @@ from typing import Any, Unpack
 from pydantic_ai import RunContext
 from pydantic_ai import messages as pai
 from pydantic_ai.capabilities import AbstractCapability
-from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse
+from pydantic_ai.models import CompletedStreamedResponse, Model, ModelRequestParameters, StreamedResponse
 from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
 
@@ -16,9 +16,7 @@ from memagent.run import Call, Source, Tool, Turn
 from memagent.settings import Options
 from memagent.wire.shapes import Reply
 
-from ._bridge import Asked, Bridge, Dialect, usage
-from ._call import HarnessCall
-from ._pydantic_ai_stream import buffered
+from ._bridge import Asked, Bridge, Dialect, HarnessCall, usage
 
 __all__ = ["MemoryCapability"]
 
@@ -66,7 +64,7 @@ class _Reminded(WrapperModel):
 
         call = await self._prepare(messages, model_settings, model_request_parameters)
         if call.buffers:
-            yield await buffered(call, send, _reply)
+            yield await _buffered(call, send, _reply)
             return
         async with AsyncExitStack() as stack:
             stream = await call.arun(lambda sent: stack.enter_async_context(send(sent)), None)
@@ -81,6 +79,53 @@ class _Reminded(WrapperModel):
         system = "\n\n".join(part.content for part in given.instruction_parts or ())
         options = {**(self.wrapped.settings or {}), **(settings or {})}
         return await self._bridge.aprepare(Asked(messages, system, _tools(given), options))
+
+
+class _Replayed(CompletedStreamedResponse):
+    """A stream that has been read, told again as it came: if it broke, it breaks again."""
+
+    def __init__(self, stream: StreamedResponse, events: list[Any], error: Exception | None = None) -> None:
+        parameters = stream.model_request_parameters
+        super().__init__(stream.get(), model_request_parameters=parameters, replay_events=events)
+        self._error = error
+
+    async def _iter_buffered(self, events: list[Any]) -> AsyncIterator[pai.ModelResponseStreamEvent]:
+        replay = super()._iter_buffered(events)
+        for _ in events:
+            event = await anext(replay)
+            if isinstance(event, pai.FinalResultEvent):
+                self.final_result_event = event
+            yield event
+        if self._error:
+            raise self._error
+        await anext(replay, None)  # which marks the response as complete
+
+
+async def _buffered(
+    call: HarnessCall[pai.ModelMessage],
+    send: Callable[[list[pai.ModelMessage]], AbstractAsyncContextManager[StreamedResponse]],
+    reply: Callable[[pai.ModelResponse], Reply],
+) -> StreamedResponse:
+    """Read the stream of the agent's reply to its end, before the agent sees any of it."""
+    broken: list[_Replayed] = []
+
+    async def read(sent: list[pai.ModelMessage]) -> _Replayed:
+        events = []
+        async with send(sent) as stream:
+            try:
+                async for event in stream:
+                    events.append(event)
+            except Exception as error:
+                broken.append(_Replayed(stream, events, error))
+                raise
+        return _Replayed(stream, events)
+
+    try:
+        return await call.arun(read, lambda stream: reply(stream.response))
+    except Exception:
+        if broken:
+            return broken[-1]
+        raise
 
 
 def _tools(parameters: ModelRequestParameters) -> Iterator[Tool]:

@@ -13,8 +13,7 @@ from memagent.run import Call, Tool, Turn
 from memagent.settings import Options
 from memagent.wire.shapes import Reply, text_of, with_text
 
-from ._bridge import Asked, Bridge, Dialect, usage
-from ._call import HarnessCall
+from ._bridge import Asked, Bridge, Dialect, HarnessCall, usage
 
 __all__ = ["MemoryModel"]
 
