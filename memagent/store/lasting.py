@@ -12,8 +12,7 @@ from ..memory.bank import Entry, live_versions
 from ..memory.history import Review
 from ..run import Run
 from . import index, lineage
-from .tables import entries, passages, runs, scopes
-from .upsert import upsert
+from .tables import entries, passages, runs, scopes, upsert
 
 
 class Version(NamedTuple):

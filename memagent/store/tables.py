@@ -4,19 +4,24 @@ The full-text index, `memagent_words`, differs between the databases; `fulltext.
 PostgreSQL must keep no statistics on a column that holds a run's words or names: see migration 0003.
 """
 
+from functools import cache
+
 from sqlalchemy import (
     JSON,
     BigInteger,
     Boolean,
     Column,
+    Connection,
     Double,
     Index,
+    Insert,
     Integer,
     LargeBinary,
     MetaData,
     Table,
     Text,
 )
+from sqlalchemy.dialects import postgresql, sqlite
 
 REVISION = "0004"
 
@@ -132,3 +137,21 @@ vectors = Table(
     Column("embedder", Text, primary_key=True),
     Column("vector", LargeBinary, nullable=False),
 )
+
+
+def upsert(db: Connection, table: Table, key: str, changing: str = "", only_if: str = "") -> Insert:
+    """Make an insert that can be repeated, in either database.
+
+    `key` and `changing` list columns. `only_if` names one that must be true of the row that is there.
+    """
+    return _statement(db.dialect.name, table, key, changing, only_if)
+
+
+@cache
+def _statement(dialect: str, table: Table, key: str, changing: str, only_if: str) -> Insert:
+    insert = sqlite.insert(table) if dialect == "sqlite" else postgresql.insert(table)
+    if not changing:
+        return insert.on_conflict_do_nothing(index_elements=key.split())
+    changes = {name: insert.excluded[name] for name in changing.split()}
+    where = table.c[only_if] if only_if else None
+    return insert.on_conflict_do_update(index_elements=key.split(), set_=changes, where=where)

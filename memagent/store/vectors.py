@@ -10,8 +10,7 @@ from .._support.lifecycle import Lock
 from . import search
 from .database import Database
 from .embedding import Embedder, Vectors
-from .tables import passages, vectors
-from .upsert import upsert
+from .tables import passages, upsert, vectors
 
 _LEAST_SIMILARITY = 0.25
 _BATCH = 512

@@ -13,8 +13,7 @@ from ..memory.history import Pin, Review
 from ..run import Run
 from . import erased, index, lasting, lineage, rows
 from .changes import AmendedReview, Change, DroppedPin, NewPin, NewReview, NewRun, NewStep, emptied
-from .tables import pins, reviews, runs, steps
-from .upsert import upsert
+from .tables import pins, reviews, runs, steps, upsert
 
 _RUNS = select(runs.c.id, runs.c.parent, runs.c.shared, runs.c.erasure_version).where(
     runs.c.id.in_(bindparam("ids", expanding=True))
