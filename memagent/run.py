@@ -43,6 +43,11 @@ class Call:
         """The arguments as plain text, which is what is shown, searched and quoted."""
         return format_arguments(self.input)
 
+    def without_asides(self) -> "Call":
+        """Return a command without what only goes along with it, such as a description or a time limit."""
+        only = _only_argument(self.input)
+        return self if only is None else replace(self, input={only: self.input[only]})
+
     def rewrite(self, change: Callable[[str], str]) -> "Call":
         """Return a call whose `arguments` are `change(self.arguments)`.
 

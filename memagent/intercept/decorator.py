@@ -42,7 +42,7 @@ def wrap(client: C, /, **settings: Unpack[Options]) -> C:
         mark_handled()
         return Route(sidecar, sidecar.caller())
 
-    twin = _tapped(client, route)
+    twin = _copy_with_memory(client, route)
     patch.prepare_wrap()
     watching.expect(_host_of(client), sidecar)
     return cast(C, twin)
@@ -175,7 +175,7 @@ _DEFERRED: list[tuple[Any, Any]] = [
 ]
 
 
-def _tapped(client: Any, find: Find) -> Any:
+def _copy_with_memory(client: Any, find: Find) -> Any:
     """Copy a client so that its calls reach the sidecar that `find` returns."""
     packages = {kind.__module__.partition(".")[0] for kind in type(client).__mro__}
     http = getattr(client, "_client", None)

@@ -36,7 +36,7 @@ class Sending(NamedTuple):
         return self.plain(self.client, request or self.request, **self.options)
 
 
-class _Taken(NamedTuple):
+class _Intercepted(NamedTuple):
     """A request that we may change."""
 
     wire: Wire
@@ -86,21 +86,21 @@ def _send(find: Find, sending: Sending) -> Any:
     if not (route := _route(find, sending.request)):
         return sending()
 
-    def once(taken: _Taken, outgoing: Outgoing[bytes]) -> Response:
+    def once(met: _Intercepted, outgoing: Outgoing[bytes]) -> Response:
         until = time.monotonic() + (outgoing.within or math.inf)
         try:
-            response = sending(taken.changed(outgoing))
-            if not (streamed := _is_stream(response, taken.wire)) or response.is_closed:
+            response = sending(met.changed(outgoing))
+            if not (streamed := _is_stream(response, met.wire)) or response.is_closed:
                 content = response.read()
             else:
                 content = streams.buffer(response, until) if outgoing.buffer else None
         except Exception as error:
             return Response(error if time.monotonic() < until else TimeoutError())
-        return taken.exchange.response(response, response.status_code, content, streamed=streamed)
+        return met.exchange.response(response, response.status_code, content, streamed=streamed)
 
     with skip():  # a wrapped client inside a decorated call is met once
-        if (taken := _take(route, sending)) and (call := taken.exchange.prepare(sending.request.content)):
-            return _handed_over(taken, call.run(partial(once, taken)), "iter_bytes", streams.tapped)
+        if (met := _intercept(route, sending)) and (call := met.exchange.prepare(sending.request.content)):
+            return _handed_over(met, call.run(partial(once, met)), "iter_bytes", streams.tapped)
         return sending()
 
 
@@ -108,22 +108,22 @@ async def _asend(find: Find, sending: Sending) -> Any:
     if not (route := _route(find, sending.request)):
         return await sending()
 
-    async def once(taken: _Taken, outgoing: Outgoing[bytes]) -> Response:
+    async def once(met: _Intercepted, outgoing: Outgoing[bytes]) -> Response:
         try:
-            response = await sending(taken.changed(outgoing))
-            if not (streamed := _is_stream(response, taken.wire)) or response.is_closed:
+            response = await sending(met.changed(outgoing))
+            if not (streamed := _is_stream(response, met.wire)) or response.is_closed:
                 content = await response.aread()
             else:
                 content = await streams.abuffer(response) if outgoing.buffer else None
         except Exception as error:
             return Response(error)
-        return taken.exchange.response(response, response.status_code, content, streamed=streamed)
+        return met.exchange.response(response, response.status_code, content, streamed=streamed)
 
     with skip():
-        if (taken := _take(route, sending)) and (
-            call := await taken.exchange.aprepare(sending.request.content)
+        if (met := _intercept(route, sending)) and (
+            call := await met.exchange.aprepare(sending.request.content)
         ):
-            return _handed_over(taken, await call.arun(partial(once, taken)), "aiter_bytes", streams.atapped)
+            return _handed_over(met, await call.arun(partial(once, met)), "aiter_bytes", streams.atapped)
         return await sending()
 
 
@@ -133,7 +133,7 @@ def _route(find: Find, request: Any) -> Route | None:
     return find() if unread.may_be_a_call(request.method, str(request.url)) else None
 
 
-def _take(route: Route, sending: Sending) -> _Taken | None:
+def _intercept(route: Route, sending: Sending) -> _Intercepted | None:
     """Return None, and warn if it is a model call, for a request that has to pass as it is."""
     request = sending.request
     with route.sidecar.faults.shield("request"):
@@ -155,14 +155,14 @@ def _take(route: Route, sending: Sending) -> _Taken | None:
                 else BorrowedClient(sending, route.sidecar.settings.timeout, signer)
             )
             changed = partial(_changed, route, request, signer)
-            return _Taken(wire, Exchange(route, wire, envelope, send), changed)
+            return _Intercepted(wire, Exchange(route, wire, envelope, send), changed)
         elif unread.is_a_call(str(request.url), request.content):
             unread.warn(route, unread.SIGNED)
     return None
 
 
 def _changed(route: Route, request: Any, signer: signing.Signer | None, outgoing: Outgoing[bytes]) -> Any:
-    if outgoing.messages is request.content and not outgoing.earlier:
+    if outgoing.messages is request.content and not outgoing.attempt:
         return request
     with route.sidecar.faults.shield("request"):
         headers, extensions = request.headers.copy(), request.extensions
@@ -185,11 +185,11 @@ def _is_stream(response: Any, wire: Wire) -> bool:
     return bool(response.is_success) and wire.STREAM.is_stream(content_type, whole=response.is_closed)
 
 
-def _handed_over(taken: _Taken, response: Response, reader: str, tapped: Callable[..., Any]) -> Any:
+def _handed_over(met: _Intercepted, response: Response, reader: str, tapped: Callable[..., Any]) -> Any:
     """Give the SDK what it would have got from `send`: an exception, or a response."""
     if isinstance(value := response.value, Exception):
         raise value
-    if tap := taken.exchange.tap(response):
+    if tap := met.exchange.tap(response):
         # All other ways to read a response go through this one, after it has been decompressed.
         setattr(value, reader, partial(tapped, getattr(value, reader), tap))
     return value

@@ -10,6 +10,7 @@ from typing import Any
 from pydantic_core import from_json
 
 from .._support.masking import MASK, mask, storable
+from .._support.secret_values import Suspicion, is_secret, suspicion_of
 from ..memory.actions import calls_of
 from ..memory.reminder import without_reminders
 from ..run import UNNAMED, Call, Source, Step, Tool, Turn, UserTurns, format_value
@@ -96,7 +97,9 @@ class Sanitizer:
     def _call(self, call: Call) -> Call:
         # Arguments are masked twice: JSON shows which value a name labels, and plain text has no escapes.
         masked = Call(mask(call.name, *self.secrets), _masked_as_json(call.input), storable(call.id))
-        return masked.rewrite(self.clean)
+        masked = masked.rewrite(self.clean)
+        # A description of a command may repeat the command's secret, with no label to know it by.
+        return masked.without_asides() if MASK in masked.arguments else masked
 
 
 def _masked_as_json(arguments: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -110,7 +113,17 @@ def _masked_as_json(arguments: Mapping[str, Any]) -> Mapping[str, Any]:
         copy: dict[str, Any] = from_json(text, allow_inf_nan=False)
     except ValueError:  # it holds NaN, is nested too deeply, or was broken by a mask
         return {UNNAMED: Call.of("", text).arguments}
-    return copy
+    return {name: _masked_by_name(name, value) for name, value in copy.items()}
+
+
+def _masked_by_name(name: str, value: Any) -> Any:
+    """Mask all of a value whose name calls it a secret, even if it is a list or reads like prose."""
+    if isinstance(value, dict):
+        return {inner: _masked_by_name(inner, item) for inner, item in value.items()}
+    if isinstance(value, list):
+        return [_masked_by_name(name, item) for item in value]
+    is_labelled = isinstance(value, str) and suspicion_of(name) == Suspicion.ANY
+    return MASK if is_labelled and is_secret(value, Suspicion.ANY, name) else value
 
 
 def _parts(result: Turn, author: Source) -> list[tuple[Source, str]]:

@@ -7,6 +7,7 @@ and it is not said to change any particular file.
 import re
 import shlex
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from ..run import UNNAMED, Call, Draft, Step, Tool, Turn
@@ -82,6 +83,8 @@ _OPENED = re.compile(
     r"|\b(\w+)\.write_(?:text|bytes)\(|\b(?:write|append)File(?:Sync)?\(\s*([^,()\n]{1,200}),"
 )
 _LITERAL = r"(?:[\w.]*Path\()?[rf]?['\"]([\w ./\\:@+-]+)['\"]"
+_INTERPRETER = re.compile(r"python[\d.]*|node|tsx|ts-node|bun|deno")
+_RUNNERS = _words("bunx conda hatch npx pdm pipenv pixi pnpm poetry uv uvx yarn")  # as in `uv run python`
 _MOST_OPENED = 20
 
 
@@ -157,9 +160,11 @@ def words_of_name(tool: str) -> list[str]:
 
 def _source_of(call: Call) -> str:
     name = next((name for name in _SCRIPT_ARGUMENTS if name in call.input), None)
-    if name is None or "path" in call.input or "patch" in call.name:  # an editor has a `command` too
+    if name is None or "patch" in call.name:
         return ""
     value = call.input[name]
+    if "path" in call.input and str(value).isidentifier():  # an editor's command, such as `str_replace`
+        return ""
     if isinstance(value, list) and all(isinstance(word, str) for word in value):
         return "\n".join(value) if name == "commands" else shlex.join(value)
     return value if isinstance(value, str) else ""
@@ -198,13 +203,16 @@ def _command_only_reads(words: tuple[str, ...]) -> bool:
 def _changes_by_file_tool(call: Call) -> Iterator[FileChange]:
     words = {*words_of_name(call.name), *["create"] * (call.input.get("command") == "create")}
     kind = next((kind for kind, verbs in _FILE_TOOLS.items() if verbs & words), None)
+    has_path = any(map(_PATH_ARGUMENT.fullmatch, call.input))
     for name, value in call.input.items() if kind else ():
         is_path = _PATH_ARGUMENT.fullmatch(name) or ("file" in words and name in ("source", "destination"))
         for text in value if isinstance(value, list) else [value]:
             if kind and is_path and text and isinstance(text, str):
                 yield FileChange(kind, text)
-            elif "patch" in words and isinstance(text, str):
+            elif isinstance(text, str) and ("patch" in words or (name == "input" and not has_path)):
                 yield from _changes_by_patch(text)
+            elif name == "operation" and isinstance(text, dict):  # as OpenAI's own `apply_patch` has it
+                yield from _changes_by_file_tool(Call(str(text.get("type")), {"path": text.get("path")}))
 
 
 def _changes_by_script(call: Call) -> Iterator[FileChange]:
@@ -216,27 +224,29 @@ def _changes_by_script(call: Call) -> Iterator[FileChange]:
         changes = _changes_by_program(program, arguments)
         # Code and patches count if a program gets them. In a document or a message they do not.
         is_patch = program in ("apply", "apply_patch", "patch")
-        if is_patch or re.fullmatch(r"python[\d.]*|node", program):
+        if is_patch or any(map(_INTERPRETER.fullmatch, words[: 6 if program in _RUNNERS else 1])):
             reader = _changes_by_patch if is_patch else _changes_by_code
             changes += reader("\n".join([*arguments, "" if reader in read_as else inputs]))
             read_as.add(reader)
         yield from (FileChange(kind, resolve(folder, path)) for kind, path in changes)
     if any(path.endswith((".py", ".js")) for path in script.outputs):  # the next call will run it
         yield from _changes_by_code(_source_of(call))
+    if "python" in words_of_name(call.name):
+        yield from _changes_by_code(call.arguments)
     if not script.complete and not {"code", UNNAMED}.isdisjoint(call.input):  # it may be no shell script
         yield from _changes_by_code(_source_of(call))
 
 
 def _changes_by_program(program: str, arguments: list[str]) -> list[FileChange]:
-    valued = _VALUED_OPTIONS.get(program, "-t")
+    valued = _VALUED_OPTIONS.get(program, r"-[a-zA-Z]*t")
     options = [word for word in arguments if word.startswith("-")]
     files = [
         word
         for before, word in zip(["", *arguments], arguments, strict=False)
         if word and not word.startswith(("-", "/dev/")) and not re.fullmatch(valued, before)
     ]
-    if program in ("cp", "mv") and "-t" in arguments[:-1]:
-        files.append(arguments[arguments.index("-t") + 1])
+    if program in ("cp", "mv"):
+        files += [word for before, word in pairwise(arguments) if re.fullmatch(valued, before)]
     match program:
         case "sed" | "perl" if any(re.match(r"-[a-zE\d]*i|--in-place", word) for word in options):
             has_script_option = any(re.fullmatch(valued, word.partition("=")[0]) for word in options)

@@ -49,7 +49,7 @@ def repeated_in_last(steps: Sequence[Step], number: int) -> Iterator[list[Attemp
     """Yield each series of like failures that the last of these steps, step `number`, has continued."""
     failed = {_subject(attempt) for attempt in recent_attempts(steps[-1:], number) if attempt.error}
     # A user who rejects a call and says why has already told the agent what to do instead.
-    user_spoke = bool(failed) and any(result.source == "user" for result in steps[-1].results)
+    user_spoke = bool(failed) and steps[-1].results[-1].source == "user"
     if failed and not user_spoke and _steps_with(failed, steps) > 1:
         attempts = recent_attempts(steps, number)
         found = (_like_failures(subject, attempts) for subject in sorted(failed))

@@ -29,6 +29,8 @@ _VARIABLE = r"\$(\w+)|\$\{(\w+)\}"
 # A backslash before a letter stays, since it separates the folders of a Windows path.
 _UNQUOTED = re.compile(rf"\\(\W)|{_VARIABLE}")
 _DOUBLE_QUOTED = re.compile(rf"\\([$`\"\\])|{_VARIABLE}")
+_HERE_DOCUMENT = re.compile(r"(?<!<)<<(-?)[ \t]*(['\"\\]?)([^\W\d][\w.-]*)['\"]?")
+_SUBSTITUTION = re.compile(r"(?<!\\)(?:\$\(([^()]*+)|`([^`]*+)`)")
 _ROOTED = re.compile(r"[/~$`]|[A-Za-z]:/")
 
 
@@ -90,11 +92,12 @@ class _ScriptReader:
     def __init__(self) -> None:
         self.script = ShellScript()
         self._variables: dict[str, str] = {}
+        self._documents: dict[str, tuple[str, bool]] = {}  # each here-document, and whether it is quoted
         self._left_folders: list[str] = []  # for `cd -` and `popd`
         self._deadline = time.thread_time() + _MOST_SECONDS
 
     def read(self, source: str, depth: int) -> None:
-        script = self.script
+        script, source = self.script, self._without_documents(source) if "<<" in source else source
         head = "|".join(source[:_MOST_CHARACTERS].split("|", _MOST_PIPES)[:_MOST_PIPES])
         root = _syntax_tree(head, self._deadline)
         # Beside nodes, the stack holds what to restore at the end of a subshell.
@@ -117,15 +120,41 @@ class _ScriptReader:
             elif kind in ("variable_assignment", "for_statement"):
                 self._assign(node, source)
             elif kind == "file_redirect":
-                self._redirect(node, source, current)
+                self._redirect(node, source, current, depth)
             elif kind in ("heredoc_body", "herestring_redirect"):
                 text = self._word(children[-1] if kind != "heredoc_body" and children else node, source)
-                script.inputs.append(text)
-                if current is not None and _reads_a_script(script.commands[current].words):
-                    self._run_nested(text, depth)
+                self._feed(text, current, depth)
             stack += reversed(children)
         if not root or root.has_error or head != source:
             script.complete = False
+
+    def _without_documents(self, source: str) -> str:
+        """Turn each here-document into input from a made-up file. The grammar fails on many valid ones."""
+        lines, kept, at = source.replace("\r\n", "\n").split("\n"), [], 0
+        last_place = {line.lstrip("\t"): number for number, line in enumerate(lines)}
+
+        def take(opener: re.Match[str]) -> str:
+            nonlocal at
+            dash, quote, word = opener.groups()
+            rest = range(at, last_place.get(word, -1) + 1)
+            end = next((n for n in rest if (lines[n].lstrip("\t") if dash else lines[n]) == word), None)
+            if end is None:  # it is a shift, or part of a text
+                last_place.pop(word, None)
+                return opener[0]
+            name = f"here-document-{len(self._documents)}"
+            self._documents[name], at = ("\n".join(lines[at:end]), bool(quote)), end + 1
+            return f"< {name}"
+
+        while at < len(lines):
+            at += 1
+            kept.append(_HERE_DOCUMENT.sub(take, lines[at - 1]))
+        return "\n".join(kept)
+
+    def _feed(self, text: str, current: int | None, depth: int) -> None:
+        """Note a command's standard input, and read it as a script if that command is a shell."""
+        self.script.inputs.append(text)
+        if current is not None and _reads_a_script(self.script.commands[current].words):
+            self._run_nested(text, depth)
 
     def _lines(self, command: "Node", source: str) -> list[tuple[str, ...]]:
         """Return a command's words. After a long pipeline, the grammar joins the next lines to it."""
@@ -172,13 +201,18 @@ class _ScriptReader:
         if node.type == "variable_assignment":
             self.script.commands.append(ShellCommand((f"{variable}={text}",), self.script.folder))
 
-    def _redirect(self, node: "Node", source: str, current: int | None) -> None:
+    def _redirect(self, node: "Node", source: str, current: int | None, depth: int) -> None:
         script = self.script
         operator = next((child.type for child in node.children if not child.is_named), "")
         target, *more = [self._word(n, source) for n in node.children_by_field_name("destination")] or [""]
         is_descriptor = operator.endswith("&") and target.rstrip("-").isdigit()
         if ">" in operator and target and not is_descriptor and not target.startswith("/dev/"):
             script.outputs.append(resolve(script.folder, target))
+        if document := self._documents.get(target):
+            text, is_quoted = document
+            self._feed(text, current, depth)
+            for inner in () if is_quoted else _SUBSTITUTION.findall(text):
+                self._run_nested("".join(inner), depth)
         if more and current is not None and not node.has_error:  # as in `rm 2>/dev/null a`
             words, folder = script.commands[current]
             script.commands[current] = ShellCommand((*words, *more), folder)
@@ -222,9 +256,6 @@ def _syntax_tree(source: str, deadline: float) -> "Node | None":
 
     # In ASCII, a node's offsets count characters. Words are then cut from the source itself.
     text = re.sub(r"[^\x01-\x7f]", "_", source)
-    # The grammar would end a here-document at a line that only begins with its delimiter, as `EOF = 1`.
-    for end in re.findall(r"<<-?\s?['\"]?([A-Z]\w{0,40})", text)[:8]:
-        text = re.sub(rf"(?m)^([ \t]*+){end}(?=[^\r\n)])", rf"\1{'_' * len(end)}", text)
     data = f"{text}\n".encode()
 
     def read_from(offset: int, _: object) -> bytes:

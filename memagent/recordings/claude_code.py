@@ -6,7 +6,7 @@ from typing import Any
 
 from ..run import Turn
 from ..wire import messages
-from ..wire.shapes import Json, kind_of, nested, objects, text_of
+from ..wire.shapes import Json, kind_of, nested, objects, string, text_of
 from .recording import Recording, RunBuilder
 from .records import tools_of, with_known_blocks
 
@@ -42,7 +42,7 @@ def runs(document: Any) -> list[list[Json]] | None:
     # `cat` joins sessions. A resumed one changes its id too, but goes on from a parent.
     sessions: list[list[Json]] = [[]]
     current = None
-    for record in document:
+    for record in objects(document):
         session = nested(record, "sessionId") or nested(record, "session_id")
         if session and record.get("uuid") and not record.get("isSidechain"):
             if current not in (None, session) and not (
@@ -73,10 +73,11 @@ def _build(records: Iterable[Json]) -> RunBuilder:
     seen: set[str] = set()
     tools: dict[str, str] = {}  # the name of each call's tool, by the call's id
     for record in records:
-        if record.get("isSidechain") or record.get("parent_tool_use_id") or record.get("uuid") in seen:
+        uuid = string(record.get("uuid"))
+        if record.get("isSidechain") or record.get("parent_tool_use_id") or uuid in seen:
             continue
-        if record.get("uuid"):
-            seen.add(record["uuid"])  # a resumed session may write its history again
+        if uuid:
+            seen.add(uuid)  # a resumed session may write its history again
         builder.set_time(record.get("timestamp"))
         if record.get("type") == "assistant":
             message = with_known_blocks(record["message"])

@@ -302,7 +302,7 @@ class ActiveRun:
     def _pending_review(self, deadline: Deadline) -> Review | None:
         """Return the review that nobody has waited for, if it has a reminder that is still in time."""
         job, steps = self._pending, self.run.steps
-        if not job or job.steps == len(steps):
+        if not job or job is not self._worker.job or job.steps == len(steps):  # a forked child has no job
             return None
         if job.draft and job.steps == len(steps) - 1 and not (job.overdue or self._shadow):
             return self._wait(job, deadline)  # its draft could not be held, and is now the last step

@@ -51,11 +51,11 @@ class Outgoing(NamedTuple, Generic[M]):
     messages: M
     buffer: bool = False  # whether a stream is to be read to its end before the agent gets any of it
     within: float | None = None  # seconds, after which the sender answers with a TimeoutError
-    earlier: int = 0  # how many sendings the same call of the agent has had
+    attempt: int = 0  # 0 for the first sending of one call of the agent, 1 for the second
 
     def header(self, name: str, value: str) -> str:
         """Under the idempotency key of an earlier sending, a gateway would only repeat its answer to that."""
-        return f"{value}-{self.earlier}" if self.earlier and name == "idempotency-key" else value
+        return f"{value}-{self.attempt}" if self.attempt and name == "idempotency-key" else value
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""One model call of the agent, from its request to the reply that its loop gets. Start reading at `_plan`."""
+"""One model call: the constructor gets its reminder, and `_plan` sends it and checks the reply."""
 
 import time
 from collections.abc import Awaitable, Callable, Generator
@@ -140,9 +140,9 @@ class ModelCall(Generic[M]):
         placed = None if plain else self._stop or self._reminder
         # A second request must end in time for the agent to get the stopped draft instead.
         left = self._time_left() if self._stop else None
-        within, earlier = None if left is None else max(left, 0.001), self._sendings
+        within, attempt = None if left is None else max(left, 0.001), self._sendings
         self._sendings += 1
-        return Outgoing(placed.messages if placed else self._notes.plain, self.buffers, within, earlier)
+        return Outgoing(placed.messages if placed else self._notes.plain, self.buffers, within, attempt)
 
     def record_reply(self, read: Callable[[], Reply]) -> None:
         """Record the reply that the agent gets. A stream's reader calls this when the stream ends."""

@@ -18,7 +18,7 @@ from .deadline import Deadline
 
 
 class Recorder:
-    """The `save` methods are called under the run's lock, and the others take it. No write is waited for."""
+    """Call a `save` method with the run's lock held. `amend` and `load` take that lock themselves."""
 
     def __init__(self, fingerprint: RunFingerprint, memory: Memory, lock: Lock, store: StoreClient) -> None:
         self._fingerprint, self._memory, self._lock, self._store = fingerprint, memory, lock, store

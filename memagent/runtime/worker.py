@@ -24,7 +24,7 @@ from ..models.small import SmallModel
 from ..run import Draft, Step
 from ..store.changes import AmendedReview, emptied
 from .deadline import Deadline
-from .messages import InContext
+from .messages import InContext, everything
 from .recorder import Recorder
 from .scope import Scope
 from .services import Services
@@ -38,9 +38,10 @@ class Job:
 
     agent: MemoryAgent
     steps: int
-    in_context: InContext = bool
+    in_context: InContext = everything
     cause: Cause = "end"
-    closing: tuple[Step, ...] | None = None  # as in `Memory.snapshot`
+    # Unless this is None, the job decides nothing. It holds the run's last reply, if that is to be read too.
+    closing: tuple[Step, ...] | None = None
     draft: Draft | None = None
     reads: bool = True  # False if it only recalls, and leaves its steps to a later review
     result: Future[Review | None] = field(default_factory=Future)  # its last review
@@ -149,7 +150,7 @@ class Worker:
             self._end(job, review)
 
     def _end(self, job: Job, review: Review | None) -> None:
-        job.in_context = bool  # it holds the whole request
+        job.in_context = everything  # the real one keeps the whole request in memory
         with self._lock:
             self.queued -= 1
             job.result.set_result(review)

@@ -41,6 +41,12 @@ def test_a_call_has_its_arguments_as_a_mapping_and_as_a_text(raw, kept, text):
         ({"password": 48151623, "port": 80}, {"password": "[secret]", "port": 80}),
         ({"db": [{"password": "sunflower"}]}, {"db": [{"password": "[secret]"}]}),
         ({"name": "DB_PASSWORD", "value": "sunflower"}, {"name": "DB_PASSWORD", "value": "[secret]"}),
+        ({"password": "a b, sunflower"}, {"password": "[secret]"}),
+        ({"auth": {"password": ["sunflower"]}}, {"auth": {"password": ["[secret]"]}}),
+        (
+            {"command": "export API_KEY=Zq03x9A1", "description": "Zq03x9A1"},
+            {"command": "export API_KEY=[secret]"},
+        ),
         ({KEY: 1, "to": {KEY: 2}}, {"[secret]": 1, "to": {"[secret]": 2}}),
         ({"command": "ls", "description": f"use {KEY}"}, {"command": "ls", "description": "use [secret]"}),
     ],

@@ -37,6 +37,28 @@ def test_a_run_that_is_open_across_a_fork_reminds_in_the_child(provider, model, 
     assert [step for step, _ in history.reminders] == [2]
 
 
+def test_a_child_does_not_wait_for_a_check_that_only_its_parent_is_making():
+    faults = output_of("""
+        import os, threading, memagent
+        from memagent.run import Step, Turn
+
+        class Stuck:
+            def answer(self, question):
+                threading.Event().wait()
+
+        sidecar = memagent.Sidecar(model=Stuck(), preset="check", deadline=0.5, store=":memory:")
+        run = sidecar.open_run([Turn("user", "Fix the build.")], sidecar.caller())
+        run.check(Turn("agent", "Done."), hold=False)
+        if not os.fork():
+            run.record(Step(Turn("agent", "Done."), (Turn("user", "Go on."),)))
+            print(run.before_call(), dict(sidecar.faults.counts), flush=True)
+            os._exit(0)
+        os.wait()
+        os._exit(0)
+    """)
+    assert faults.strip() == "None {}"
+
+
 @pytest.mark.parametrize("preset", ["standard", "lean"])
 def test_a_worker_that_exits_stores_its_last_step_and_its_last_rule(provider, model, stored, preset):
     saved = save("pnpm", LAST_RULE, lasting=True)
