@@ -16,7 +16,7 @@ from functools import cache, partial
 from itertools import islice
 from typing import Any, Generic, TypeVar
 
-from memagent._support.threads import off_loop
+from memagent._support.lifecycle import off_loop
 from memagent._support.usage import Usage
 from memagent.intercept import patch
 from memagent.intercept.context import Route, mark_handled, skip, skipping

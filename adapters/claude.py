@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
-from memagent._support.threads import off_loop
+from memagent._support.lifecycle import off_loop
 from memagent.settings import Options, Settings
 
 from .hosts.claude import Claude

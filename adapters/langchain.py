@@ -1,6 +1,8 @@
 """LangChain: `create_agent(model, tools, middleware=[MemoryMiddleware()])`."""
 
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Generator, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any, Unpack
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
@@ -14,11 +16,11 @@ from memagent.settings import Options
 from memagent.wire.shapes import Reply, text_of, tools_of, with_text
 
 from ._bridge import Asked, Bridge, Dialect, usage
-from ._langchain_model import holding
 
 __all__ = ["MemoryMiddleware"]
 
 _SERVE_CLAUDE = ("anthropic", "bedrock", "bedrock_converse")
+_Read = Callable[[ChatResult], Reply]
 
 
 class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
@@ -51,7 +53,7 @@ class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
         sidecar = self._bridge.sidecar
         if not (sidecar.agent and sidecar.services.schedule.sees_drafts and _is_plain(request.model)):
             return None
-        return request.override(model=holding(request.model, self._bridge, _asked(request), _result))
+        return request.override(model=_holding_copy(request.model, self._bridge, _asked(request), _result))
 
 
 def _is_plain(model: object) -> bool:
@@ -133,3 +135,81 @@ def _signature(message: AIMessage) -> str:
 
 def _extend(message: AnyMessage, note: str) -> AnyMessage:
     return message.model_copy(update={"content": with_text(message.content, note, "text")})
+
+
+def _holding_copy(model: BaseChatModel, bridge: Bridge[Any], asked: Asked[Any], read: _Read) -> BaseChatModel:
+    """Return a copy of `model` that can be asked twice beneath its callbacks, which then see only one call.
+
+    A middleware's `handler` is too late for that: by the time it returns, the reply's tokens have gone to
+    every stream. They all pass through the run manager that LangChain gives to `_generate_with_cache`.
+    """
+
+    def generate(messages: list[Any], stop: Any = None, run_manager: Any = None, **options: Any) -> Any:
+        call, gate = bridge.prepare(replace(asked, messages=messages, system="")), _Gate(run_manager)
+        send: Callable[..., Any] = partial(model._generate_with_cache, stop=stop, **options)
+        if not call.buffers:
+            streams = model._should_stream(async_api=False, run_manager=run_manager, **options)
+            result = call.run(partial(send, run_manager=run_manager), None if streams else read)
+            if streams:
+                call.record_reply(partial(read, result))
+            return result
+        try:
+            gate.kept, result = call.run(
+                lambda sent: (gate.anew(), send(sent, run_manager=gate)), lambda got: read(got[1])
+            )
+        finally:
+            for emit in gate.kept:
+                emit()
+        return result
+
+    async def agenerate(
+        messages: list[Any], stop: Any = None, run_manager: Any = None, **options: Any
+    ) -> Any:
+        call, gate = await bridge.aprepare(replace(asked, messages=messages, system="")), _Gate(run_manager)
+        send: Callable[..., Any] = partial(model._agenerate_with_cache, stop=stop, **options)
+        if not call.buffers:
+            streams = model._should_stream(async_api=True, run_manager=run_manager, **options)
+            result = await call.arun(partial(send, run_manager=run_manager), None if streams else read)
+            if streams:
+                call.record_reply(partial(read, result))
+            return result
+
+        async def gated(sent: list[Any]) -> tuple[list[Callable[[], Any]], ChatResult]:
+            return gate.anew(), await send(sent, run_manager=gate)
+
+        try:
+            gate.kept, result = await call.arun(gated, lambda got: read(got[1]))
+        finally:
+            for emit in gate.kept:
+                await emit()
+        return result
+
+    copy = model.model_copy()
+    vars(copy).update(_generate_with_cache=generate, _agenerate_with_cache=agenerate)
+    return copy
+
+
+class _Gate:
+    """Stands in for a run manager, sync or async, and keeps back the tokens that it is given."""
+
+    def __init__(self, manager: Any) -> None:
+        self._manager = manager
+        self.kept: list[Callable[[], Any]] = []
+
+    def anew(self) -> list[Callable[[], Any]]:
+        self.kept = []
+        return self.kept
+
+    def get_sync(self) -> "_Gate":
+        return self
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self._manager, name)
+        return partial(self._keep, found) if name in ("on_llm_new_token", "on_stream_event") else found
+
+    def _keep(self, emit: Callable[..., Any], /, *args: Any, **kwargs: Any) -> "_Gate":
+        self.kept.append(partial(emit, *args, **kwargs))
+        return self
+
+    def __await__(self) -> Generator[None]:
+        yield from ()

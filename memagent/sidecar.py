@@ -6,7 +6,7 @@ from functools import partial
 from types import TracebackType
 from typing import Literal, Self, Unpack
 
-from ._support.threads import interrupted, off_loop
+from ._support.lifecycle import interrupted, off_loop
 from .errors import SettingsError
 from .matching.sanitize import Sanitizer
 from .memory.bank import Operation

@@ -14,8 +14,8 @@ from starlette.responses import JSONResponse
 from starlette.routing import Route
 
 from memagent._support.faults import first_problem
+from memagent._support.lifecycle import off_loop
 from memagent._support.log import logger
-from memagent._support.threads import off_loop
 from memagent.errors import MemagentError, SettingsError
 from memagent.run import Turn
 

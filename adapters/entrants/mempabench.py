@@ -10,7 +10,7 @@ from memory import results
 from memory.adapter import PromptHistoryEvictionPolicy
 from memory.scope import AdapterMode
 
-from memagent._support.threads import off_loop
+from memagent._support.lifecycle import off_loop
 from memagent._support.tokens import count_tokens
 from memagent.run import Source, Turn
 from memagent.settings import Settings

@@ -15,7 +15,7 @@ from state_bench.agents.state_bench import StateBenchAgent
 from state_bench.client import build_llm_client, build_user_sim_client
 from state_bench.scripts import compute_metrics, run_batch
 
-from memagent._support.files import decode_text
+from memagent._support.text import decode_text
 from memagent.errors import MemagentError
 from memagent.run import Call, Turn
 from memagent.settings import Settings

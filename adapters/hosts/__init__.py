@@ -1,7 +1,7 @@
 """Coding agents that run hooks: Claude Code, Codex, Gemini CLI and OpenCode.
 
-host ─▶ client.py ─▶ daemon.py ─▶ hooks.py ─▶ conversation.py ─▶ ActiveRun
-                                       └─▶ the host's own file, which reads events and words answers
+host ─▶ client.py ─▶ daemon.py ─▶ hooks.py ─▶ ActiveRun
+                                 └─▶ the host's own file, which reads events and words answers
 """
 
 from .base import Host

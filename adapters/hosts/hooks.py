@@ -1,18 +1,20 @@
-"""One host's hooks in one project: find each event's conversation, and word its answer."""
+"""Answer one host's hooks in one project: find each event's conversation, and pass it on to its run."""
 
 import time
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from memagent._support.lifecycle import Lock
+from memagent._support.lifecycle import Lock, spawn
 from memagent._support.text import one_line, squeeze
 from memagent.memory.agent import Question
 from memagent.memory.bank import Entry
+from memagent.memory.effects import draft_of
 from memagent.memory.guard import Policy, Withheld
 from memagent.memory.reminder import Reminder
 from memagent.memory.schedule import Interval, Schedule
 from memagent.models.rules import Rules
+from memagent.run import Step, Turn
 from memagent.runtime.deadline import Deadline
 from memagent.runtime.recorder import Injection
 from memagent.runtime.registry import IDLE_SECONDS
@@ -21,11 +23,12 @@ from memagent.sidecar import Sidecar
 from memagent.wire.shapes import Json
 
 from . import project
-from .base import Host
-from .conversation import Conversation, HookNote
+from .base import Event, Host
+from .steps import ALSO_STOPPED, is_prompt
 from .transcript_reader import TranscriptReader
 
 _LONGEST_LINE = 300
+_BACKLOG_BYTES, _BACKLOG_STEPS = 2_000_000, 32  # from here on, the agent does not wait for the reading
 
 
 class HookAnswer(NamedTuple):
@@ -59,18 +62,19 @@ class Hooks:
                 event = self._host.event(given | {"transcript_path": path and str(folder / path)})
                 conversation = self._conversation(event.session, event.sub_agent, folder, deadline)
                 if note := conversation.answer(event, deadline):
-                    return HookAnswer(self._output(name, note), note.injection)
+                    return self._worded(name, note)
         return HookAnswer({})
 
-    def _output(self, name: str, note: HookNote) -> Json:
-        output, review = self._host.output(name, note.text), note.injection and note.injection.review
-        if review and review.reminder and review.stopped:
-            output["systemMessage"] = one_line(
-                f"memagent stopped a draft. {review.reminder.text}", _LONGEST_LINE
-            )
-        return output
+    def _worded(self, name: str, note: Injection | str) -> HookAnswer:
+        """Put a note into the host's form. If a reminder stops a draft, the person is told too."""
+        if isinstance(note, str):
+            return HookAnswer(self._host.output(name, note))
+        output, reminder = self._host.output(name, note.note), note.review.reminder
+        if reminder and note.review.stopped:
+            output["systemMessage"] = one_line(f"memagent stopped a draft. {reminder.text}", _LONGEST_LINE)
+        return HookAnswer(output, note)
 
-    def _conversation(self, session: str, sub_agent: str, folder: Path, deadline: Deadline) -> Conversation:
+    def _conversation(self, session: str, sub_agent: str, folder: Path, deadline: Deadline) -> "Conversation":
         if known := self._conversations.get((session, sub_agent)):
             return known
         caller = self.sidecar.caller()
@@ -85,6 +89,112 @@ class Hooks:
                 if time.monotonic() - old.seen > IDLE_SECONDS and not old.is_behind:
                     del self._conversations[key]
             return self._conversations.setdefault((session, sub_agent), new)
+
+
+class Conversation:
+    """One conversation of the host, which is one run."""
+
+    def __init__(self, reader: TranscriptReader) -> None:
+        self.reader, self._steps, self._in_context = reader, reader.steps, reader.context.holds
+        self.seen = time.monotonic()
+        self._is_free = isinstance(reader.sidecar.agent, Rules)  # in money, and nearly so in time
+        self._lock = Lock()  # parallel calls bring their events at once
+        self._waiting: list[Event] | None = None  # while a backlog is read
+        self._shown: set[str] = set()  # the calls that were checked, or let through
+        self._answer_stopped = False  # in this turn
+
+    @property
+    def is_behind(self) -> bool:
+        return self._waiting is not None
+
+    def answer(self, event: Event, deadline: Deadline) -> Injection | str | None:
+        with self._lock:
+            self.seen, reader = time.monotonic(), self.reader
+            if self._waiting is not None or reader.transcript.unread(event.transcript) > _BACKLOG_BYTES:
+                self._put_off(event)
+                return None
+            # A memory model that reads each step at once should get the agent's words with its calls.
+            patient = not (self._is_free or reader.sidecar.services.schedule.sees_drafts)
+            event = reader.read(event, deadline, patient=patient)
+            if len(self._steps.ready) > _BACKLOG_STEPS:
+                self._put_off()
+                return None
+            if event.kind == "answer" and event.sub_agent and not (self._steps.ready or reader.begun):
+                return None  # one of the host's own helpers, such as the one that writes a summary
+            has_news = reader.record_steps(deadline)
+            if event.kind == "call":
+                return self._check_call(event, deadline)
+            if event.kind == "answer":
+                return self._check_answer(event, deadline)
+            if event.kind == "prompt" and any(map(is_prompt, event.heard)):
+                self._answer_stopped = False
+            if not has_news:
+                return None
+            lacks_context, reader.lacks_context = reader.lacks_context, False
+            return self._note(
+                reader.run.before_call(self._in_context, deadline, force="review" if lacks_context else None)
+            )
+
+    def _check_call(self, event: Event, deadline: Deadline) -> Injection | str | None:
+        """The draft is the call, with those of its batch that the host has written down and not yet run."""
+        (call,), steps, run = event.reply.calls, self._steps, self.reader.run
+        if steps.claim_stop(call):
+            return ALSO_STOPPED
+        is_new = call.id not in self._shown
+        self._shown.add(call.id)
+        if not is_new or draft_of(event.reply).only_reads:
+            return None
+        if run.holds_streams and not self._is_free:  # so that one memory call does for the whole batch
+            self.reader.wait_until(lambda: steps.is_open(call), event)
+        others = [other for other in steps.beside(call) if other.id not in self._shown]
+        self._shown.update(other.id for other in others)
+        draft = Turn("agent", steps.reply.text if steps.is_open(call) else "", (call, *others))
+        # A host runs a response's first calls while the model writes the later ones, which need a check too.
+        once = not (steps.is_open(call) or self._is_free)
+        if note := self._note(run.check(draft, self._in_context, deadline, once=once)):
+            steps.stop([call], soon=others)
+        return note
+
+    def _check_answer(self, event: Event, deadline: Deadline) -> Injection | None:
+        told, written, run = event.reply.text.strip(), self._steps.reply.text, self.reader.run
+        # Gemini CLI tells of all that the agent has said in this turn.
+        answer = Turn("agent", written if written and (told.endswith(written) or not told) else told)
+        may_stop = event.may_stop and not self._answer_stopped and answer.text
+        if may_stop and (note := self._note(run.check(answer, self._in_context, deadline, once=True))):
+            self._answer_stopped = True
+            self._steps.stop([])
+            return note
+        if answer.text:
+            run.record(Step(answer), open_as=run.next_step)
+        return None
+
+    def _note(self, injection: Injection | None) -> Injection | None:
+        if injection:  # the host keeps it in its history
+            self.reader.context.add([Turn("system", injection.note)])
+        return injection
+
+    def _put_off(self, *events: Event) -> None:
+        if self._waiting is None:
+            self._waiting = waiting = [*events]
+            spawn("memagent-backlog", lambda: self._read_backlog(waiting))
+        else:
+            self._waiting += events
+
+    def _read_backlog(self, waiting: list[Event]) -> None:
+        """Record and review a long transcript, and the events that come meanwhile. Nobody is reminded."""
+        reader, no_deadline = self.reader, Deadline(None)
+        while True:
+            with reader.sidecar.faults.shield("hook"):
+                while waiting:
+                    reader.read(waiting.pop(0), no_deadline)
+                is_long = len(self._steps.ready) > _BACKLOG_STEPS
+                reader.record_steps(no_deadline)
+                if is_long:
+                    reader.run.before_call(self._in_context, no_deadline, force="update")
+            with self._lock:
+                if not waiting:
+                    self._waiting = None
+                    return
 
 
 def _schedule(settings: Settings) -> Schedule:

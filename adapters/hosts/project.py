@@ -6,8 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from memagent._support.files import decode_text
-from memagent._support.text import digest
+from memagent._support.text import decode_text, digest
 from memagent.settings import DEFAULT_STORE, Settings
 from memagent.store.location import is_path
 

@@ -6,13 +6,13 @@ behind. Whichever tells of a call or a prompt first is believed, and the other i
 
 import secrets
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from memagent.memory.reminder import stopping_reminder_in, without_reminders
 from memagent.recordings.codex_scripts import SCRIPT_ERROR, ExecScript, step_of
 from memagent.run import Call, Step, Turn
 
 from .base import Line
-from .scripts import RunningScripts
 
 ALSO_STOPPED = "Not carried out: see the memory note on another call of this step."
 _MOST_HOST_WORDS = 200  # characters that a host puts around the reason for which a hook stopped a call
@@ -216,3 +216,40 @@ def is_prompt(turn: Turn) -> bool:
 def _tells_of_a_stop(text: str) -> bool:
     is_short = len(text) < len(ALSO_STOPPED) + _MOST_HOST_WORDS
     return bool(stopping_reminder_in(text)) or (is_short and ALSO_STOPPED in text)
+
+
+class RunningScripts:
+    """Tells which of Codex's running scripts a call belongs to. Its hooks do not name the script."""
+
+    def __init__(self) -> None:
+        self._started: dict[ExecScript, int] = {}  # how many calls each script has started
+        self.ids: dict[str, str] = {}  # our id for each call of a script, by the id that Codex gave it
+
+    @property
+    def expect_more_calls(self) -> bool:
+        return any(
+            script.may_repeat or count < len(script.written) for script, count in self._started.items()
+        )
+
+    def start(self, script: ExecScript) -> None:
+        self._started[script] = 0
+
+    def adopt(self, call: Call) -> Call | None:
+        """Return the call as one of a running script's, or None if no script can have made it.
+
+        Its id becomes the script's with a number, so that a stored step tells which script it came from.
+        """
+        if call.id not in self.ids and self._started:
+            unfinished = (script for script, count in self._started.items() if count < len(script.written))
+            script = next(unfinished, next(reversed(self._started)))
+            self.ids[call.id] = f"{script.call.id}/{self._started[script]}"
+            self._started[script] += 1
+        return replace(call, id=self.ids[call.id]) if call.id in self.ids else None
+
+    def end(self, call_id: str) -> tuple[ExecScript, int] | None:
+        """If `call_id` is a running script's, return that script and the number of calls that it started."""
+        script = next((script for script in self._started if script.call.id == call_id), None)
+        return script and (script, self._started.pop(script))
+
+    def abandon(self) -> None:
+        self._started.clear()

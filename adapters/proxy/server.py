@@ -12,8 +12,8 @@ from urllib.parse import urlsplit
 import uvicorn
 
 from memagent._support import lifecycle
+from memagent._support.lifecycle import off_loop
 from memagent._support.masking import mask
-from memagent._support.threads import off_loop
 from memagent.errors import SettingsError
 from memagent.settings import Settings
 from memagent.sidecar import Sidecar

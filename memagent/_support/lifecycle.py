@@ -9,8 +9,10 @@ import time
 import traceback
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
 from functools import cache
+from typing import TypeVar
 
 from .log import logger
 
@@ -23,6 +25,24 @@ _in_child: list[Callable[[], object]] = []
 _spawned: set[int] = set()  # the threads that `spawn` started
 _unforkable: set[int] = set()  # the threads that are inside `no_fork`
 _gate = threading.RLock()  # held by a thread that is forking
+T = TypeVar("T")
+
+
+async def off_loop(work: Callable[[], T], if_cancelled: Callable[[T], object] | None = None) -> T:
+    """A cancelled caller leaves at once. The work goes on, and `if_cancelled` gets its result instead."""
+    from anyio import CapacityLimiter, to_thread
+
+    done: Future[T] = Future()
+    try:
+        # A limiter of its own: runs that wait for a review must not queue, nor use up the host's threads.
+        await to_thread.run_sync(
+            lambda: done.set_result(work()), abandon_on_cancel=True, limiter=CapacityLimiter(1)
+        )
+    except BaseException:
+        if if_cancelled:
+            done.add_done_callback(lambda _: if_cancelled(done.result()))
+        raise
+    return done.result()
 
 
 class Lock:
@@ -157,3 +177,15 @@ def _start_child() -> None:
 atexit.register(finish)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_prepare_fork, after_in_parent=_resume_parent, after_in_child=_start_child)
+
+
+def interrupted(error: BaseException | None) -> bool:
+    """Whether the host is being stopped or cancelled, and so must not be made to wait for anything."""
+    if not isinstance(error, GeneratorExit):
+        return not isinstance(error, Exception | None)
+    # A generator is also closed when its reader has merely seen enough.
+    import asyncio
+
+    with suppress(RuntimeError):  # there is no event loop
+        return bool((task := asyncio.current_task()) and task.cancelling())
+    return False

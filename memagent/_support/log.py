@@ -9,7 +9,7 @@ from functools import cache
 from typing import Any
 
 from .masking import mask
-from .printable import printable
+from .text import printable
 
 _SET_BY_FORMATTERS = ("message", "asctime")
 

@@ -1,6 +1,8 @@
-"""Compare and shorten text."""
+"""Decode, compare, shorten and print text."""
 
 import hashlib
+import io
+import json
 import re
 
 _ERROR_WORDS = re.compile(
@@ -13,7 +15,7 @@ _SOURCE_CODE = re.compile(
     r"|(?:raise|throw|except|catch|return|import|def|func|fn|class|elif|let|const|var|assert|with|if|for)\b"
     r".*[(){}:=;]|//|/\*|[\w.\[\], ]+ (?::=|\+?=) |(?!panic\()\w+(?:\.\w+)*\(.*[);{,]$)"
 )
-_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 _MOST_ERROR_LINES = 60
 
 
@@ -64,3 +66,16 @@ def some_of(errors: list[str]) -> list[str]:
         return errors
     half = _MOST_ERROR_LINES // 2
     return [*errors[:half], f"[… and {surplus:,} more error lines …]", *errors[-half:]]
+
+
+def printable(text: str, keep: str = "") -> str:
+    """Escape control characters other than `keep`, so that text cannot steer a terminal or forge a log."""
+    return _CONTROLS.sub(lambda found: found[0] if found[0] in keep else ascii(found[0])[1:-1], text)
+
+
+def decode_text(data: bytes, errors: str = "strict") -> str:
+    """Decode UTF-8, UTF-16 or UTF-32, with or without a byte order mark, and end each line with `\\n`.
+
+    No legacy code page is ever guessed, since a wrong guess would garble the text unnoticed.
+    """
+    return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), errors).read()

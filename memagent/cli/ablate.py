@@ -13,7 +13,7 @@ import typer
 from rich import table
 from typer import Option
 
-from .._support.files import decode_text
+from .._support.text import decode_text
 from ..errors import MemagentError, SettingsError
 from ..settings import Settings
 from . import options
@@ -201,12 +201,12 @@ def _run(plan: "Plan", out: Path, workers: int, ray: str | None, retry_crashed: 
 def _report(
     rows: "list[Row]", terms: "Requirements", paper: "Published | None", out: Path, details: bool
 ) -> None:
-    from ..evaluation import figures, headline, report, verdict
+    from ..evaluation import figures, report, verdict
 
     results = figures.Results(rows)
     beside = [results.beside(paper)] if paper else []
-    tables = [headline.table(results), *beside, *results.tables(), verdict.coverage(results, terms)]
-    sentence, verdicts = headline.sentence(results), verdict.verdicts(results, terms)
+    tables = [report.table(results), *beside, *results.tables(), verdict.coverage(results, terms)]
+    sentence, verdicts = report.sentence(results), verdict.verdicts(results, terms)
     report.write_parquet(rows, out / "trials.parquet")
     report.write_html(results, sentence, tables, verdicts, out)
     say(sentence, "")

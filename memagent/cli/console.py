@@ -13,8 +13,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, ProgressColumn, Task, TimeElapsedColumn
 from rich.text import Text
 
-from .._support.printable import printable
-from .._support.text import one_line
+from .._support.text import one_line, printable
 from ..errors import MemagentError
 
 _LAYOUT = "\n\t"  # rich lays these out itself

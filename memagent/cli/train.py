@@ -99,7 +99,7 @@ def sft(
     with _writing(out):
         recipe.freeze(examples, brief=brief)
         with extra("train"):
-            from ..training.sft import sft
+            from ..training.trainers import sft
         sft(examples, recipe, brief=brief)
     say(f"Serve it with: transformers serve {out}")
 
@@ -144,7 +144,7 @@ def grpo(
         recipe.freeze(examples, agent=agent, agent_context=agent_context, prices=prices, group=group)
         reward.check()
         with extra("train"):
-            from ..training.grpo import grpo
+            from ..training.trainers import grpo
         grpo(examples, recipe, reward, group=group)
     say(f"Serve it with: transformers serve {out}")
 

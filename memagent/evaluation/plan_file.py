@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
-from .._support.files import decode_text
+from .._support.text import decode_text
 from ..errors import SettingsError
 from ..settings import MODEL_NAME, Count
 from .plan import known_condition

@@ -11,12 +11,12 @@ from functools import partial, wraps
 from typing import Any, TypeVar, Unpack, cast, overload
 from urllib.parse import urlsplit
 
-from .._support.threads import interrupted, off_loop
+from .._support.lifecycle import interrupted, off_loop
 from ..errors import SettingsError
 from ..runtime.active_run import ActiveRun
 from ..settings import Options, Settings
 from ..sidecar import Sidecar
-from . import boto, genai, patch, transport, watching
+from . import boto, genai, patch, transport, unread
 from .context import Find, Route, mark_handled
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -44,7 +44,7 @@ def wrap(client: C, /, **settings: Unpack[Options]) -> C:
 
     twin = _copy_with_memory(client, route)
     patch.prepare_wrap()
-    watching.expect(_host_of(client), sidecar)
+    unread.expect(_host_of(client), sidecar)
     return cast(C, twin)
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cache, partial
 from typing import Any, NamedTuple
 
-from .._support.threads import off_loop
+from .._support.lifecycle import off_loop
 from ..models.borrowed import ClientConfig, Send
 from ..run import Request
 from ..runtime.messages import Note, Outgoing, Response

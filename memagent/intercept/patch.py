@@ -14,7 +14,7 @@ from typing import Any
 from .._support.faults import cause_of
 from .._support.lifecycle import Lock
 from .._support.log import logger
-from . import boto, dspy, genai, signing, transport, watching
+from . import boto, dspy, genai, signing, transport, unread
 from .context import ROUTE, Route, Setting
 
 _PATCHES: dict[str, Callable[[Any], None]] = {
@@ -24,10 +24,10 @@ _PATCHES: dict[str, Callable[[Any], None]] = {
     "botocore.auth": signing.patch,
     "google.genai._api_client": genai.patch,
     "dspy._vendor.lm15.transports": dspy.patch,
-    "requests.sessions": watching.patch_requests,
-    "aiohttp.client": watching.patch_aiohttp,
-    "urllib.request": watching.patch_urllib,
-    "websockets.client": watching.patch_websockets,
+    "requests.sessions": unread.patch_requests,
+    "aiohttp.client": unread.patch_aiohttp,
+    "urllib.request": unread.patch_urllib,
+    "websockets.client": unread.patch_websockets,
 }
 _FOR_WRAP = ("botocore.auth", "websockets.client")  # these two only look on
 _PATCHING = Lock()

@@ -89,62 +89,43 @@ class Matcher:
         return fingerprints[0] if len(fingerprints) == 1 and id in fingerprints[0].arrived else None
 
     def _choose(
-        self,
-        id: str,
-        opening: Sequence[Turn],
-        steps: list[Step],
-        index: int,
-        own: Container[str],
+        self, id: str, opening: Sequence[Turn], steps: list[Step], index: int, own: Container[str]
     ) -> tuple[RunFingerprint, int] | None:
-        """Among the runs that had the reply of `steps[index]`, the right one, and that reply's number."""
+        """Return the right one of the runs that had the reply of `steps[index]`, and that reply's number."""
         reply = steps[index].reply
-        numbers = {fingerprint: fingerprint.reply_ids[id] for fingerprint in self._by_reply[id]}
+        numbers = {known: known.reply_ids[id] for known in self._by_reply[id]}
         unique = self._sole(id)
         if unique and has_provider_id(reply):
             return next(iter(numbers.items()))
-        for fingerprint, number in numbers.items():
+        for known, number in numbers.items():
             # An agent may say the same thing twice. If nothing was dropped, position says which time it is.
-            if index + 1 < number and fingerprint.is_exactly(opening, steps[: index + 1]):
-                numbers[fingerprint] = index + 1
+            if index + 1 < number and known.is_exactly(opening, steps[: index + 1]):
+                numbers[known] = index + 1
         before = [*opening, *(turn for step in steps[:index] for turn in step.results)]
         spoken = [turn for turn in before if turn.source != "system"]
         is_long = len(reply.text) >= _LONG_REPLY
-        fits = [fingerprint for fingerprint, number in numbers.items() if fingerprint.knows(before, number)]
+        fits = [known for known, number in numbers.items() if known.knows(before, number)]
         if not (spoken or reply.calls or is_long):
             # A shared system prompt and "How can I help?" prove nothing, unless the run had no more.
             fits = [
-                fingerprint
-                for fingerprint in fits
-                if fingerprint.run.id in own or (numbers[fingerprint] == 1 and not fingerprint.run.task)
+                known for known in fits if known.run.id in own or (numbers[known] == 1 and not known.run.task)
             ]
         if not fits and unique:
             # Harnesses shorten old output and put the time into the system prompt.
-            ((fingerprint, number),) = numbers.items()
-            same_task = bool(spoken) and fingerprint.knows(spoken[:1], 1)
-            same_talk = len(spoken) > 1 and fingerprint.knows(spoken, number)
-            return (
-                (fingerprint, number)
-                if same_talk or (same_task and (is_long or fingerprint.run.id in own))
-                else None
-            )
-        fits = [fingerprint for fingerprint in fits if numbers[fingerprint] == index + 1] or fits
-        if (
-            len(
-                {
-                    tuple(fingerprint.history[numbers[fingerprint] - 1 : numbers[fingerprint]])
-                    for fingerprint in fits
-                }
-            )
-            != 1
-        ):
+            ((known, number),) = numbers.items()
+            same_task = bool(spoken) and known.knows(spoken[:1], 1)
+            same_talk = len(spoken) > 1 and known.knows(spoken, number)
+            return (known, number) if same_talk or (same_task and (is_long or known.run.id in own)) else None
+        fits = [known for known in fits if numbers[known] == index + 1] or fits
+        if len({tuple(known.history[numbers[known] - 1 : numbers[known]]) for known in fits}) != 1:
             return None  # the request does not show the part in which these runs differ
 
         # Their pasts are equal, so any of them is right. Take the one that saves a fork.
-        def merit(fingerprint: RunFingerprint) -> tuple[bool, bool, bool]:
+        def merit(known: RunFingerprint) -> tuple[bool, bool, bool]:
             return (
-                fingerprint.run.id in own,
-                fingerprint.reach < numbers[fingerprint],
-                fingerprint.has(numbers[fingerprint], steps[index]),
+                known.run.id in own,
+                known.reach < numbers[known],
+                known.has(numbers[known], steps[index]),
             )
 
         best = max(reversed(fits), key=merit)

@@ -6,7 +6,6 @@ from .._support.text import one_line
 from ..run import Call, Step, Turn
 from .actions import calls_of, describe, failure_entry
 from .bank import Entry
-from .repeats import LOOK_BACK as LOOK_BACK
 from .repeats import recent_attempts, repeated_by
 
 

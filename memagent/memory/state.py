@@ -16,6 +16,7 @@ from .evidence import Evidence
 from .history import CUE, SHADOW, History, Review
 from .relevance import Index, query_for
 from .reminder import Reminder, Stop
+from .repeats import LOOK_BACK
 from .review import Reviewed
 from .schedule import Schedule
 from .search import StepIndex
@@ -210,7 +211,7 @@ class Memory:
 
     def trips(self, step: Step, number: int) -> list[tuple[Entry, str]]:
         """The entries that the reply in `step` trips, and that no cue has recalled yet."""
-        earlier = self.run.steps[max(number - 1 - cues.LOOK_BACK, 0) : number - 1]
+        earlier = self.run.steps[max(number - 1 - LOOK_BACK, 0) : number - 1]
         tripped = cues.tripped(step.reply, earlier, number, self.index.cued(self.bank))
         return [(entry, sentence) for entry, sentence in tripped if _version(entry) not in self._cued]
 

@@ -3,7 +3,7 @@
 import os
 
 from ..errors import RecordingError
-from .inputs import scan
+from .formats import scan
 from .recording import Recording, Skipped
 
 __all__ = ["Recording", "Skipped", "read", "scan"]

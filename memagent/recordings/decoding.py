@@ -13,8 +13,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from .._support.files import decode_text
 from .._support.log import logger
+from .._support.text import decode_text
 from .._support.zstd import zipfile, zstd
 from ..errors import RecordingError
 

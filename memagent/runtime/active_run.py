@@ -24,7 +24,7 @@ from ..memory.state import Memory
 from ..memory.values import may_guess
 from ..models.rules import Recaller
 from ..run import Request, Step, Tool, Turn
-from ..store.changes import ERASED
+from ..store.changes import ERASED, NewStep
 from .closing import Closing
 from .deadline import Deadline
 from .messages import InContext, all_steps
@@ -107,7 +107,7 @@ class ActiveRun:
         With `once`, a step that has been checked is not checked again. Without `hold` the draft cannot be
         stopped, so nobody waits and the reminder goes with the next call.
         """
-        step, memory, trigger = self.next_step, self._memory, self._schedule.trigger
+        step, memory, worker, trigger = self.next_step, self._memory, self._worker, self._schedule.trigger
         if not (agent := self._agent) or (once and memory.checked == step):
             return None
         if not (self._schedule.sees_drafts if hold else self._schedule.checks_drafts):
@@ -123,10 +123,10 @@ class ActiveRun:
         if not (wanted or (isinstance(trigger, Checking) and may_guess(draft, self.run, in_context))):
             return None
         if not self._services.live:
-            self._worker.join()
+            worker.join()
         with self._lock:
-            unavailable = self._worker.stuck or self._worker.paused or self._worker.queued >= _MOST_QUEUED
-            if unavailable or memory.stopped_twice_before(step):
+            stuck = worker.busy and worker.job and worker.job.overdue
+            if stuck or worker.paused or worker.queued >= _MOST_QUEUED or memory.stopped_twice_before(step):
                 return None
             memory.checked = step
             job = self._start(Job(agent, step - 1, in_context, "draft", draft=draft))
@@ -145,7 +145,8 @@ class ActiveRun:
         with self._lock:
             if open_as:
                 ids = self.fingerprint.add_reply(open_as, step, ids)
-                self._recorder.save_reply(open_as, ids[0], masked)
+                # A run's last reply is never sent back to us, and would otherwise be missing from the store.
+                self._services.store.put(NewStep(self.run, open_as, ids[0], masked, open=True))
                 self._closing.last_reply = open_as, masked
             else:
                 self._memory.reminders += [(self.next_step, reminder) for reminder in reminders]

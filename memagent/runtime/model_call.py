@@ -7,7 +7,7 @@ from functools import partial
 from typing import Generic
 
 from .._support import prices
-from .._support.threads import off_loop
+from .._support.lifecycle import off_loop
 from .._support.usage import Usage
 from ..matching.sanitize import Sanitizer
 from ..memory.evidence import full_text

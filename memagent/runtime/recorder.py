@@ -11,7 +11,6 @@ from .._support.usage import Usage
 from ..matching.fingerprint import RunFingerprint
 from ..memory.history import CUE, LATE, Review
 from ..memory.state import Memory
-from ..run import Step
 from ..store.changes import AmendedReview, NewReview, NewRun, NewStep
 from ..store.client import StoreClient
 from .deadline import Deadline
@@ -46,10 +45,6 @@ class Recorder:
         for index in range(self._steps, len(run.steps)):
             self._store.put(NewStep(run, index + 1, ids[index], run.steps[index]))
         self._steps = max(self._steps, len(run.steps))
-
-    def save_reply(self, number: int, reply_id: str, step: Step) -> None:
-        """A run's last reply is never sent back to us, and would otherwise be missing from the store."""
-        self._store.put(NewStep(self._run, number, reply_id, step, open=True))
 
     def save_review(self, review: Review) -> Future[bool]:
         self.save_steps()

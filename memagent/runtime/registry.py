@@ -53,9 +53,6 @@ class Registry:
         self._last_used: OrderedDict[str, float] = OrderedDict()  # the longest idle run first
         self._matchers: defaultdict[tuple[str, str], Matcher] = defaultdict(Matcher)  # by tenant and scope
 
-    def __len__(self) -> int:
-        return len(self._runs)
-
     def find(
         self,
         request: Request,

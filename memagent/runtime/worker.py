@@ -79,11 +79,6 @@ class Worker:
         return self.queued > 0
 
     @property
-    def stuck(self) -> bool:
-        """Whether the agent has given up on the newest job, which has still not ended."""
-        return bool(self.busy and self.job and self.job.overdue)
-
-    @property
     def paused(self) -> bool:
         return self._faults.paused(self._run.tenant)
 

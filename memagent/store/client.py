@@ -5,6 +5,7 @@ from collections.abc import Collection
 from concurrent.futures import Future, wait
 from typing import TYPE_CHECKING
 
+from .. import store
 from .._support.faults import Faults
 from ..memory.bank import Entry
 from ..memory.history import History, Pin
@@ -13,14 +14,11 @@ from .changes import Change
 from .shared import SharedStore
 
 if TYPE_CHECKING:
-    from sqlalchemy import Connection
-
     from .database import Database
-    from .finder import Finder
 
 
 class StoreClient:
-    """Cheap to make: the thread and the connections belong to the location. It works on in a forked child.
+    """A client is cheap, since the thread and the connections belong to the location. It survives a fork.
 
     A read raises StoreError after `within` seconds, or at once while an earlier one is still stuck. It never
     creates a store.
@@ -31,13 +29,10 @@ class StoreClient:
         self._shared = SharedStore.at(location)
         self._writer = self._shared.writer
         self._writer.keep_for(self)
+        self.location = self._shared.location  # with its password masked
+        self.finder = self._shared.finder  # its searches have no time limit
         self.pending_reviews = self._shared.pending_reviews
         self.finish_pending_reviews = self._shared.finish_pending_reviews
-
-    @property
-    def location(self) -> str:
-        """With its password masked."""
-        return self._shared.location
 
     @property
     def failing(self) -> bool:
@@ -50,17 +45,13 @@ class StoreClient:
 
     @property
     def known_generation(self) -> int:
-        """As of the last write, with no look at the disk."""
+        """The generation as of the last write, which needs no look at the disk."""
         return self._shared.known_generation
 
     @property
     def database(self) -> "Database":
-        """For work that may take as long as it takes, and so not for an agent's thread."""
+        """The database itself. Its work has no time limit, so an agent's thread must not use it."""
         return self._shared.database
-
-    def finder(self, embedder: str | None) -> "Finder":
-        """Its searches have no time limit either."""
-        return self._shared.finder(embedder)
 
     def check(self) -> None:
         """Create the store if need be, and raise if it cannot be written."""
@@ -82,61 +73,25 @@ class StoreClient:
         return not self.failing and self._writer.flush(time.monotonic() + within) and not self.failing
 
     def history(self, run_id: str, skip: int = 0, after: int = 0, *, within: float = 10) -> History | None:
-        def query(db: "Connection") -> History | None:
-            from . import reads
+        return self._shared.read(lambda db: store.reads.history(db, run_id, skip, after), within)
 
-            return reads.history(db, run_id, skip, after)
-
-        return self._shared.read(query, within)
-
-    def runs_with(
-        self, reply_ids: Collection[str], tenant: str, scope: str, *, within: float = 10
-    ) -> list[str]:
-        def query(db: "Connection") -> list[str]:
-            from . import reads
-
-            return reads.runs_with(db, reply_ids, tenant, scope)
-
-        return self._shared.read(query, within) or []
+    def runs_with(self, ids: Collection[str], tenant: str, scope: str, *, within: float = 10) -> list[str]:
+        return self._shared.read(lambda db: store.reads.runs_with(db, ids, tenant, scope), within) or []
 
     def find_pins(
         self, signatures: Collection[str], anchors: Collection[str], *, within: float = 10
     ) -> list[Pin]:
-        def query(db: "Connection") -> list[Pin]:
-            from . import reads
-
-            return reads.find_pins(db, signatures, anchors)
-
-        return self._shared.read(query, within) or []
+        return self._shared.read(lambda db: store.reads.find_pins(db, signatures, anchors), within) or []
 
     def holds_entries(self, scope: str, *, within: float = 10) -> bool:
-        def query(db: "Connection") -> bool:
-            from . import reads
-
-            return reads.holds_entries(db, scope)
-
-        return self._shared.read(query, within) or False
+        return self._shared.read(lambda db: store.reads.holds_entries(db, scope), within) or False
 
     def live_entries(self, scope: str, keys: Collection[str], *, within: float = 10) -> list[Entry]:
-        def query(db: "Connection") -> list[Entry]:
-            from . import lasting
-
-            return [version.entry for version in lasting.of_keys(db, scope, keys) if version.live]
-
-        return self._shared.read(query, within) or []
+        versions = self._shared.read(lambda db: store.lasting.of_keys(db, scope, keys), within)
+        return [version.entry for version in versions or () if version.live]
 
     def erasure_version(self, run: Run, *, within: float = 10) -> float | None:
-        def query(db: "Connection") -> float:
-            from . import erased
-
-            return erased.erasure_version(db, run.id, run.scope)
-
-        return self._shared.read(query, within)
+        return self._shared.read(lambda db: store.erased.erasure_version(db, run.id, run.scope), within)
 
     def erased_pins(self, ids: Collection[str], *, within: float = 10) -> set[str]:
-        def query(db: "Connection") -> set[str]:
-            from . import erased
-
-            return set(ids) - erased.whole_pins(db, ids)
-
-        return self._shared.read(query, within) or set()
+        return self._shared.read(lambda db: set(ids) - store.erased.whole_pins(db, ids), within) or set()

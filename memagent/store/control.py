@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from .. import records
+from .. import records, store
 from .._support.masking import storable
 from ..errors import StoreError
 from ..settings import Settings
@@ -32,10 +32,8 @@ class Store:
         self._finder = self._shared.finder(settings.embedder)
 
     def scopes(self) -> list[str]:
-        from . import reads
-
         with self._open() as db:
-            return reads.scope_names(db)
+            return store.reads.scope_names(db)
 
     def entries(self, scope: str) -> list[Json]:
         """The live entries, the oldest first."""
@@ -43,10 +41,8 @@ class Store:
 
     def history(self, scope: str, key: str) -> list[Json]:
         """Every version of a key, in all its contexts unless it is given as `key@context`."""
-        from . import lasting
-
         with self._open(scope) as db:
-            found = lasting.of_key(db, storable(scope), storable(key))
+            found = store.lasting.of_key(db, storable(scope), storable(key))
         return [records.entry(entry) | {"live": live} for _, entry, live in found]
 
     def search(self, scope: str, query: str, *, limit: int = 10) -> list[Json]:
@@ -59,12 +55,10 @@ class Store:
 
     def export(self, scope: str) -> list[Json]:
         """Every version of every entry, in the order in which they were saved."""
-        from . import lasting
-
         with self._open(scope) as db:
             return [
                 records.entry(entry) | {"live": live}
-                for _, entry, live in lasting.versions(db, storable(scope))
+                for _, entry, live in store.lasting.versions(db, storable(scope))
             ]
 
     def set(self, scope: str, key: str, content: str) -> Json:
@@ -72,56 +66,44 @@ class Store:
 
         It ends the key's live versions from every source: in all contexts, unless it is `key@context`.
         """
-        from . import given, lasting
-
-        entry, scope = given.correction(key, content), _named(scope)
+        entry, scope = store.given.correction(key, content), _named(scope)
         with self._open(scope, write=True, create=True) as db:
-            return records.entry(lasting.correct(db, scope, entry)) | {"live": True}
+            return records.entry(store.lasting.correct(db, scope, entry)) | {"live": True}
 
     def import_(self, scope: str, entries: Iterable[Mapping[str, Any]]) -> int:
         """Add exported entries, all or none, and return how many were new. None replaces a later one."""
-        from . import given, lasting
-
-        checked, scope = given.imported(entries), _named(scope)
+        checked, scope = store.given.imported(entries), _named(scope)
         with self._open(scope, write=True, create=True) as db:
-            return sum(lasting.put(db, scope, entry, fresh=False, live=live) for entry, live in checked)
+            return sum(store.lasting.put(db, scope, entry, fresh=False, live=live) for entry, live in checked)
 
     def forget(self, scope: str, key: str) -> int:
         """Erase a key's versions, and its quoted words wherever the scope holds them. Return how many."""
-        from . import erasing
-
         with self._erasing(storable(scope)) as db:
-            if not (count := erasing.forget(db, storable(scope), storable(key))):
+            if not (count := store.erasing.forget(db, storable(scope), storable(key))):
                 raise StoreError(f"the scope {scope!r} has no entry {key!r}")
         return count
 
     def erase_run(self, run: str) -> int:
         """Erase a run, its forks, and the entries that came from them. Return the number of runs."""
-        from . import erasing, reads
-
         with self._open() as db:
-            run_id = reads.resolve(db, run, exactly=True)
-            scope = erasing.scope_of(db, run_id)
+            run_id = store.reads.resolve(db, run, exactly=True)
+            scope = store.erasing.scope_of(db, run_id)
         with self._erasing(scope) as db:
-            return erasing.erase_runs(db, [run_id])
+            return store.erasing.erase_runs(db, [run_id])
 
     def erase_scope(self, scope: str) -> int:
         """Erase a scope with its entries and runs. Return the number of runs."""
-        from . import erasing, reads
-
         with self._erasing(storable(scope)) as db:
-            if storable(scope) not in reads.scope_names(db):
+            if storable(scope) not in store.reads.scope_names(db):
                 raise StoreError(f"the store has no scope {scope!r}")
-            return erasing.erase_scope(db, storable(scope))
+            return store.erasing.erase_scope(db, storable(scope))
 
     def prune(self, days: float, *, scope: str | None = None) -> dict[str, int]:
         """Erase the runs and entry versions older than `days`, in one scope or in the whole store."""
-        from . import erasing
-
         if not days >= 0:
             raise StoreError(f"the age to prune from must be zero days or more, not {days}")
         with self._erasing(None) as db:
-            runs, entries = erasing.prune(db, time.time() - days * 86_400, scope and storable(scope))
+            runs, entries = store.erasing.prune(db, time.time() - days * 86_400, scope and storable(scope))
         return {"runs": runs, "entries": entries}
 
     @contextmanager
@@ -139,17 +121,15 @@ class Store:
     @contextmanager
     def _erasing(self, scope: str | None) -> Iterator["Connection"]:
         """The store is rewritten afterwards, unless that would cost far more than going through `scope`."""
-        from . import database, fulltext, index
-
         with self._open(scope, write=True) as db:
             rewrite = scope is None or (
-                database.size_of(db) <= _SMALL_STORE + _BYTES_A_PASSAGE * index.size(db, scope)
+                store.database.size_of(db) <= _SMALL_STORE + _BYTES_A_PASSAGE * store.index.size(db, scope)
             )
             yield db
             if rewrite:
-                fulltext.purge(db)
+                store.fulltext.purge(db)
             elif scope and db.dialect.name == "sqlite":  # PostgreSQL vacuums its index by itself
-                index.salt_anew(db, scope)
+                store.index.salt_anew(db, scope)
         with self._database.waiting(_PATIENCE):
             self._database.clean(rewrite=rewrite)
 

@@ -14,7 +14,7 @@ from ablating import planned, rows_of
 from loopback import SILENT, Say, remind, save
 
 from memagent._support.usage import Usage
-from memagent.evaluation import headline, trial
+from memagent.evaluation import report, trial
 from memagent.evaluation.figures import Results
 from memagent.evaluation.plan import Key, estimate
 from memagent.evaluation.trial import Row
@@ -26,7 +26,7 @@ def rows(condition, passed, of=20, **more):
 
 
 def said(*conditions):
-    return headline.sentence(Results([row for own in conditions for row in own]))
+    return report.sentence(Results([row for own in conditions for row in own]))
 
 
 def test_the_sentence_names_the_winner_its_gain_its_interval_and_its_cost():
@@ -62,7 +62,7 @@ def test_the_sentence_claims_no_more_than_the_trials_show(others, words):
 
 
 def test_the_gap_is_measured_on_the_tasks_that_a_condition_ran():
-    table = headline.table(Results([*rows("none", 2), *rows("check", 6, of=10), *rows("oracle", 20)]))
+    table = report.table(Results([*rows("none", 2), *rows("check", 6, of=10), *rows("oracle", 20)]))
     assert table.rows[1][table.header.index("gap closed")] == "50%"
 
 
@@ -74,9 +74,7 @@ def test_a_control_that_only_the_baseline_passes_is_lost():
 
 def test_every_column_that_is_no_plain_word_is_explained():
     results = Results([*rows("none", 2, in_request=False), *rows("bm25", 3), *rows("oracle", 9)])
-    columns = {
-        name for t in (headline.table(results), *results.tables()) for name in t.header - t.terms.keys()
-    }
+    columns = {name for t in (report.table(results), *results.tables()) for name in t.header - t.terms.keys()}
     assert columns == {
         "condition",
         "passed",

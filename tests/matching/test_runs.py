@@ -150,7 +150,7 @@ def test_idle_runs_leave_memory_and_stay_in_the_store(provider, stored, monkeypa
     for number in range(5):
         with sidecar.run(f"Task {number}") as run:
             run.record("ls", "ok")
-    assert (len(sidecar.runs), len(stored())) == (2, 5)
+    assert (len(sidecar.runs._runs), len(stored())) == (2, 5)
 
 
 def test_a_canned_greeting_does_not_join_the_run_whose_model_said_the_same(provider, stored):

@@ -55,7 +55,7 @@ def test_claude_codes_copy_of_each_request_on_a_custom_endpoint_is_no_step():
     log = SAMPLES["claude-code"]
     blobs = [{"type": "api-request-blob", "hash": "h", "message": record["message"]} for record in log]
     only_a_new_block = {"type": "assistant", "message": {"id": "new", "content": [{"type": NEW}]}}
-    (run,) = read_lines({"type": "api-request-route"}, *log, *blobs, only_a_new_block)
+    (run,) = read_lines({"type": "api-request-route", "uuid": {"a": 1}}, *log, [], *blobs, only_a_new_block)
     assert (story(run), run.lacks) == (story(read(log)), "")
 
 

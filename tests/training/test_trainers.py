@@ -25,7 +25,8 @@ from transformers import (
 import memagent
 from memagent.cli import app
 from memagent.errors import SettingsError
-from memagent.training import chat, examples
+from memagent.training import examples
+from memagent.training.trainers import knows_format, rendered, teach_format
 
 SILENT = '<tool_call>{"name": "stay_silent", "arguments": {}}</tool_call>'
 
@@ -115,7 +116,7 @@ def test_a_training_that_was_killed_ends_with_the_same_weights(home, tuned, monk
 
 
 def test_grpo_changes_the_weights_and_they_reload(home, tuned, provider, monkeypatch):
-    monkeypatch.setattr("memagent.training.grpo._LONGEST_REPLY", 8)
+    monkeypatch.setattr("memagent.training.trainers._LONGEST_REPLY", 8)
     provider.agent = lambda _: Say("amber")
     flags = ["--agent", "openai:a", "--agent-base-url", provider.url, "--data", home / "data", "--out", "out"]
     with pytest.raises(SettingsError, match="has not learned the tools"):
@@ -124,15 +125,15 @@ def test_grpo_changes_the_weights_and_they_reload(home, tuned, provider, monkeyp
     assert not torch.equal(weights("out"), weights(tuned))
     log = json.loads(Path("out/checkpoint-5/trainer_state.json").read_text())["log_history"]
     assert log[-1]["reward_std"] > 0
-    assert chat.knows_format(AutoTokenizer.from_pretrained("out"))
+    assert knows_format(AutoTokenizer.from_pretrained("out"))
 
 
 @pytest.mark.parametrize("brief", [False, True])
 def test_what_the_template_writes_is_read_back_as_the_same_calls(home, brief):
     tokenizer = AutoTokenizer.from_pretrained(home / "base")
-    chat.teach_format(tokenizer, brief=brief)
+    teach_format(tokenizer, brief=brief)
     for example in examples.read(home / "data"):
-        prompt, reply = chat.rendered(tokenizer, example)
+        prompt, reply = rendered(tokenizer, example)
         assert tokenizer.parse_response(reply, prefix=prompt)["tool_calls"] == example.chat[-1]["tool_calls"]
         assert example.messages[1].content in prompt
         assert (example.messages[0].content in prompt, "memory_delete" in prompt) == (not brief, not brief)
