@@ -121,6 +121,7 @@ def test_a_process_exits_although_the_server_stops_answering(relay):
         from memagent._support.faults import Faults
         from memagent.run import Run
         from memagent.store import client, shared
+        from memagent.store.changes import NewRun
         shared.EXIT_WITHIN = 0.5
         store = client.StoreClient({relay.url!r}, Faults())
         store.check()
