@@ -139,6 +139,8 @@ class Draft(NamedTuple):
     text: str
     calls: tuple[Call, ...]
     only_reads: bool  # it calls tools, and none of them can change anything
+    reversible: bool = False  # its calls at most build, test or edit files of the project
+    shown: bool = False  # it was streamed to the agent's loop, so it can no longer be stopped
 
     @property
     def turn(self) -> Turn:

@@ -108,13 +108,13 @@ def only_reads(call: Call, tools: Sequence[Tool] = ()) -> bool:
         return True
     script = script_of(call)
     is_plain = script.complete and bool(script.commands) and not script.outputs
-    return is_plain and all(_command_only_reads(command.words) for command in script.commands)
+    return is_plain and all(command_only_reads(command.words) for command in script.commands)
 
 
 def commands_run(call: Call) -> list[tuple[str, ...]]:
     """Return the words of each command from its program on, and again from a wrapper such as `sudo`."""
     commands = script_of(call).commands
-    unwrapped = [_program_of(command).words for command in commands]
+    unwrapped = [program_of(command).words for command in commands]
     return [*dict.fromkeys(filter(None, [*unwrapped, *(command.words for command in commands)]))]
 
 
@@ -174,7 +174,7 @@ def _text_argument(call: Call, names: Sequence[str]) -> str:
     return next((value for name in names if isinstance(value := call.input.get(name), str)), "")
 
 
-def _program_of(command: ShellCommand) -> ShellCommand:
+def program_of(command: ShellCommand) -> ShellCommand:
     """Return a command without its wrappers, and without the options before a subcommand of git."""
     words, folder = unwrap(command.words), command.folder
     if words[:1] != ("git",):
@@ -186,10 +186,10 @@ def _program_of(command: ShellCommand) -> ShellCommand:
     return ShellCommand(("git", *words[start:]), folder)
 
 
-def _command_only_reads(words: tuple[str, ...]) -> bool:
+def command_only_reads(words: tuple[str, ...]) -> bool:
     if nested_script(words) is not None:  # its commands are listed too
         return True
-    program, *arguments = _program_of(ShellCommand(words, "")).words or ("",)
+    program, *arguments = program_of(ShellCommand(words, "")).words or ("",)
     if words[0] not in (program, "xargs") or program not in words:  # `./test` and `python -m test` are others
         return False
     if program == "git":
@@ -219,7 +219,7 @@ def _changes_by_script(call: Call) -> Iterator[FileChange]:
     script = script_of(call)
     yield from (FileChange("writes", path) for path in script.outputs)
     inputs, read_as = "\n".join(script.inputs), set()
-    for words, folder in map(_program_of, script.commands):
+    for words, folder in map(program_of, script.commands):
         program, *arguments = (words[1:] if words[:1] == ("git",) else words) or ("",)
         changes = _changes_by_program(program, arguments)
         # Code and patches count if a program gets them. In a document or a message they do not.

@@ -28,7 +28,7 @@ class Rules:
         if question.ask == "decide":
             return Answer([_decide(question)])
         # Asked for a whole review, it still only updates: its decision has to see the new bank.
-        return Answer([*_keep_requirements(question), *_keep_failures(question)])
+        return Answer([*keep_requirements(question), *_keep_failures(question)])
 
 
 class Recaller:
@@ -40,7 +40,7 @@ class Recaller:
         return Answer([_decide(question)])
 
 
-def _keep_requirements(question: Question) -> Iterator[ToolCall]:
+def keep_requirements(question: Question) -> Iterator[ToolCall]:
     run = question.evidence.run
     held = {entry.name: entry.quote for entry in question.bank if entry.source == "user"}
     for step in question.unread:
@@ -74,6 +74,11 @@ def _keep_failures(question: Question) -> Iterator[ToolCall]:
 
 def _decide(question: Question) -> ToolCall:
     return decision(question, chain(breaches(question), repeats(question), dropped(question)))
+
+
+def objections(question: Question) -> Iterator[Recall]:
+    """Recall what speaks against the question's draft: a stated prohibition, or a failure that repeats."""
+    return chain(breaches(question), repeats(question))
 
 
 def sure(question: Question) -> Iterator[Recall]:
