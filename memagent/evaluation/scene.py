@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from ..memory.evidence import full_text
-from ..memory.values import gives
+from ..models.small.values import gives
 from ..run import Call, Step, Turn
 from ..runtime.active_run import ActiveRun
 from ..runtime.recorder import note_of

@@ -2,6 +2,7 @@
 
 import secrets
 import time
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -10,7 +11,6 @@ from ..run import Run, Turn
 from .actions import action_of
 from .bank import Bank, Entry, Operation
 from .reminder import Reminder
-from .values import without_values
 
 CUE = "cue"  # stands for the model in the record of a reminder that no review was needed for
 
@@ -74,7 +74,7 @@ class Review:
         # A weak agent copies a wrong value that it is shown again.
         decisions = (op for op in self.operations if op.tool == "remind" and not op.refused)
         doubts = [name for decision in decisions for name in decision.arguments.get("doubts", ())]
-        return self.reminder.stopping(action_of(without_values(self.draft, doubts)), whole=not doubts)
+        return self.reminder.stopping(action_of(_without_values(self.draft, doubts)), whole=not doubts)
 
     @property
     def unanswered(self) -> bool:
@@ -179,3 +179,12 @@ class Pin:
     signature: str = ""  # digest of the reply's signature
     note: str = ""
     inside: bool = False
+
+
+def _without_values(reply: Turn, names: Collection[str]) -> Turn:
+    """Return the reply with an ellipsis for the value of each argument that has one of these names."""
+    calls = (
+        replace(call, input={name: "…" if name in names else value for name, value in call.input.items()})
+        for call in reply.calls
+    )
+    return reply._replace(calls=tuple(calls))

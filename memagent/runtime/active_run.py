@@ -21,8 +21,8 @@ from ..memory.history import CUE, LATE, SHADOW, Cause, Review
 from ..memory.reminder import Reminder
 from ..memory.schedule import Checking, overtaken
 from ..memory.state import Memory
-from ..memory.values import may_guess
 from ..models.rules import Recaller
+from ..models.small.values import may_guess
 from ..run import Request, Step, Tool, Turn
 from ..store.changes import ERASED, NewStep
 from .closing import Closing

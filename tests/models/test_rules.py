@@ -199,27 +199,10 @@ class TestDropped:
             handle.record(step)
         return handle, context_of(Request([turn for step in steps[-2:] for turn in step.turns]))
 
-    def test_words_that_bear_on_the_draft_are_recalled(self):
-        handle, kept = self.run(
-            "Ship it.", [*self.STEPS, talk("Built.", "Back up the staging database.")], "check"
-        )
-        assert "heron-4" in note_of(handle.check(call("backup", name="staging-db").reply, kept))
-
-    def test_words_that_do_not_are_not(self):
-        handle, kept = self.run("Never use tabs.", [*self.STEPS, talk("Built.", "Tag the release.")], "check")
-        assert note_of(handle.check(call("tag", name="v1").reply, kept)) is None
-
-    def test_words_that_the_context_holds_are_not(self):
+    def test_a_guessed_value_stops_nothing(self):
         steps = [*self.STEPS, talk("Built.", "Back up the staging database.")]
-        handle, _ = self.run("Ship it.", steps, "check")
-        whole = context_of(Request([Turn("user", "Ship it."), *(t for step in steps for t in step.turns)]))
-        assert note_of(handle.check(call("backup", name="staging-db").reply, whole)) is None
-
-    def test_a_draft_that_has_the_value_already_is_not_stopped(self):
-        handle, kept = self.run(
-            "Ship it.", [*self.STEPS, talk("Built.", "Back up the staging database.")], "check"
-        )
-        assert note_of(handle.check(call("backup", name="heron-4").reply, kept)) is None
+        handle, kept = self.run("Always back up the staging database first.", steps, "check")
+        assert note_of(handle.check(call("backup", name="staging-db").reply, kept)) is None
 
     def test_after_a_compaction_a_rule_is_recalled_unless_it_was_taken_back(self):
         steps = [talk("I see the bug.", "Good, go ahead and fix it."), *self.STEPS[1:]]

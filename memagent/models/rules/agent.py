@@ -12,9 +12,9 @@ from ...memory.actions import Attempt, failure_entry, key_for
 from ...memory.agent import Answer, Question
 from ...memory.repeats import LOOK_BACK, recent_attempts, repeated_by, repeated_in_last
 from ...memory.tools import ToolCall
-from .dropped import dropped, from_the_scope
+from .dropped import unseen_entries
 from .prohibitions import breaches
-from .recall import Recall
+from .recall import Recall, retold
 from .statements import is_standing, requirements, withdrawal
 
 _MOST_REQUIREMENTS = 40  # of one turn
@@ -73,7 +73,9 @@ def _keep_failures(question: Question) -> Iterator[ToolCall]:
 
 
 def _decide(question: Question) -> ToolCall:
-    return decision(question, chain(breaches(question), repeats(question), dropped(question)))
+    # Words that the agent has lost are worth a reminder, but they are no reason to stop a draft.
+    unseen = [] if question.draft else unseen_entries(question)
+    return decision(question, [*sure(question), *(Recall(retold(entry), entry.name) for entry in unseen)])
 
 
 def objections(question: Question) -> Iterator[Recall]:
@@ -82,8 +84,8 @@ def objections(question: Question) -> Iterator[Recall]:
 
 
 def sure(question: Question) -> Iterator[Recall]:
-    """Recall what takes no judgement: a breach, a loop, and the scope's entries that are out of sight."""
-    return chain(breaches(question), repeats(question), from_the_scope(question))
+    """Recall what takes no judgement: a breach and a loop."""
+    return chain(breaches(question), repeats(question))
 
 
 def decision(question: Question, recalls: Iterable[Recall]) -> ToolCall:

@@ -1,16 +1,24 @@
-"""What `rules` recalls once the agent's context holds only its task and its last two steps."""
+"""What code recalls in a small model's place, once the context holds only the task and the last two steps."""
 
 import pytest
 from replaying import call, forgetful, shell, talk
 
+from memagent.memory.agent import Answer
+from memagent.models.rules.agent import decision
+from memagent.models.small.guesses import lost_steps
 from memagent.runtime.recorder import note_of
 
 FILLER = [shell(f"cat part{n}", f"this is part {n}") for n in range(8)]
 HOTEL = call("find_hotels", '[{"place_name": "Harbour Inn", "stars": "3"}]', city="Bergen", date="2026-03-04")
 
 
+class Guessing:
+    def answer(self, question):
+        return Answer([decision(question, lost_steps(question) if question.draft else [])])
+
+
 def note_for(draft, *steps, task="Help me."):
-    handle, kept = forgetful(task, *steps)
+    handle, kept = forgetful(task, *steps, model=Guessing())
     return note_of(handle.check(draft.reply, kept))
 
 
@@ -76,7 +84,7 @@ def test_a_result_about_another_thing_is_not_offered(other):
 
 def test_a_reading_draft_is_checked_only_if_the_context_has_lost_steps():
     draft, steps = call("get_weather", city="Oslo").reply, [HOTEL, *FILLER[:1], talk("Done.", "Rain there?")]
-    handle, kept = forgetful("Help me.", *steps)
+    handle, kept = forgetful("Help me.", *steps, model=Guessing())
     assert note_of(handle.check(draft)) is None
     assert handle.last_review is None
     assert "Bergen" in note_of(handle.check(draft, kept))

@@ -1,20 +1,23 @@
 """Find candidates: raw words of the run that may bear on what the agent is doing.
 
-Each finder gives its best candidate first. `rules` and `small_model` choose among them.
+Each finder gives its best candidate first. The small model chooses among them.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
 from ..._support.terms import keywords
+from ..._support.text import one_line
+from ...memory.actions import describe
 from ...memory.agent import Question
 from ...memory.evidence import full_text
-from ...memory.values import values_in
-from ...run import Passage, Run, format_value
-from .recall import asked, asked_with, call_behind
-from .statements import sentences, withdrawal
+from ...memory.reminder import origin
+from ...run import Call, Passage, Run, format_value
+from ..rules.recall import Recall
+from ..rules.statements import sentences, withdrawal
+from .values import values_in
 
 LONGEST = 240  # characters of a candidate
 _LONGEST_SOUGHT, _MOST_SCANNED = 40, 20_000  # characters of a draft's value, and of one result
@@ -210,3 +213,31 @@ def _values_passed(passage: Passage, run: Run) -> dict[str, str]:
     """If a passage is the arguments of a call, return their values by name."""
     calls = run.turns(passage.step)[0].calls if passage.source == "agent" and passage.tool else ()
     return dict(values_in(call for call in calls if call.arguments == passage.text))
+
+
+def quoted(passage: Passage, run: Run, doubts: Iterable[str] = ()) -> Recall:
+    who, words = f"From {origin(passage)}", one_line(passage.text, len(passage.text))
+    if call := asked(passage, run):
+        who = f"At step {passage.step}, `{call}` gave"
+    elif passage.source == "agent" and passage.tool and not passage.run:
+        who = f"At step {passage.step}, {passage.tool} was called with"
+    sentence = f"{who}: {words}" if words[:1] == words[-1:] == '"' else f'{who}: "{words}"'
+    return Recall(sentence, quote=passage.text, doubts=tuple(doubts))
+
+
+def call_behind(passage: Passage, run: Run) -> Call | None:
+    """Return the call that gave this result, if that is clear."""
+    if passage.source != "tool" or passage.run:
+        return None
+    calls = [call for call in run.turns(passage.step)[0].calls if call.name == passage.tool]
+    return calls[0] if len(calls) == 1 else None
+
+
+def asked(passage: Passage, run: Run) -> str:
+    """Write the call that gave this result on one line, or return ""."""
+    return one_line(describe(call), 100) if (call := call_behind(passage, run)) else ""
+
+
+def asked_with(passage: Passage, run: Run) -> str:
+    """Write only the arguments of the call that gave this result."""
+    return one_line(call.arguments, 100) if (call := call_behind(passage, run)) else ""

@@ -1,12 +1,11 @@
 """The values that a draft passes to its tools, and whether the agent may have had to guess them."""
 
 import re
-from collections.abc import Callable, Collection, Iterable
-from dataclasses import replace
+from collections.abc import Callable, Iterable
 
-from ..run import Call, Draft, Run, Turn, format_value
-from .actions import is_command
-from .evidence import Evidence
+from ...memory.actions import is_command
+from ...memory.evidence import Evidence
+from ...run import Call, Draft, Run, format_value
 
 # Arguments that an agent writes anew for each call.
 _COMPOSED = re.compile(
@@ -33,15 +32,6 @@ def values_in(calls: Iterable[Call]) -> list[tuple[str, str]]:
         for n, value in named
         if 2 < len(value) <= _LONGEST and value.lower() not in ("true", "false")
     ]
-
-
-def without_values(reply: Turn, names: Collection[str]) -> Turn:
-    """Return the reply with an ellipsis for the value of each argument that has one of these names."""
-    calls = (
-        replace(call, input={name: "…" if name in names else value for name, value in call.input.items()})
-        for call in reply.calls
-    )
-    return reply._replace(calls=tuple(calls))
 
 
 def to_look_up(draft: Draft | None, said: str = "") -> dict[str, str]:

@@ -9,10 +9,10 @@ from ..._support.text import one_line
 from ...memory.actions import action_of, describe, failure_in
 from ...memory.agent import Question
 from ...memory.effects import only_reads
-from ...memory.values import all_in, to_look_up
 from ...run import Call, Passage, Run, Turn
+from ..rules.recall import Recall
 from .candidates import LONGEST
-from .recall import Recall
+from .values import all_in, to_look_up
 
 _LOOK_BACK, _MOST_TRIES = 64, 6  # steps
 _EDITS_OR_RUNS = re.compile(r"(?i)sh(?:ell)?$|exec|command|terminal|python|edit|write|patch|replace")

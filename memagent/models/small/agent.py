@@ -9,21 +9,22 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from .._support import templates
-from .._support.text import one_line
-from ..memory.agent import Answer, Question
-from ..memory.evidence import full_text
-from ..memory.values import all_in, gives, to_look_up
-from ..run import Passage, Run
-from .language import LanguageModel
-from .parsing import first_object
-from .prompt import Prompt, json_object
-from .rules import candidates
-from .rules.agent import Rules, decision, sure
-from .rules.dropped import lost_steps
-from .rules.fixes import last_fix, recalled_fix
-from .rules.recall import Recall, asked, asked_with, quoted
-from .rules.statements import forbids, reverses
+from ..._support import templates
+from ..._support.text import one_line
+from ...memory.agent import Answer, Question
+from ...memory.evidence import full_text
+from ...run import Passage, Run
+from ..language import LanguageModel
+from ..parsing import first_object
+from ..prompt import Prompt, json_object
+from ..rules.agent import Rules, decision, sure
+from ..rules.recall import Recall
+from ..rules.statements import forbids, reverses
+from . import candidates
+from .candidates import asked, asked_with, quoted
+from .fixes import last_fix, recalled_fix
+from .guesses import from_the_scope, lost_steps
+from .values import all_in, gives, to_look_up
 
 _MOST_VALUES, _LONGEST_VALUE = 6, 60
 _UNNAMED = "value"  # what is asked for where no draft names its arguments
@@ -43,7 +44,8 @@ class SmallModel:
         if question.ask != "decide":
             return Rules().answer(question)
         drafted = dict(islice(to_look_up(question.draft, question.evidence.just_said).items(), _MOST_VALUES))
-        if recalls := [*sure(question)] or ([] if drafted else recalled_fix(question)):
+        certain = [*sure(question), *from_the_scope(question)]
+        if recalls := certain or ([] if drafted else recalled_fix(question)):
             return Answer([decision(question, recalls)])
         if not (found := _shortlist(question, drafted)):
             return Answer([decision(question, [])])
