@@ -4,6 +4,7 @@ import pytest
 from replaying import call, reminders, replayed, shell, sidecar, talk
 
 from memagent import recordings
+from memagent.models.rules import rules_in
 from memagent.replay import replay
 from memagent.run import Request, Turn
 from memagent.runtime.messages import context_of
@@ -138,6 +139,13 @@ def test_with_no_check_a_breach_is_recalled_after_the_step():
     assert (
         "Step 1 changes tests/" in reminders("Never touch tests/.", EDIT_TEST, LISTED, preset="standard")[2]
     )
+
+
+def test_a_listed_rule_has_the_key_of_the_entry_that_stops_a_draft():
+    ban, advice = rules_in("# Rules\r\n- Never touch\r\n  tests/.\r\n- Always write clear code.\r\n")
+    assert (ban.words, ban.watched_by, advice.watched_by) == ("Never touch tests/.", "code", "model")
+    ((_, reminder),) = replayed("Fix it. Never touch tests/.", EDIT_TEST).reminders
+    assert reminder.keys == [ban.key]
 
 
 class TestLoops:

@@ -13,6 +13,7 @@ from ...memory.agent import Answer, Question
 from ...memory.repeats import LOOK_BACK, recent_attempts, repeated_by, repeated_in_last
 from ...memory.tools import ToolCall
 from .dropped import unseen_entries
+from .listing import rule_key
 from .prohibitions import breaches
 from .recall import Recall, retold
 from .statements import is_standing, requirements, withdrawal
@@ -51,7 +52,7 @@ def keep_requirements(question: Question) -> Iterator[ToolCall]:
                     del held[name]
                     yield ToolCall("memory_delete", {"key": name, "quote": words})
             for sentence in requirements(turn.text)[:_MOST_REQUIREMENTS]:
-                key = key_for("rule", sentence)
+                key = rule_key(sentence)
                 held |= {key: sentence} if turn.source == "user" else {}
                 lasting = bool(run.scope) and turn.source == "user" and is_standing(sentence, asked)
                 arguments = {"key": key, "content": sentence, "quote": sentence, "lasting": lasting}
