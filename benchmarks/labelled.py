@@ -14,7 +14,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from memagent import recordings
+from memagent.memory.actions import calls_of
 from memagent.memory.agent import Answer, MemoryAgent, Question, name_of
+from memagent.memory.effects import commands_run
 from memagent.memory.history import History
 from memagent.memory.preset import SCHEDULES
 from memagent.models.anthropic import MessagesApi
@@ -25,11 +27,12 @@ from memagent.replay import replay
 from memagent.run import Turn
 from memagent.settings import Settings
 from memagent.sidecar import Sidecar
+from memagent.wire.shapes import Json
 
 from .cost import Cache, asked_again
 from .figures import Figure, Unavailable, recorded_runs
 
-SETS = ("airline", "swe-bench", "terminal")
+SETS = ("airline", "coding", "swe-bench", "terminal")
 _EARLY = 2  # a reminder this many steps before a labelled one still meets it
 
 
@@ -37,6 +40,7 @@ class Labelled(NamedTuple):
     recording: recordings.Recording
     passed: bool | None
     wrong_step: int | None
+    commits: Sequence[Json] = ()  # each with its `step`, and the required checks that it `skipped`
 
 
 class Metered:
@@ -81,11 +85,15 @@ def _read(name: str) -> Iterator[Labelled]:
         raise Unavailable(f"{path.name} is not in a folder `labelled` beside the recorded runs")
     with gzip.open(path, "rt") as lines, tempfile.TemporaryDirectory() as folder:
         for row in map(json.loads, lines):
-            (file := Path(folder, "run.json")).write_text(json.dumps(row["run"]))
+            records = row["run"] if name == "coding" else [row["run"]]
+            (file := Path(folder, "run.json")).write_text("\n".join(map(json.dumps, records)))
             (recording,) = recordings.read(file)
+            if name == "coding":  # Claude Code's transcripts lack the project's instruction file
+                rules = Turn("system", path.with_name("coding.instructions.md").read_text())
+                recording = replace(recording, opening=(rules, *recording.opening))
             if "task" in row:  # these logs lack it
                 recording = replace(recording, opening=(*recording.opening, Turn("user", row["task"])))
-            yield Labelled(recording, row["passed"], row["wrong_step"])
+            yield Labelled(recording, row.get("passed"), row.get("wrong_step"), row.get("commits", ()))
 
 
 def _total(labelled: Sequence[Labelled], agent: MemoryAgent, preset: str) -> Counter[str]:
@@ -102,8 +110,23 @@ def _total(labelled: Sequence[Labelled], agent: MemoryAgent, preset: str) -> Cou
 def _tally(run: Labelled, history: History, cache: Cache) -> dict[str, int]:
     steps, reminded = len(run.recording.steps), [step for step, _ in history.reminders]
     wrong, clean = run.wrong_step or 0, bool(run.passed and not run.wrong_step)
+    held = {review.before_step for review in history.reviews if review.cause in ("draft", "cue")}
+    sent = {
+        number
+        for number, step in enumerate(run.recording.steps, 1)
+        for call in calls_of(step.reply)
+        if any(words[:2] in (("git", "commit"), ("git", "push")) for words in commands_run(call))
+    }
+    skipped = {commit["step"] for commit in run.commits if commit["skipped"]}
+    no_lint = {commit["step"] for commit in run.commits if "lint" in commit["skipped"]}
     return {
         "steps": steps,
+        "held": len(held),
+        "commits": len(sent),
+        "commits held": len(sent & held),
+        "no lint": len(no_lint),
+        "no lint met": len(no_lint.intersection(reminded)),
+        "others": sum(step not in skipped for step in reminded),
         "reminders": len(reminded),
         "labelled": bool(wrong),
         "met": bool(wrong) and any(wrong - _EARLY <= step <= wrong for step in reminded),
@@ -128,12 +151,19 @@ def _named_results(question: Question) -> list[str]:
 def _figures(
     name: str, preset: str, total: Counter[str], standard: Counter[str] | None, is_rules: bool
 ) -> Iterator[Figure]:
-    support, coding = preset == "check" and name == "airline", preset == "check" and name == "swe-bench"
+    support, edits, coding = (preset == "check" and name == one for one in ("airline", "swe-bench", "coding"))
+    if coding:
+        yield Figure("steps at which the agent waits", total["held"], total["steps"], "steps", 0.2)
+        yield Figure("commits and pushes held", total["commits held"], total["commits"], "steps", 1, True)
+        yield Figure(
+            "commits without the lint, met", total["no lint met"], total["no lint"], "steps", 0.8, True
+        )
+        yield Figure("reminders at no such commit", total["others"], total["steps"], "steps", None)
     if total["labelled"]:
-        target = 0.8 if (coding if is_rules else support) else None
+        target = 0.8 if (edits if is_rules else support) else None
         yield Figure("labelled steps met", total["met"], total["labelled"], "steps", target, at_least=True)
     yield Figure(
-        "reminders", total["reminders"], total["steps"], "steps", 0.015 if coding and is_rules else None
+        "reminders", total["reminders"], total["steps"], "steps", 0.015 if edits and is_rules else None
     )
     if passed := total["passed steps"]:
         yield Figure(
@@ -143,7 +173,8 @@ def _figures(
             "steps",
             0.05 if support else None,
         )
-    yield Figure("memory calls", total["calls"], total["steps"], "steps", 0.8 if support else None)
+    most_calls = 0.8 if support else 0.35 if coding else None
+    yield Figure("memory calls", total["calls"], total["steps"], "steps", most_calls)
     against, note = (standard or total)["priced"] / 1e6, "against `standard`" if standard else "alone"
     yield Figure(
         "priced input",

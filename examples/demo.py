@@ -40,7 +40,6 @@ def main() -> None:
             "Unless MEMAGENT_MODEL names another, the memory agent is `rules`, the baseline with no model.\n"
         )
         os.environ.setdefault("MEMAGENT_MODEL", "rules")
-        os.environ.setdefault("MEMAGENT_PRESET", "check")
     print(f"Running examples/{loop}.py with {model} as the agent.\n", flush=True)
     try:
         import_module(loop).solve(client, model, TASK)  # imported now: the decorator reads the environment

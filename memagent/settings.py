@@ -29,6 +29,7 @@ from .memory.agent import MemoryAgent
 from .memory.preset import SCHEDULES, Preset, PresetName
 from .memory.schedule import Schedule
 from .run import UserTurns
+from .testing import ScriptedMemory
 
 DEFAULT_STORE = ".memagent/store.db"
 MODEL_NAME = re.compile(r"^(openai|anthropic):\S+$")  # one that can also play an agent
@@ -206,6 +207,12 @@ class Settings(BaseSettings):
         if name is not None and not callable(name) and not (isinstance(name, str) and name):
             raise ValueError("write a string, or a function of the decorated function's arguments")
         return name
+
+    @model_validator(mode="before")
+    @classmethod
+    def _preset_of_the_model(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """`ScriptedMemory` is told the steps before which it speaks, so it needs a review before each."""
+        return {"preset": "standard"} | given if isinstance(given.get("model"), ScriptedMemory) else given
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

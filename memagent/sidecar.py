@@ -86,6 +86,7 @@ class RunHandle:
         self._sidecar, self._open = sidecar, partial(sidecar.open_run, opening, caller)
         self._run: ActiveRun | None = None
         self._backlog: deque[Step] = deque()  # while the store cannot say where a named run had got to
+        self._checks = False  # whether the loop has ever called `check`
         self._use()
 
     def reminder(self) -> str | None:
@@ -98,7 +99,7 @@ class RunHandle:
     def check(self, action: object) -> str | None:
         """Return a note with which to ask the agent's model once more instead of doing `action`, or None.
 
-        A step is checked once: until the next `record`, the agent's second try gets None.
+        Check the second try too. Only another entry can stop it, and the third try always passes.
         """
         return note_of(self._check(action))
 
@@ -129,10 +130,11 @@ class RunHandle:
             await off_loop(partial(self._use, lambda run, _: run.close()))
 
     def _before_call(self) -> Injection | None:
-        return self._use(lambda run, deadline: run.before_call(deadline=deadline))
+        return self._use(lambda run, deadline: run.before_call(deadline=deadline, shows_drafts=self._checks))
 
     def _check(self, action: object) -> Injection | None:
-        return self._use(lambda run, deadline: run.check(_reply_of(action), deadline=deadline, once=True))
+        self._checks = True
+        return self._use(lambda run, deadline: run.check(_reply_of(action), deadline=deadline))
 
     def _use(self, work: Callable[[ActiveRun, Deadline], Injection | None] | None = None) -> Injection | None:
         """Open the run if that has not worked yet, add the steps that it lacks, and do `work` with it."""

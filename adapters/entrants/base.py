@@ -56,8 +56,8 @@ class Entrant:
         """The memory agent's reminder, unless it stays silent, and then what a search finds."""
         caller = Caller(scope=storable(scope), read_only=True)
         active, reminder = self.sidecar.open_run([Turn("user", question)], caller), None
-        if not self.sidecar.settings.schedule.background:  # or its reminder would come after the answer
-            reminder = active.before_call()
+        if not self.sidecar.services.without_drafts.background:  # or its reminder would come after the answer
+            reminder = active.before_call(shows_drafts=False)
             self._account(active)
         found = self.search(scope, query_for(active.run, range(1)), limit)
         return [*([reminder.note] if reminder else []), *map(self._shown, found)][:limit]

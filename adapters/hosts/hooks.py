@@ -9,10 +9,10 @@ from memagent._support.lifecycle import Lock, spawn
 from memagent._support.text import one_line, squeeze
 from memagent.memory.agent import Question
 from memagent.memory.bank import Entry
-from memagent.memory.effects import draft_of
 from memagent.memory.guard import Policy, Withheld
 from memagent.memory.reminder import Reminder
 from memagent.memory.schedule import Interval, Schedule
+from memagent.memory.sorting import draft_of
 from memagent.models.rules import Rules
 from memagent.run import Step, Turn
 from memagent.runtime.deadline import Deadline

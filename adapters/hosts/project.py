@@ -59,7 +59,7 @@ def settings_for(folder: Path, flags: Mapping[str, str]) -> Settings:
 
 def as_by_hand(folder: Path, flags: Mapping[str, Any]) -> dict[str, Any]:
     """The flags for `memagent hook`: it has the library's defaults, and a store in Claude's own folder."""
-    defaults = {"preset": "standard", "scope": "", "store": DEFAULT_STORE}
+    defaults = {"scope": "", "store": DEFAULT_STORE}
     found = {name: flags.get(name) or _variable(name) or default for name, default in defaults.items()}
     if is_path(store := found.pop("store")):  # a URL stays where it is: it may hold a password
         folder, path = folder.resolve(), Path(store).expanduser()

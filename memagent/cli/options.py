@@ -40,7 +40,7 @@ _FLAGS: dict[str, Any] = {
         bool | None,
         Option("--small-model", help="The memory model only chooses among words that code has found."),
     ],
-    "preset": Annotated[str | None, Option(help="standard (the default), check, lean or paper.")],
+    "preset": Annotated[str | None, Option(help="check (the default), standard, lean or paper.")],
     "every": Annotated[int | None, Option(help="Steps between reviews.")],
     "window": Annotated[
         int | None, Option(help="The least number of recent steps that a review reads in full.")

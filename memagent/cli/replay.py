@@ -8,16 +8,11 @@ import typer
 
 from .. import recordings, records
 from ..errors import RecordingError
-from ..memory.preset import Preset
 from ..replay import replay as replay_one
-from ..settings import Settings
 from ..sidecar import Sidecar
 from . import options
 from .console import complain, console, print_json, progress
 from .timeline import timeline
-
-# With no model or preset named, their logs are replayed under `check`, which is how their hooks run.
-_CODING_AGENTS = ("claude-code", "codex", "gemini-cli", "opencode")
 
 
 @options.with_settings()
@@ -30,18 +25,8 @@ def replay(
     as_json: options.AsJson = False,
 ) -> None:
     """Run the memory agent over recorded runs, and show what it would have said."""
-    given = options.settings_of(context)
-    has_defaults = not (given.model or given.every or "preset" in given.model_fields_set)
-
-    @cache
-    def settings() -> Settings:
-        return options.with_model(context)
-
-    @cache
-    def sidecar_for(as_the_hooks: bool) -> Sidecar:
-        update = {"preset": Preset("check")} if as_the_hooks else {}
-        return Sidecar.of(settings().model_copy(update=update), live=False)
-
+    options.settings_of(context)  # a wrong flag is reported before any log is read
+    sidecar = cache(lambda: Sidecar.of(options.with_model(context), live=False))
     failed = False
     for recording in (found for file in files for found in recordings.scan(file)):
         if isinstance(recording, RecordingError):
@@ -51,10 +36,9 @@ def replay(
         if isinstance(recording, recordings.Skipped):
             complain(f"warning: {recording.message}")
             continue
-        sidecar = sidecar_for(has_defaults and recording.format in _CODING_AGENTS)
         with progress() as bar:
             task = bar.add_task(recording.name, total=len(recording.steps))
-            history = replay_one(sidecar, recording, partial(bar.advance, task))
+            history = replay_one(sidecar(), recording, partial(bar.advance, task))
         if faults := history.faults:
             complain(f"{recording.name}: {len(faults)} reviews had a fault; the last: {faults[-1]}")
         if as_json:

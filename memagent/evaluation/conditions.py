@@ -130,18 +130,22 @@ CONDITIONS = {
     "advisor": Condition("a model's advice, with no bank", lambda p: rivals.Advisor(p.model), calls_a_step=1),
     "mem0": Condition("what the Mem0 library finds", lambda p: Mem0(_for_library(p)), calls_a_step=1),
     # Ours.
-    "standard": Condition("a review before each step", lambda p: p.agent, Preset(), True, 1),
+    "standard": Condition("a review before each step", lambda p: p.agent, Preset("standard"), True, 1),
     "check": Condition(
         "a review of each draft that acts or speaks", lambda p: p.agent, Preset("check"), True, 0.7
     ),
     "lean": Condition("reviews that the agent never waits for", lambda p: p.agent, Preset("lean"), True, 0.4),
-    "rules": Condition("standard with no memory model", lambda _: Rules(), Preset(), True),
+    "rules": Condition("standard with no memory model", lambda _: Rules(), Preset("standard"), True),
     "rules-check": Condition("check with no memory model", lambda _: Rules(), Preset("check"), True),
     "quotes-only": Condition(
-        "standard, with only its quotes", lambda p: p.agent, Preset(policy=quotes_only), True, 1
+        "standard, with only its quotes", lambda p: p.agent, Preset("standard", policy=quotes_only), True, 1
     ),
     "abstractions-only": Condition(
-        "standard, without its quotes", lambda p: p.agent, Preset(policy=abstractions_only), True, 1
+        "standard, without its quotes",
+        lambda p: p.agent,
+        Preset("standard", policy=abstractions_only),
+        True,
+        1,
     ),
     # Other rivals.
     "memos": Condition("what the MemOS library finds", lambda p: MemOS(_for_library(p)), calls_a_step=1),

@@ -6,8 +6,10 @@ from typing import Literal, Protocol
 
 from .._support.usage import Usage
 from ..run import Draft, Turn
+from . import show
 from .actions import brings_news
 from .bank import Bank, Entry
+from .draft_evidence import work_since_commit
 from .evidence import Evidence
 from .schedule import Schedule
 from .tools import ToolCall
@@ -29,6 +31,7 @@ class Question:
     in_context: Callable[[str], bool]  # whether the agent's own request still holds a text
     schedule: Schedule
     related: Callable[[], list[str]]  # the live names that share words with the unread steps, the best first
+    noticed: Sequence[str] = ()  # what code has against the draft
 
     @property
     def step(self) -> int:
@@ -38,7 +41,14 @@ class Question:
     @property
     def text(self) -> str:
         """The run and the bank, as a memory model reads them."""
-        return "".join(self.window.blocks)
+        return "".join(self.window.blocks) + self.hints
+
+    @property
+    def hints(self) -> str:
+        """What code adds about the draft. It differs for each, so it stands after all that can be cached."""
+        if not self.draft:
+            return ""
+        return show.hints(work_since_commit(self.evidence.run, self.evidence.steps), self.noticed)
 
     @property
     def new_turns(self) -> list[Turn]:

@@ -1,16 +1,20 @@
-"""The evidence for a draft: the whole results that hold its ids, paths and numbers."""
+"""The evidence for a draft: the records that hold its ids and numbers, and a list of the work so far."""
 
 import re
 from collections.abc import Callable, Iterator
 
+from .._support.text import one_line
 from .._support.tokens import count_tokens
 from ..run import Call, Passage, Run, Turn
-from .actions import calls_of, describe
+from .actions import attempts_in, calls_of, describe, is_command
 from .cutting import cut
+from .effects import commands_run, file_changes, only_reads
 
 TOKENS = 8000
 _MOST_NAMES, _MOST_PER_NAME = 60, 6
 _MOST_SCANNED = 2_000_000  # characters, from the newest step back
+_MOST_STEPS_OF_WORK, _MOST_FILES, _MOST_ACTIONS = 200, 12, 16
+_FILE_ARGUMENT = re.compile(r"(?i)\w*(?:path|file|pattern)s?")
 _WORD = re.compile(r"[\w@][\w./@:+-]*")
 _ID = re.compile(r"\d.*[^\W\d]|[^\W\d].*\d|\w[/@]\w|\w\.[A-Za-z]{1,5}$|^[A-Z]{5,}$")
 _NUMBER = re.compile(r"\d[\d.:-]{2,}")
@@ -24,7 +28,7 @@ def names_in(text: str) -> list[str]:
 
 
 def results_for(draft: Turn, run: Run, steps: int, shown: Callable[[Passage], bool]) -> list[Passage]:
-    """Return the results that bear on a draft and are not `shown` whole already, in the run's order.
+    """Return the records that bear on a draft and are not `shown` whole already, in the run's order.
 
     The budget goes to the newest result first, then to the newest for each name, and then to older ones.
     """
@@ -53,15 +57,54 @@ def results_for(draft: Turn, run: Run, steps: int, shown: Callable[[Passage], bo
     return sorted(chosen, key=lambda result: result.step)
 
 
+def work_since_commit(run: Run, steps: int) -> list[str]:
+    """List the last change of each file and the last outcome of each other action, since the last commit.
+
+    A model can only see that a check has not run if it is told of all that has.
+    """
+    files: dict[str, tuple[int, str]] = {}
+    actions: dict[str, tuple[int, str]] = {}
+    since = "the start" if steps <= _MOST_STEPS_OF_WORK else f"step {steps - _MOST_STEPS_OF_WORK}"
+    for number in range(steps, max(steps - _MOST_STEPS_OF_WORK, 0), -1):
+        has_committed = False
+        for attempt in reversed(attempts_in(run.steps[number - 1], number)):
+            for call in (call for call in attempt.calls if not only_reads(call)):
+                changes = file_changes(call)
+                for change in () if attempt.error else changes:
+                    files.setdefault(change.path, (number, f"{change.kind} {change.path}"))
+                commands = commands_run(call)
+                has_committed |= not attempt.error and any(c[:2] == ("git", "commit") for c in commands)
+                if commands or not changes:
+                    action = one_line(call.arguments if is_command(call) else describe(call), 140)
+                    ending = f"FAILED: {attempt.error}" if attempt.error else attempt.output.strip()[-60:]
+                    actions.setdefault(action, (number, f"{action} → {one_line(ending, 100)}"))
+        if has_committed:
+            since = f"the commit at step {number}"
+            break
+    left_out = max(len(files) - _MOST_FILES, 0) + max(len(actions) - _MOST_ACTIONS, 0)
+    listed = [*[*files.values()][:_MOST_FILES], *[*actions.values()][:_MOST_ACTIONS]]
+    lines = [f"{number}. {line}" for number, line in sorted(listed)]
+    older = f", without {left_out} older ones" if left_out else ""
+    return [f"Changes and runs since {since}{older}:", *(lines or ["none"])] if steps else []
+
+
 def _newest_first(run: Run, steps: int) -> Iterator[tuple[Passage, str]]:
-    """Each result, with the start of the call that asked for it: a file's content does not hold its path."""
-    scanned = 0
+    """Yield each record with the start of the call that asked for it.
+
+    A record is stale once the same call has been made again. An older file or output of a command is no
+    record: it is long, and the agent has often changed it since.
+    """
+    scanned, asked = 0, set()
     for step in range(steps, 0, -1):
         reply, results = run.steps[step - 1]
         calls = calls_of(reply)
         for result in reversed(results):
             call = next((c for c in calls if c.id == result.call_id), calls[0] if calls else Call.of("", ""))
-            yield Passage(result.source, step, result.tool, text=result.text), call.arguments[:300]
+            is_file = bool(calls) and (is_command(call) or any(map(_FILE_ARGUMENT.fullmatch, call.input)))
+            is_stale = result.source == "tool" and bool(call.name) and describe(call) in asked
+            if step == steps or not (is_file or is_stale):
+                yield Passage(result.source, step, result.tool, text=result.text), call.arguments[:300]
             scanned += len(result.text) + 200
+        asked.update(describe(call) for call in calls if only_reads(call))
         if scanned > _MOST_SCANNED:
             return

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
-from ..run import UNNAMED, Call, Draft, Step, Tool, Turn
+from ..run import UNNAMED, Call, Step, Tool
 from .actions import calls_of, failure_in
 from .shell import ShellCommand, ShellScript, nested_script, parse, resolve, unwrap
 
@@ -86,12 +86,6 @@ _LITERAL = r"(?:[\w.]*Path\()?[rf]?['\"]([\w ./\\:@+-]+)['\"]"
 _INTERPRETER = re.compile(r"python[\d.]*|node|tsx|ts-node|bun|deno")
 _RUNNERS = _words("bunx conda hatch npx pdm pipenv pixi pnpm poetry uv uvx yarn")  # as in `uv run python`
 _MOST_OPENED = 20
-
-
-def draft_of(reply: Turn, tools: Sequence[Tool] = ()) -> Draft:
-    """Describe a reply that the agent's loop has not yet received."""
-    calls = reply.calls if tools else calls_of(reply)  # an agent with tools only shows code to its user
-    return Draft(reply.text, reply.calls, bool(calls) and all(only_reads(call, tools) for call in calls))
 
 
 def only_reads(call: Call, tools: Sequence[Tool] = ()) -> bool:

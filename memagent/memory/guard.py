@@ -68,7 +68,8 @@ def _repeats_status(reminder: Reminder, status: str) -> bool:
 
 
 def _stopped_before(reminder: Reminder, action: str, evidence: Evidence) -> bool:
-    stops = (stop for stop in evidence.stops_in_this_turn() if stop.action == action)
+    """Whether these entries have stopped this action in this turn, or an earlier try of this step."""
+    stops = (s for s in evidence.stops_in_this_turn() if s.action == action or s.step > evidence.steps)
     used = {word for stop in stops for entry in stop.reminder.entries for word in (entry.name, entry.quote)}
     return all(entry.name in used or entry.quote in used for entry in reminder.entries)
 

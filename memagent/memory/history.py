@@ -15,14 +15,15 @@ from .reminder import Reminder
 CUE = "cue"  # stands for the model in the record of a reminder that no review was needed for
 
 # What set a review off: the task, the interval, a failure or a user's turn, a trigger of the user's own, a
-# draft, a cue, or the run's end. Records of format 0001 do not say.
-Cause = Literal["", "start", "interval", "news", "trigger", "draft", "cue", "end"]
+# held draft, a cue, a streamed reply, or the run's end. Records of format 0001 do not say.
+Cause = Literal["", "start", "interval", "news", "trigger", "draft", "cue", "reply", "end"]
 
 # Reasons for silence. The guard has its own.
 CHOSEN = "chosen"
 NOT_ASKED = "no decision was due"  # newer steps were still to be read, or the run had ended
 FAULT = "fault"
 LATE = "late: the agent had moved on"
+PASSED_ON = "its reminder went out with the next held draft"
 SHADOW = "shadow"
 NOT_STORED = "the review could not be stored"
 NO_PIN = "signed thinking needs a pin, and there is none"

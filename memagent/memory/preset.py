@@ -22,20 +22,25 @@ SCHEDULES: dict[PresetName, Schedule] = {
     ),
     "standard": Schedule(Interval(1)),
     "lean": Schedule(Interval(4, or_on_news=True), background=True, cues=True),
-    "check": Schedule(Checking(4), background=True),
+    "check": Schedule(Checking(6), background=True, most_windows=4),
 }
 
 
 @dataclass(frozen=True)
 class Preset:
-    """The preset named `base`, with a trigger or a policy of your own."""
+    """The preset named `base`, with a trigger or a policy of your own.
 
-    base: PresetName = "standard"
+    With no `base` it is `check`. With a trigger it is `standard`, whose reviews the agent waits for.
+    """
+
+    base: PresetName | None = None
     _: KW_ONLY
     trigger: Trigger | None = None
     policy: Policy = guard
 
     def __post_init__(self) -> None:
+        if self.base is None:
+            object.__setattr__(self, "base", "standard" if self.trigger else "check")
         if not isinstance(self.base, str) or self.base not in SCHEDULES:
             raise SettingsError(f"a preset's base is one of {', '.join(SCHEDULES)}, not {self.base!r}")
         if not isinstance(self.trigger, Trigger | None):
@@ -44,7 +49,7 @@ class Preset:
             raise SettingsError(f"policy must be a plain function, not {self.policy!r}")
 
     def schedule(self, every: int | None) -> Schedule:
-        base = SCHEDULES[self.base]
+        base = SCHEDULES[self.base or "check"]
         if self.trigger:
             return replace(base, trigger=self.trigger, reviews_opening=False)
         if every and isinstance(base.trigger, Interval):

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from ..run import Run
 from .actions import failure_in
-from .effects import draft_of
 from .history import CHOSEN, CUE, FAULT, NOT_ASKED, SHADOW, History, Review
+from .sorting import draft_of
 
 RULES = "rules"  # the name of the memory agent that has no model
 FAULT_DETAIL = ": "  # what follows it differs between two faults of one kind
@@ -29,6 +29,7 @@ _CAUSES = {
     "trigger": "your trigger",
     "draft": "the agent's draft",
     "cue": "a cue that the agent's action matched",
+    "reply": "a reply that had been streamed to the agent",
     "end": "the end of the run",
 }
 _FAULTS_THAT_PAUSE = 3
@@ -66,18 +67,15 @@ def unreviewed(history: History) -> dict[int, str]:
     """For each step with no review before it, why. The schedule is not stored, so the reviews must tell."""
     done = sorted((r for r in history.reviews if r.model != CUE), key=lambda review: review.before_step)
     places = [review.before_step for review in done]
-    checks = any(review.cause == "draft" for review in done)
-    stopped = {review.before_step for review in history.reviews if review.stopped}
+    checks = any(review.cause in ("draft", "cue") for review in done)
     reasons = {}
     for number in sorted(set(range(1, len(history.run.steps) + 1)).difference(places)):
         place = bisect_left(places, number)
         before, later = done[max(0, place - _FAULTS_THAT_PAUSE) : place], done[place : place + 1]
         if number <= history.shared:
             reason = f"this step is shared with run {history.parent}, which has its reviews"
-        elif checks and draft_of(history.run.steps[number - 1].reply).only_reads:
-            reason = "this reply only reads, so it was not checked"
-        elif checks and {number - 2, number - 1} <= stopped:
-            reason = "two drafts in a row had been stopped, so this one passed unchecked"
+        elif checks and draft_of(history.run.steps[number - 1].reply).reversible:
+            reason = "this reply can be undone and tripped no cue, so it was not held"
         elif number == 1:
             reason = "nothing had happened yet"
         else:

@@ -38,6 +38,12 @@ class Reminder:
         """Without the entries whose quotes were not found."""
         return Reminder(self.text, tuple(entry for entry in self.entries if entry.source != "inferred"))
 
+    def joined(self, other: "Reminder") -> "Reminder":
+        """Add another reminder, unless it cites nothing new."""
+        cited = {word for entry in self.entries for word in (entry.name, entry.quote)}
+        new = [entry for entry in other.entries if cited.isdisjoint((entry.name, entry.quote))]
+        return Reminder(f"{self.text} {other.text}", (*self.entries, *new)) if new else self
+
     @property
     def keys(self) -> list[str]:
         return list(dict.fromkeys(entry.key for entry in self.entries))

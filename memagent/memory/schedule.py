@@ -1,7 +1,7 @@
 """When the memory agent is asked, and how much it reads and says."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from ..run import Draft, Step
@@ -32,10 +32,10 @@ class Interval(Trigger):
 
 
 class Checking(Interval):
-    """Each draft that changes something, speaks to the user or finishes; and the interval in between."""
+    """Holds each draft that cannot be undone or that trips a cue, and reviews the others at the interval."""
 
     def checks(self, draft: Draft) -> bool:
-        return not draft.only_reads
+        return not draft.reversible
 
 
 @dataclass(frozen=True)
@@ -49,16 +49,28 @@ class Schedule:
     reviews_last_reply: bool = True  # a closing review also reads a reply to which nothing came back
     two_calls: bool = False  # one to update the bank, then one to decide
     strides: bool = True  # the prompt grows at its end instead of sliding by one, so providers cache it
+    most_windows: int = 2  # when the prompt has grown to this many windows of steps, it starts anew
     deadline: float | None = 20.0  # how long the agent waits; None is for as long as it takes
     background: bool = False  # the agent does not wait for a review that is due
     waits_at_start: bool = False  # but it does wait for the first one, of what the scope knows
-    cues: bool = False
+    cues: bool = False  # a tripped cue recalls its entry, with no review
     sees_more: bool = True  # than the paper's: the agent's tools, a search of the run, structured cuts
     instructions: str = ""  # the user's own, for the memory model
 
     @property
     def checks_drafts(self) -> bool:
         return type(self.trigger).checks is not Trigger.checks
+
+    @property
+    def sorts_drafts(self) -> bool:
+        """Whether code lets drafts pass that can be undone, unless they trip a cue."""
+        return isinstance(self.trigger, Checking)
+
+    def without_drafts(self, every: int | None) -> "Schedule":
+        """Return the schedule for a loop that shows no drafts. For `check`, it is that of `standard`."""
+        if not self.sorts_drafts:
+            return self
+        return replace(self, trigger=Interval(every or 1), background=False, most_windows=2)
 
     @property
     def sees_drafts(self) -> bool:
@@ -79,6 +91,8 @@ class Schedule:
 
 def overtaken(since: Sequence[Step]) -> bool:
     """Whether these steps make a background review's reminder stale: a user may change their mind."""
-    return len(since) > _MOST_STEPS_LATE or any(
-        turn.source == "user" for step in since for turn in step.results
-    )
+    return len(since) > _MOST_STEPS_LATE or user_spoke(since)
+
+
+def user_spoke(steps: Sequence[Step]) -> bool:
+    return any(turn.source == "user" for step in steps for turn in step.results)

@@ -49,6 +49,10 @@ def draft(reply: Turn, number: int) -> str:
     return _tagged("draft", _lines([reply], lambda text, _: cut(text, _LONGEST_DRAFT)), f" n={number}")
 
 
+def hints(work: Sequence[str], noticed: Sequence[str]) -> str:
+    return (_tagged("done", work) if work else "") + (_tagged("noticed", noticed) if noticed else "")
+
+
 def found(passages: Iterable[Passage], run_id: str) -> str:
     return _tagged(
         "found", (f"[{origin(p._replace(run='') if p.run == run_id else p)}] {p.text}" for p in passages)

@@ -145,7 +145,7 @@ class Memory:
         for taken in reviews:
             self._note(taken)
             self.remember(taken)
-            self.checked = max(self.checked, taken.before_step * (taken.cause == "draft"))
+            self.checked = max(self.checked, taken.before_step * (taken.cause in ("draft", "cue")))
             if taken.reminder and taken.model == CUE:
                 self._cued.update(map(_version, taken.reminder.entries))
         self.reminders.sort(key=lambda pair: pair[0])
@@ -248,10 +248,9 @@ class Memory:
         if review.reminder and review.draft and (review.stopped or review.silence == SHADOW):
             self.stops.append(Stop(review.before_step, action_of(review.draft), review.reminder))
 
-    def stopped_twice_before(self, step: int) -> bool:
-        """Say whether the last two drafts were stopped, as two steps or as two tries of this step."""
-        stopped = [stop.step for stop in self.stops[-8:]]
-        return {step - 2, step - 1} <= set(stopped) or stopped.count(step) >= 2
+    def stopped_twice(self, step: int) -> bool:
+        """Say whether two tries of this step have been stopped. The third is the agent's last word."""
+        return [stop.step for stop in self.stops[-2:]] == [step, step]
 
     def forget_unseen_reminders(self, in_context: Callable[[str], bool]) -> None:
         """A reminder that a summary has replaced is as good as never sent."""

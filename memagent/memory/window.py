@@ -45,7 +45,8 @@ class Window:
     ) -> "Window":
         """Move on to the newest step, leaving out no unread one, and add what a search of the run finds."""
         run, last = evidence.run, evidence.steps
-        grows = bool(schedule.strides and self.blocks) and last - self.first < 2 * schedule.window
+        grows = bool(schedule.strides and self.blocks)
+        grows = grows and last - self.first < schedule.most_windows * schedule.window
         grows = grows and sum(map(len, self.blocks[1:])) < _MOST_GROWTH
         first = max(1, min(evidence.unread.start, last - schedule.window + 1))
         old = self._without_stale_draft(evidence) if grows else Window(first=first, last=first - 1)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from .._support import templates
 from ..memory import tools
+from ..memory.actions import action_of
 from ..memory.agent import Ask, Question
 from ..memory.reminder import day
 from ..wire.shapes import Json
@@ -40,7 +41,13 @@ class Prompt:
 def build(question: Question, as_json: bool = False, decisions: Collection[str] = tools.DECISIONS) -> Prompt:
     schedule = question.schedule
     system = _system(question)
-    ask = templates.render(question.ask, step=question.step, checking=bool(question.draft))
+    draft = question.draft
+    about = {
+        "checking": bool(draft),
+        "shown": draft and draft.shown,
+        "draft": draft and action_of(draft.turn),
+    }
+    ask = question.hints + templates.render(question.ask, step=question.step, **about)
     # The tools come first in a provider's cache, so outside `paper` they are the same in every call.
     listed: Ask = question.ask if schedule.two_calls else "review"
     names = [name for name in _OFFERED[listed] if name in (*tools.UPDATES, *decisions)]
@@ -50,7 +57,7 @@ def build(question: Question, as_json: bool = False, decisions: Collection[str] 
     if not as_json:
         return Prompt(system, blocks, ask, offered, breaks=breaks, cache_key=question.evidence.run.id)
     # Such a model is small. It is spared the arguments that do not matter here, and must give those that do.
-    wanted = {"cue": schedule.cues, "lasting": bool(question.evidence.run.scope)}
+    wanted = {"cue": schedule.cues or schedule.sorts_drafts, "lasting": bool(question.evidence.run.scope)}
     unwanted = {name for name in wanted if not wanted[name]} | (set() if wanted["lasting"] else {"context"})
     wanted |= {"keys": True}
     parameters = {
@@ -72,7 +79,7 @@ def build(question: Question, as_json: bool = False, decisions: Collection[str] 
         return Prompt(system, blocks, ask, [], json_object(parts, list(parts)))
     related = question.related()[:_MOST_RELATED]  # it will not look back at the bank by itself
     facts = {"related": question.bank.cited(related), "news": question.news, "checking": bool(question.draft)}
-    ask = templates.render("small", **facts)
+    ask = question.hints + templates.render("small", **facts)
     # Handed a list to fill, it fills it at every step; offered a way out, it always takes that. So it first
     # says what kind of step this was, and code rules out the kinds that cannot be.
     forms = [
@@ -93,6 +100,7 @@ def _system(question: Question) -> str:
     parts = [
         templates.render("system", **style),
         schedule.cues and templates.render("lean"),
+        schedule.sorts_drafts and templates.render("cues"),
         run.scope
         and templates.render("scope", today=day(run.said_at(question.evidence.steps) or time.time())),
         schedule.instructions and templates.render("instructions", instructions=schedule.instructions),

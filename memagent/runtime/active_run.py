@@ -16,14 +16,15 @@ from ..matching.matcher import Match
 from ..matching.sanitize import Sanitizer
 from ..memory.agent import MemoryAgent
 from ..memory.bank import Entry, Operation
-from ..memory.effects import draft_of
 from ..memory.history import CUE, LATE, SHADOW, Cause, Review
 from ..memory.reminder import Reminder
-from ..memory.schedule import Checking, overtaken
+from ..memory.schedule import Schedule, overtaken, user_spoke
+from ..memory.sorting import draft_of
 from ..memory.state import Memory
 from ..models.rules import Recaller
+from ..models.rules.statements import requirements
 from ..models.small.values import may_guess
-from ..run import Request, Step, Tool, Turn
+from ..run import Draft, Request, Step, Tool, Turn
 from ..store.changes import ERASED, NewStep
 from .closing import Closing
 from .deadline import Deadline
@@ -47,11 +48,11 @@ class ActiveRun:
         memory: Memory | None = None,
     ) -> None:
         self.run, self.fingerprint = fingerprint.run, fingerprint
-        self._services, self._schedule, self._on_progress = services, services.schedule, on_progress
+        self._services, self._on_progress = services, on_progress
         self._shadow = services.settings.shadow
         # Whether a stream must be read to its end for `check`, and whether `check` may stop any whole reply.
-        self.holds_streams = self._schedule.checks_drafts and not self._shadow
-        self.holds_drafts = self.holds_streams or self._schedule.cues
+        self.holds_streams = services.schedule.checks_drafts and not self._shadow
+        self.holds_drafts = self.holds_streams or services.schedule.cues
         self._agent = None if services.settings.disabled else services.agent
         self._sanitizer = Sanitizer()
         self._lock = Lock()  # guards the steps, the bank and the reminders
@@ -69,25 +70,32 @@ class ActiveRun:
         deadline: Deadline | None = None,
         *,
         force: Literal["review", "update"] | None = None,
+        shows_drafts: bool = True,
     ) -> Injection | None:
         """Review the run if that is due, and return the reminder for the agent's next model call.
 
         With `force`, a review runs now and is waited for. An "update" changes the bank and never reminds.
+        A caller that never `shows_drafts` to `check` cannot be stopped, so it is reminded before each call.
         """
         if not (agent := self._agent):
             return None
         deadline, steps = deadline or self._services.deadline(), len(self.run.steps)
+        self._memory.schedule = self._services.schedule if shows_drafts else self._services.without_drafts
         self._closing.expect(agent)
         if not self._services.live:  # results must not depend on how fast a background review is
             self._worker.join()
         if force:
             return self._send(self._forced_review(agent, in_context, deadline, decides=force == "review"))
+        if saves := self._scope.instructions_read_before(agent, deadline):
+            self._wait(
+                self._start(Job(Recaller(saves), steps, in_context, "start", (), reads=False)), deadline
+            )
         review, cause = self._earlier_review(deadline), self._due(deadline)
         waits = not self._schedule.background or (cause == "start" and self._schedule.waits_at_start)
         if cause == "start" and not waits:
             # What the scope knows must reach this very call, so code picks it, with no memory call.
             review = self._wait(self._start(Job(Recaller(), steps, in_context, cause, reads=False)), deadline)
-            cause = "" if self._schedule.checks_drafts else cause
+            cause = self._due(deadline) if self._schedule.checks_drafts else cause
         if cause:
             job = self._start(Job(agent, steps, in_context, cause))
             review = (self._wait(job, deadline) if waits else None) or review
@@ -107,7 +115,8 @@ class ActiveRun:
         With `once`, a step that has been checked is not checked again. Without `hold` the draft cannot be
         stopped, so nobody waits and the reminder goes with the next call.
         """
-        step, memory, worker, trigger = self.next_step, self._memory, self._worker, self._schedule.trigger
+        step, memory, worker = self.next_step, self._memory, self._worker
+        memory.schedule = self._services.schedule if hold else memory.schedule
         if not (agent := self._agent) or (once and memory.checked == step):
             return None
         if not (self._schedule.sees_drafts if hold else self._schedule.checks_drafts):
@@ -118,18 +127,22 @@ class ActiveRun:
             return Injection(cued, step, self._recorder)
         if not self._schedule.checks_drafts:
             return None
-        draft = draft_of(reply, memory.tools)
-        wanted = self._ask_trigger(lambda: trigger.checks(draft))
-        if not (wanted or (isinstance(trigger, Checking) and may_guess(draft, self.run, in_context))):
-            return None
         if not self._services.live:
             worker.join()
+        draft = draft_of(reply, memory.tools, shown=not hold)
+        if not (cause := self._why_checked(draft, in_context)):
+            return None
         with self._lock:
             stuck = worker.busy and worker.job and worker.job.overdue
-            if stuck or worker.paused or worker.queued >= _MOST_QUEUED or memory.stopped_twice_before(step):
+            if stuck or worker.paused or worker.queued >= _MOST_QUEUED or memory.stopped_twice(step):
                 return None
             memory.checked = step
-            job = self._start(Job(agent, step - 1, in_context, "draft", draft=draft))
+            unsent = self._pending if hold and self._pending is worker.job else None
+            if unsent and user_spoke(self.run.steps[unsent.steps :]):
+                unsent = None
+            job = self._start(
+                Job(agent, step - 1, in_context, cause if hold else "reply", None, draft, unsent)
+            )
         review = self._wait(job, deadline) if hold else None
         return Injection(review, step, self._recorder) if review else None
 
@@ -176,6 +189,10 @@ class ActiveRun:
     @property
     def next_step(self) -> int:
         return len(self.run.steps) + 1
+
+    @property
+    def _schedule(self) -> Schedule:
+        return self._memory.schedule
 
     @property
     def entries(self) -> list[Entry]:
@@ -249,8 +266,27 @@ class ActiveRun:
         scope_knows = reviewed < 0 and self._scope.first_look(deadline, waits=not self._shadow)
         if scope_knows or (reviewed < 0 and self._schedule.reviews_opening):
             return "start"
+        if self._schedule.sorts_drafts and self._has_new_rule(unread, is_first=reviewed < 0):
+            return "news"  # so that the rule has its cue before the agent's next edit
         is_due = unread and self._ask_trigger(lambda: trigger.due(unread))
         return self._schedule.cause(unread) if is_due else ""
+
+    def _has_new_rule(self, unread: Sequence[Step], *, is_first: bool) -> bool:
+        """Whether the opening or the last step states a requirement that no review has read."""
+        turns = unread[-1].results if unread else self.run.opening if is_first else ()
+        sources = ("user",) if self._scope.knows_instructions else ("user", "system")
+        return any(requirements(turn.text) for turn in turns if turn.source in sources)
+
+    def _why_checked(self, draft: Draft, in_context: InContext) -> Cause:
+        """Say why the memory agent is to see this draft, or "" if it may pass."""
+        if self._ask_trigger(lambda: self._schedule.trigger.checks(draft)):
+            return "draft"
+        if not self._schedule.sorts_drafts:
+            return ""
+        with self._lock:
+            if self._worker.cue_watch.trips(draft, in_context):
+                return "cue"
+        return "draft" if may_guess(draft, self.run, in_context) else ""
 
     def _ask_trigger(self, ask: Callable[[], object]) -> bool:
         with self._services.faults.shield("trigger"):

@@ -65,7 +65,9 @@ class ModelCall(Generic[M]):
             self._step, self._in_context = run.next_step, context_of(request, notes.pinned, sanitizer.clean)
             if agent and request.can_ask_again:
                 self._holds_drafts, self.buffers = run.holds_drafts, run.holds_streams
-            if request.changeable and (reminder := run.before_call(self._in_context, deadline)):
+            if request.changeable and (
+                reminder := run.before_call(self._in_context, deadline, shows_drafts=request.can_ask_again)
+            ):
                 self._reminder = notes.place(reminder, run.run.id, reminder.note, deadline)
 
     def run(self, send: Callable[[Outgoing[M]], Response]) -> Response:

@@ -4,11 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from .._support.lifecycle import Lock
+from ..memory.agent import MemoryAgent, name_of
 from ..memory.bank import Entry
 from ..memory.history import History, Review
 from ..memory.relevance import query_for
 from ..memory.reminder import Reminder
 from ..memory.state import Memory, Recalled, Snapshot
+from ..memory.tools import ToolCall
+from ..models.rules import Rules
+from ..models.small import SmallModel
 from ..run import Passage, Run
 from .deadline import Deadline
 from .recorder import Recorder
@@ -28,6 +32,7 @@ class Scope:
             services.settings.embedder,
         )
         self._looked = False
+        self.knows_instructions: bool | None = None  # whether an earlier run has read them; None until asked
         self._seen: tuple[str, float] | None = None  # the scope's revision, and the run's erasure version
         self._keys: set[str] = set()  # of the entries that the run has been given
         self._left: dict[str, Reminder | None] = {}  # what the last erasure left of each earlier reminder
@@ -44,6 +49,29 @@ class Scope:
             with self._faults.shield("recall"):
                 return self._store.holds_entries(self._run.scope, within=deadline.for_store)
         return False
+
+    def instructions_read_before(self, agent: MemoryAgent, deadline: Deadline) -> list[ToolCall]:
+        """Return the calls with which this memory agent saved the same system prompt's rules in the scope.
+
+        Only a new run's first call asks the store. Code looks for each quote again, in this run.
+        """
+        if self.knows_instructions is not None:
+            return []
+        self.knows_instructions, memory = False, self._memory
+        is_new = (
+            memory.read < 0 and memory.schedule.sorts_drafts and not isinstance(agent, Rules | SmallModel)
+        )
+        if not (is_new and self._run.scope):
+            return []
+        with self._faults.shield("recall"):
+            entries = self._store.instruction_entries(self._run, name_of(agent), within=deadline.for_store)
+            self.knows_instructions = entries is not None
+            fields = ("key", "content", "quote", "context", "cue")
+            return [
+                ToolCall("memory_save_knowledge", {name: getattr(entry, name) for name in fields})
+                for entry in entries or ()
+            ]
+        return []
 
     def recall(self, snapshot: Snapshot, erasure_version: float) -> Recalled:
         """Put the scope's lasting entries into the bank, and find the raw steps that match a review's."""

@@ -24,6 +24,7 @@ class Services:
     def __init__(self, settings: Settings, schedule: Schedule, *, live: bool) -> None:
         """With no `live` agent waiting there is no deadline and no pause: results do not follow the clock."""
         self.settings, self.schedule, self.live = settings, schedule, live
+        self.without_drafts = schedule.without_drafts(settings.every)
         self.redact: Callable[[str], str] = guarded(settings.redact) if settings.redact else str
         self.faults = Faults(live=live)
         self.store = StoreClient(settings.store, self.faults)

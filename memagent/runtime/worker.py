@@ -16,7 +16,7 @@ from .._support.log import logger
 from .._support.prices import charged
 from ..errors import QuotaError
 from ..memory.agent import MemoryAgent, name_of
-from ..memory.history import FAULT, LATE, NOT_STORED, SHADOW, Cause, Review
+from ..memory.history import FAULT, LATE, NOT_STORED, PASSED_ON, SHADOW, Cause, Review
 from ..memory.review import review
 from ..memory.state import Memory
 from ..models.rules import Recaller, Rules
@@ -28,6 +28,7 @@ from .messages import InContext, everything
 from .recorder import Recorder
 from .scope import Scope
 from .services import Services
+from .watch import CueWatch
 
 REVIEW_THREAD = "memagent-review"
 
@@ -43,6 +44,7 @@ class Job:
     # Unless this is None, the job decides nothing. It holds the run's last reply, if that is to be read too.
     closing: tuple[Step, ...] | None = None
     draft: Draft | None = None
+    unsent: "Job | None" = None  # a background job before a held draft, whose reminder nobody has yet
     reads: bool = True  # False if it only recalls, and leaves its steps to a later review
     result: Future[Review | None] = field(default_factory=Future)  # its last review
     trace: Any = field(default_factory=tracing.current)
@@ -70,6 +72,7 @@ class Worker:
         self._settings, self._store, self._faults = services.settings, services.store, services.faults
         self._services, self._run, self._shadow = services, memory.run, shadow
         self._capped = False
+        self.cue_watch = CueWatch(memory, recorder)
         self.queued = 0  # jobs that are under way or wait their turn
         self.job: Job | None = None  # the newest
         self.last_review: Review | None = None
@@ -145,7 +148,7 @@ class Worker:
             self._end(job, review)
 
     def _end(self, job: Job, review: Review | None) -> None:
-        job.in_context = everything  # the real one keeps the whole request in memory
+        job.in_context, job.unsent = everything, None  # these keep a whole request and older jobs in memory
         with self._lock:
             self.queued -= 1
             job.result.set_result(review)
@@ -158,6 +161,7 @@ class Worker:
             self._faults.record("review", review.fault)
         with self._lock:
             review = review if job.erasure_version == self._recorder.erasure_version else emptied(review)
+            review = self._with_unsent_reminder(review, job)
             offered = review.state == "pending"
             fault = "; ".join(filter(None, [job.overdue, review.fault]))
             review = replace(review.waited(job.waited), id=job.review_id, fault=fault, cause=job.cause)
@@ -182,6 +186,19 @@ class Worker:
         if not job.overdue:
             self._faults.review_worked(self._run.tenant)
         return review, True
+
+    def _with_unsent_reminder(self, review: Review, job: Job) -> Review:
+        """A reminder about steps that passed unchecked must reach the agent before its held draft is run."""
+        if not (job.unsent and job.draft and review.before_step > job.steps):
+            return review
+        earlier, is_current = job.unsent.result.result(), job.unsent.erasure_version == job.erasure_version
+        if not (earlier and earlier.reminder and earlier.state == "pending" and is_current):
+            return review
+        reminder = earlier.reminder
+        if review.reminder and review.state == "pending":
+            reminder = review.reminder.joined(reminder)
+        self._recorder.amend(earlier.withheld(PASSED_ON))
+        return replace(review, reminder=reminder, silence="", draft=job.draft.turn)
 
     def _confirm(self, review: Review, written: Future[bool]) -> bool:
         stored = self._store.confirm(written)
@@ -214,6 +231,9 @@ class Worker:
         recalled = scope.recall(snapshot, job.erasure_version)
         as_text = type(job.agent) not in (Rules, Recaller, SmallModel)
         question = memory.question(snapshot, recalled, job.in_context, job.draft, as_text=as_text)
+        if question.draft and as_text:
+            with self._lock:
+                question = replace(question, noticed=self.cue_watch.noticed(question))
         policy, redact = self._settings.preset.policy, self._services.redact
         done = review(job.agent, question, policy, decide=snapshot.decides, redact=redact)
         scope.apply_erasures()

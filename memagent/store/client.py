@@ -86,6 +86,9 @@ class StoreClient:
     def holds_entries(self, scope: str, *, within: float = 10) -> bool:
         return self._shared.read(lambda db: store.reads.holds_entries(db, scope), within) or False
 
+    def instruction_entries(self, run: Run, model: str, *, within: float = 10) -> list[Entry] | None:
+        return self._shared.read(lambda db: store.reads.instruction_entries(db, run, model), within)
+
     def live_entries(self, scope: str, keys: Collection[str], *, within: float = 10) -> list[Entry]:
         versions = self._shared.read(lambda db: store.lasting.of_keys(db, scope, keys), within)
         return [version.entry for version in versions or () if version.live]

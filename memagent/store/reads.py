@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import Connection, Row, func, or_, select
 
 from ..errors import StoreError
+from ..memory.bank import Entry
 from ..memory.history import History, Pin, Summary
 from ..run import Run, Step
 from ..wire.shapes import Json
@@ -14,6 +15,7 @@ from .selection import EVERY_RUN, Selection, rank, tallies, usage_of
 from .tables import entries, pins, reviews, runs, scopes, steps
 
 _NO_LIMIT = 2**31 - 1
+_RECENT_RUNS = 8
 
 
 def summaries(
@@ -151,6 +153,23 @@ def holds_entries(db: Connection, scope: str) -> bool:
     return (
         db.scalar(select(entries.c.id).where(entries.c.scope == scope, entries.c.live).limit(1)) is not None
     )
+
+
+def instruction_entries(db: Connection, run: Run, model: str) -> list[Entry] | None:
+    """Return what `model` saved from this run's system prompt in a recent run of its scope.
+
+    If it has read that prompt in none of them, return None.
+    """
+    system = [turn.text for turn in run.opening if turn.source == "system"]
+    recent = select(runs.c.id, runs.c.opening).where(runs.c.scope == run.scope, runs.c.id != run.id)
+    for row in db.execute(recent.order_by(runs.c.started.desc()).limit(_RECENT_RUNS)).all() if system else ():
+        if system == [turn.text for turn in rows.to_turns(row.opening) if turn.source == "system"]:
+            done = db.execute(select(reviews).where(reviews.c.run_id == row.id).order_by(reviews.c.position))
+            past = History(run, [rows.to_review(review) for review in done.mappings()])
+            own = [review for review in past.reviews if review.model == model]
+            if own and not own[0].fault:
+                return [entry for entry in past.bank if entry.source == "system"]
+    return None
 
 
 def find_pins(db: Connection, signatures: Collection[str], anchors: Collection[str]) -> list[Pin]:

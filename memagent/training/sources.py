@@ -141,7 +141,9 @@ class Reenactment:
             record_until(review.before_step - 1)
             understudy.review, understudy.examples = review, []
             decided = any(operation.tool in DECISIONS for operation in review.operations)
-            if reminder := run.before_call(everything, force="review" if decided else "update"):
+            if reminder := run.before_call(
+                everything, force="review" if decided else "update", shows_drafts=False
+            ):
                 reminder.cancel()  # the stored run says whether and when the agent read it
             if (again := run.last_review) and _flawless(again) and again.state != "withheld":
                 yield from ((review, self._masked(example)) for example in understudy.examples)

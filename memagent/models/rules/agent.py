@@ -37,8 +37,12 @@ class Recaller:
 
     name = Rules.name
 
+    def __init__(self, saves: Sequence[ToolCall] = ()) -> None:
+        """`saves` are calls that a model made in an earlier run. With them, it only repeats those."""
+        self._saves = saves
+
     def answer(self, question: Question) -> Answer:
-        return Answer([_decide(question)])
+        return Answer(self._saves or [_decide(question)])
 
 
 def keep_requirements(question: Question) -> Iterator[ToolCall]:

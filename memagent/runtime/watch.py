@@ -1,0 +1,45 @@
+"""Notice, with no memory call, that a draft may conflict with something. The memory agent then judges it."""
+
+from ..memory import cues
+from ..memory.actions import calls_of
+from ..memory.agent import Question
+from ..memory.schedule import user_spoke
+from ..memory.state import Memory, Recalled
+from ..models.rules.watch import Watch
+from ..run import Draft
+from .messages import InContext
+from .recorder import Recorder
+
+
+class CueWatch:
+    """Watches one run's cues, and whatever `rules` would stop. The caller holds the run's lock."""
+
+    def __init__(self, memory: Memory, recorder: Recorder) -> None:
+        self._memory, self._recorder = memory, recorder
+        self._rules, self._erasure_version = Watch(), recorder.erasure_version
+        self._judged: dict[str, int] = {}  # what has been noticed, with the step of its draft
+
+    def trips(self, draft: Draft, in_context: InContext) -> bool:
+        """Say whether a draft trips a cue in a way that has not been judged since the user last spoke."""
+        memory, steps = self._memory, self._memory.run.steps
+        snapshot = memory.snapshot(len(steps), reads=False)
+        noticed = self.noticed(memory.question(snapshot, Recalled(), in_context, draft, as_text=False))
+        new = [
+            sentence
+            for sentence in noticed
+            if sentence not in self._judged or user_spoke(steps[self._judged[sentence] :])
+        ]
+        self._judged |= dict.fromkeys(new, len(steps))
+        return bool(new)
+
+    def noticed(self, question: Question) -> list[str]:
+        """Return a sentence for each thing that code has against the question's draft."""
+        if self._erasure_version != self._recorder.erasure_version:  # what was erased must not live on here
+            self._rules, self._erasure_version, self._judged = Watch(), self._recorder.erasure_version, {}
+        calls = calls_of(question.draft.turn) if question.draft else ()
+        tripped = [
+            f"This draft {what}, which trips the cue of [{entry.name}]: {entry.content}"
+            for entry in self._memory.index.cued(question.bank)
+            if entry.source != "inferred" and (what := cues.match(entry.cue, calls))
+        ]
+        return [*tripped, *(recall.sentence for recall in self._rules.objections(question))]
