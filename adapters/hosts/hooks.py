@@ -142,15 +142,16 @@ class Conversation:
             return ALSO_STOPPED
         is_new = call.id not in self._shown
         self._shown.add(call.id)
-        if not is_new or draft_of(event.reply).only_reads:
+        if not is_new:
             return None
-        if run.holds_streams and not self._is_free:  # so that one memory call does for the whole batch
+        is_held = not draft_of(event.reply).reversible  # any other call passes, unless it trips a cue
+        if is_held and run.holds_streams and not self._is_free:  # one memory call does for the whole batch
             self.reader.wait_until(lambda: steps.is_open(call), event)
-        others = [other for other in steps.beside(call) if other.id not in self._shown]
+        others = [other for other in steps.beside(call) if is_held and other.id not in self._shown]
         self._shown.update(other.id for other in others)
         draft = Turn("agent", steps.reply.text if steps.is_open(call) else "", (call, *others))
         # A host runs a response's first calls while the model writes the later ones, which need a check too.
-        once = not (steps.is_open(call) or self._is_free)
+        once = is_held and not (steps.is_open(call) or self._is_free)
         if note := self._note(run.check(draft, self._in_context, deadline, once=once)):
             steps.stop([call], soon=others)
         return note
