@@ -186,7 +186,7 @@ class Repeat:
             raise NotPassedError("no agent was named; pass --agent", result="uncertain")
         if self._settings.disabled:
             raise NotPassedError("no reminder: the sidecar is disabled")
-        background = self._settings.schedule.background
+        background = self._settings.schedule.without_drafts(self._settings.every).background
         with sidecar(self._settings, self._runs.scope, "act", live=not background) as own:
             with own.run(TASK, system=SYSTEM) as run:
                 note = run.reminder()
