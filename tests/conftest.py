@@ -64,6 +64,12 @@ def model(provider):
 
 
 @pytest.fixture
+def standard(monkeypatch):
+    """Makes `standard` the preset, for a test of the review that the agent waits for before each step."""
+    monkeypatch.setenv("MEMAGENT_PRESET", "standard")
+
+
+@pytest.fixture
 def stored():
     """Reads every run in a store, the oldest first."""
 
