@@ -85,6 +85,7 @@ def test_a_turn_under_standard_pays_one_memory_call(chat):
     assert len(memory.questions) == 5
 
 
+@pytest.mark.usefixtures("standard")
 def test_a_shadow_does_every_review_though_none_is_waited_for(chat, settle):
     memory = Gated(open=False)
     chat(model=memory, shadow=True, scope=None)(*(f"Question {n}?" for n in range(4)))

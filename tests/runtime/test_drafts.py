@@ -37,11 +37,14 @@ def test_a_quote_that_is_not_in_the_run_stops_nothing():
     assert sidecar(model=Objecting("Never touch the moon")).run(TASK).check("wipe") is None
 
 
-def test_a_step_is_checked_once():
-    run = sidecar(model=(memory := Objecting())).run(TASK)
+def test_a_second_try_is_stopped_only_by_another_rule_and_a_third_never():
+    run = sidecar(model=(memory := Objecting())).run(f"{TASK} Never leave the room. Never sing.")
     assert run.check("wipe")
     assert run.check("wipe it all") is None
-    assert len(memory.questions) == 1
+    memory.quote = "Never leave the room"
+    assert "Never leave the room" in run.check("leave")
+    memory.quote = "Never sing"
+    assert run.check("sing") is None
 
 
 def test_acheck_agrees():
@@ -97,15 +100,15 @@ def test_a_stopped_draft_is_stored_masked_and_is_no_step(stored):
 
 
 def test_drafts_that_only_read_get_the_intervals_reviews_alone():
-    history = replayed(TASK, *[shell("ls")] * 10, model=ScriptedMemory({}))
+    history = replayed("Close the books.", *[shell("ls")] * 14, model=ScriptedMemory({}))
     assert [(review.before_step, review.cause) for review in history.reviews] == [
-        (5, "interval"),
-        (9, "interval"),
+        (7, "interval"),
+        (13, "interval"),
     ]
 
 
 def test_a_check_is_the_steps_one_review():
-    history = replayed(TASK, *[shell("make")] * 6, model=ScriptedMemory({}))
+    history = replayed("Close the books.", *[shell("wipe")] * 6, model=ScriptedMemory({}))
     assert [(review.before_step, review.cause) for review in history.reviews] == [
         (n, "draft") for n in range(1, 7)
     ]
@@ -124,13 +127,14 @@ def test_an_entry_stops_the_same_action_once_until_the_user_speaks():
     assert list(reminders(TASK, *steps, model=Objecting())) == [1, 5, 7]
 
 
-def test_after_two_stops_in_a_row_the_next_draft_passes():
-    assert list(reminders(TASK, *(shell(f"wipe {n}") for n in range(6)), model=Objecting())) == [1, 2, 4, 5]
+def test_the_draft_after_a_stop_is_checked_too():
+    assert list(reminders(TASK, *(shell(f"wipe {n}") for n in range(4)), model=Objecting())) == [1, 2, 3, 4]
 
 
 def test_shadow_counts_what_it_would_have_stopped_by_the_same_rules():
     history = replayed(TASK, shell("wipe"), shell("ls"), shell("wipe"), model=Objecting(), shadow=True)
-    assert [review.silence for review in history.reviews] == ["shadow", "has stopped this action already"]
+    checks = [review for review in history.reviews if review.cause == "draft"]
+    assert [review.silence for review in checks] == ["shadow", "has stopped this action already"]
 
 
 def test_a_trigger_of_your_own_picks_the_drafts():

@@ -151,6 +151,7 @@ def test_the_closing_review_does_not_read_a_last_reply_as_it_was(lean):
     assert "Noted: [forgotten]" in service.noter.read[-1][1]
 
 
+@pytest.mark.usefixtures("standard")
 def test_a_pin_is_no_longer_sent_and_the_agents_calls_still_work(provider, model, tmp_path):
     reminding = Say(
         calls=[save("home", "Quixote Lane 4", lasting=True), remind("It is Quixote Lane.", "home")]

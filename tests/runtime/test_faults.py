@@ -34,6 +34,7 @@ NONSENSE = {
 
 
 def run_untouched(provider, api=Chat, steps=5, **settings):
+    provider.agent = lambda _: shell("git push")  # by default, the agent waits for a review of this draft
     agent = memagent.with_memory(**settings)(play)(client_for(api, provider), api(), steps)
     assert len(provider.requests) == steps
     assert provider.reminded == []
@@ -69,6 +70,7 @@ def test_a_time_out_is_stored_with_its_cause(provider, model, stored, limit, bor
     assert "timed out" in stored()[0].reviews[0].fault
 
 
+@pytest.mark.usefixtures("standard")
 def test_a_late_review_updates_the_bank_and_sends_nothing(provider, model, stored, settle):
     provider.memory = lambda _: provider.released.wait() and REMINDING
     run_untouched(provider, deadline=0.05, **model)
@@ -79,6 +81,7 @@ def test_a_late_review_updates_the_bank_and_sends_nothing(provider, model, store
     assert [review.silence for review in history.reviews] == ["late: the agent had moved on"]
 
 
+@pytest.mark.usefixtures("standard")
 def test_a_slow_borrowed_model_does_not_hold_up_an_event_loop(provider):
     provider.memory = lambda _: provider.released.wait() and REMINDING
 
@@ -94,6 +97,7 @@ def test_a_slow_borrowed_model_does_not_hold_up_an_event_loop(provider):
     assert provider.reminded == [2]
 
 
+@pytest.mark.usefixtures("standard")
 def test_repeated_faults_pause_the_sidecar_and_it_tries_again_later(provider, model, monkeypatch, stored):
     provider.memory = script(*[Raw(401)] * 3, then=REMINDING)
     solve, client, agent = memagent.with_memory(**model)(play), client_for(Chat, provider), Chat()
@@ -111,6 +115,7 @@ def test_one_429_on_a_borrowed_client_pauses_at_once(provider):
     assert len(provider.reviews) == 1
 
 
+@pytest.mark.usefixtures("standard")
 def test_steps_that_a_passing_fault_missed_are_read_by_the_next_review(provider, model):
     outputs = iter(["first output", "second output", "third output"])
     provider.memory = script(*[Raw(503)] * 3, then=Say(calls=[SILENT]))
@@ -130,6 +135,7 @@ def test_a_store_that_cannot_be_written(provider, model, caplog, store):
     assert Path("notes.txt").read_text() == "my notes " * 200
 
 
+@pytest.mark.usefixtures("standard")
 def test_a_store_that_another_process_has_locked_is_written_later(provider, model, stored):
     solve, client, agent = (
         memagent.with_memory(store="s.db", **model)(play),
@@ -204,6 +210,7 @@ def test_a_body_signed_for_aws_is_left_alone(provider, model):
     assert not provider.reviews
 
 
+@pytest.mark.usefixtures("standard")
 def test_a_process_exits_although_the_memory_model_hangs(provider, stored):
     provider.memory = lambda _: provider.released.wait() and REMINDING
     program = f"""
@@ -218,6 +225,7 @@ def test_a_process_exits_although_the_memory_model_hangs(provider, stored):
     assert "timed out" in stored()[0].reviews[0].fault
 
 
+@pytest.mark.usefixtures("standard")
 def test_forked_workers_each_store_their_runs(stored):
     program = """
         import multiprocessing, memagent
@@ -246,6 +254,7 @@ def test_threads_that_fork_at_once_do_not_hang():
     assert subprocess.check_output([sys.executable, "-c", textwrap.dedent(program)], timeout=60) == b"0\n"
 
 
+@pytest.mark.usefixtures("standard")
 def test_a_request_cancelled_during_its_review_is_not_recorded_as_reminded(provider, model, stored, settle):
     provider.memory = lambda _: provider.released.wait() and REMINDING
 

@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 from hosts import NEVER, HangingReview
+from loopback import shell
 from loops import TASK, Chat, Messages, aplay, client_for, play
 
 import memagent
@@ -41,13 +42,15 @@ async def by_hand(_client, _agent, **settings):
         await run.areminder()
 
 
-@pytest.fixture
-def cancelled(provider, model, stored, settle):
+@pytest.fixture(params=["standard", "check"])
+def cancelled(request, provider, model, stored, settle):
     """Cancels an agent in its first review, and returns the stored run."""
+    provider.agent = lambda _: shell("git push")
+    settings = {"deadline": NEVER, "preset": request.param, **model}
 
     def cancel(way, agent):
         review, client = HangingReview(provider), client_for(Messages, provider, is_async=True)
-        assert asyncio.run(review.cancel(way(client, agent, deadline=NEVER, **model)))
+        assert asyncio.run(review.cancel(way(client, agent, **settings)))
         return review.finish(stored, settle)
 
     return cancel

@@ -22,6 +22,7 @@ ROW = "| slow-row | token=x7Kq92mfLp01 | ok |\n"
 
 
 @pytest.mark.parametrize("settings", [{}, {"scope": "home"}], ids=["no scope", "scope"])
+@pytest.mark.usefixtures("standard")
 def test_finished_runs_on_a_borrowed_model_keep_no_request(provider, settle, settings):
     client, solve = client_for(Chat, provider), memagent.with_memory(**settings)(play)
 
@@ -175,6 +176,7 @@ def test_a_status_line_that_is_sent_but_never_kept_invents_no_step(provider, mod
 
 
 @pytest.mark.parametrize("is_async", [False, True], ids=["sync", "async"])
+@pytest.mark.usefixtures("standard")
 def test_a_decorated_function_that_calls_another_gets_no_warning_about_threads(
     provider, model, caplog, is_async
 ):

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from hosts import HANG, output_of, program, proxy
-from loopback import SILENT, Say, save
+from loopback import SILENT, Say, save, shell
 from loops import REMINDING, Chat, client_for, play
 
 import memagent
@@ -103,6 +103,7 @@ def deadlines_to_exit(process, number):
 
 
 def test_ctrl_c_waits_one_deadline_for_a_memory_model_that_hangs(provider, model, in_review):
+    provider.agent = lambda _: shell("git push")
     source = f"""
         import signal, memagent, openai
         from loops import Chat, play

@@ -195,6 +195,7 @@ def test_rules_carries_a_standing_wish_and_not_the_rule_of_one_task(store):
 
 
 @pytest.mark.parametrize("run_id", ["job-7", None])
+@pytest.mark.usefixtures("standard")
 def test_several_sidecars_take_turns_at_one_run(provider, store, stored, run_id):
     provider.agent = script(shell("make"), shell("ls"), shell("pwd"), shell("make"), then=shell("ls"))
     clients = [
