@@ -97,7 +97,9 @@ class ActiveRun:
             review = self._wait(self._start(Job(Recaller(), steps, in_context, cause, reads=False)), deadline)
             cause = self._due(deadline) if self._schedule.checks_drafts else cause
         if cause:
-            job = self._start(Job(agent, steps, in_context, cause))
+            # No step has passed unchecked since the user spoke, so there is nothing to remind about yet.
+            only_saves = cause == "news" and self._schedule.sorts_drafts
+            job = self._start(Job(agent, steps, in_context, cause, () if only_saves else None))
             review = (self._wait(job, deadline) if waits else None) or review
         return self._send(review)
 

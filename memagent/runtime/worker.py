@@ -140,6 +140,8 @@ class Worker:
         try:
             if before:
                 before.result.result()
+                if self.paused and job.reads:  # by a fault of the job before it
+                    return
             with self._faults.shield("review"):
                 review, went_well = self._review(job)
                 while went_well and job.reads and self._memory.read < job.steps:

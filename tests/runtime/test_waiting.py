@@ -130,7 +130,7 @@ def test_a_held_draft_comes_with_what_was_changed_and_run_since_the_last_commit(
     replayed(TASK, *steps, model=(memory := Memory()))
     done = memory.questions[-1].text.partition("<done>")[2]
     assert "since the commit at step 2" in done
-    assert "3. writes a.py" in done
+    assert "3. edits a.py" in done
     assert "5. make test → FAILED" in done
     assert "lint" not in done
 
@@ -158,7 +158,7 @@ def test_instructions_are_read_once_for_each_scope_and_text(store):
         run.check(edit("vendor/b.py").reply)
         run.close()
         return [
-            "draft" if question.draft else "read" for question in memory.questions if question.ask == "review"
+            "draft" if question.draft else "read" for question in memory.questions
         ]
 
     assert reviews(f"You must {RULE}.") == ["read", "draft"]
@@ -172,6 +172,6 @@ def test_a_review_that_saves_and_gives_no_decision_is_asked_again_with_the_draft
         def answer(self, question):
             return Answer(super().answer(question).calls[:1])
 
-    replayed(f"{TASK} {RULE}.", shell("git push origin"), model=(memory := Undecided()))
+    replayed(TASK, shell("ls", RULE), shell("git push origin"), model=(memory := Undecided()))
     assert [question.ask for question in memory.questions] == ["review", "decide"]
     assert "git push origin" in "".join([*(prompt := build(memory.questions[1])).blocks[-1:], prompt.ask])

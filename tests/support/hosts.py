@@ -56,7 +56,7 @@ def proxy(provider, **settings):
 
 
 class HangingReview:
-    """The first review hangs until `provider.released` is set, and then reminds. No later one does."""
+    """The first review that decides hangs until `provider.released` is set, and then reminds."""
 
     def __init__(self, provider):
         self.begun = threading.Event()
@@ -64,8 +64,8 @@ class HangingReview:
         self._threads_before = set(threading.enumerate())
         provider.memory = self._answer
 
-    def _answer(self, _seen):
-        if self.begun.is_set():
+    def _answer(self, seen):
+        if self.begun.is_set() or "The decision comes later" in seen.text:
             return Say(calls=[SILENT])
         self.begun.set()
         self._provider.released.wait()
