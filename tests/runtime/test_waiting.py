@@ -157,9 +157,7 @@ def test_instructions_are_read_once_for_each_scope_and_text(store):
         run.before_call()
         run.check(edit("vendor/b.py").reply)
         run.close()
-        return [
-            "draft" if question.draft else "read" for question in memory.questions
-        ]
+        return ["draft" if question.draft else "read" for question in memory.questions]
 
     assert reviews(f"You must {RULE}.") == ["read", "draft"]
     assert reviews(f"You must {RULE}.") == ["draft"]

@@ -7,6 +7,7 @@ import sys
 import textwrap
 import threading
 import time
+import traceback
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -55,13 +56,16 @@ def proxy(provider, **settings):
         yield served
 
 
+def _is_off_loop(frame):
+    return any("off_loop.<locals>" in caller.f_code.co_qualname for caller, _ in traceback.walk_stack(frame))
+
+
 class HangingReview:
     """The first review that decides hangs until `provider.released` is set, and then reminds."""
 
     def __init__(self, provider):
         self.begun = threading.Event()
         self._provider = provider
-        self._threads_before = set(threading.enumerate())
         provider.memory = self._answer
 
     def _answer(self, seen):
@@ -97,8 +101,8 @@ class HangingReview:
         settle()
         stop()
         # A cancelled call may have left its wait behind in a thread, which ends after its event loop.
-        for thread in set(threading.enumerate()) - self._threads_before:
-            if thread.name.startswith("AnyIO"):
-                thread.join(HANG)
+        while any(map(_is_off_loop, sys._current_frames().values())):
+            assert time.monotonic() < end, "the cancelled call never ended"
+            time.sleep(0.02)
         (run,) = [run for run in stored() if run.reviews]
         return run
