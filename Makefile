@@ -20,7 +20,7 @@ test-frameworks: .venv-frameworks/.ready  ## LiteLLM, DSPy, CrewAI, Strands and 
 	MEMAGENT_TEST_FRAMEWORKS=1 .venv-frameworks/bin/pytest -q tests/adapters/frameworks
 
 test-hosts: .venv/.dev tests/adapters/hosts/programs/node_modules  ## the four coding agents for real; needs Node
-	MEMAGENT_TEST_HOSTS=1 $(BIN)/python -m pytest -q -n auto tests/adapters/hosts/test_real_hosts.py
+	MEMAGENT_TEST_HOSTS=1 $(BIN)/python -m pytest -q -n auto tests/adapters/hosts/test_real_hosts.py tests/adapters/hosts/test_real_programs.py
 
 test-training: .venv-train/.ready  ## real steps of both trainers, with PyTorch
 	.venv-train/bin/pytest -q tests/training/test_trainers.py

@@ -33,7 +33,8 @@ from .testing import ScriptedMemory
 
 DEFAULT_STORE = ".memagent/store.db"
 MODEL_NAME = re.compile(r"^(openai|anthropic):\S+$")  # one that can also play an agent
-_MEMORY_MODEL = re.compile(r"(openai|anthropic|gemini|bedrock|ollama):\S+")
+_PROVIDERS, _PROGRAMS = ("openai", "anthropic", "gemini", "bedrock", "ollama"), ("claude-code", "codex")
+_MEMORY_MODEL = re.compile(rf"({'|'.join(_PROVIDERS + _PROGRAMS)}):\S+")
 TENANT_MARK = "@key-"  # between a scope's name and the proxy's caller whose it is
 
 Name = str | Callable[..., object] | None
@@ -143,9 +144,7 @@ class Settings(BaseSettings):
     @classmethod
     def _known_back_end(cls, model: object) -> object:
         if isinstance(model, str) and model != "rules" and not _MEMORY_MODEL.fullmatch(model):
-            raise ValueError(
-                "write openai:NAME, anthropic:NAME, gemini:NAME, bedrock:NAME, ollama:NAME or rules"
-            )
+            raise ValueError(f"write {':NAME, '.join(_PROVIDERS + _PROGRAMS)}:NAME or rules")
         if not isinstance(model, str | None):
             answer = getattr(model, "answer", None)
             if inspect.isclass(model) or not callable(answer) or inspect.iscoroutinefunction(answer):
@@ -221,6 +220,8 @@ class Settings(BaseSettings):
         for name in ("base_url", "small_model"):
             if getattr(self, name) and not isinstance(self.model, str):
                 raise ValueError(f"{name} needs a model, such as model='openai:NAME'")
+        if self.base_url and self.model.partition(":")[0] in _PROGRAMS:
+            raise ValueError(f"{self.model} takes its server from the program's own settings; unset base_url")
         return self
 
 

@@ -51,6 +51,10 @@ class Host:
         """Return the file that lists a project's hooks or, given None, the user's."""
         raise NotImplementedError
 
+    def personal_file(self, project: Path) -> Path | None:
+        """Return the file for one person's hooks in a project, if the host has one."""
+        return None
+
     def lines(self, record: Json) -> Iterator[Line]:
         """Yield what one record of the transcript says. A record of an unknown type says nothing."""
         raise NotImplementedError

@@ -30,6 +30,9 @@ class Claude(Host):
         home = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
         return (project / ".claude" if project else home) / "settings.json"
 
+    def personal_file(self, project: Path) -> Path:
+        return project / ".claude/settings.local.json"
+
     def event(self, given: Json) -> Event:
         event = super().event(given)
         # An agent that waits for its background tasks has not finished.

@@ -2,21 +2,24 @@
 
 It hands the event to the daemon, which it starts if there is none, and prints the answer. Its time
 is the time of its imports. So it runs as a script, and takes nothing from memagent, nor json or pathlib.
+`memagent hook` is the same program, entered at `shared_hook`.
 """
 # ruff: noqa: PTH101, PTH102, PTH108, PTH109, PTH110, PTH118, PTH123
 
 import _socket as socket  # without the enums of `socket`, which take as long to load as Python to start
-import hashlib
 import os
 import sys
+from _blake2 import blake2b  # without hashlib, which loads OpenSSL
 
 DAEMON = [sys.executable, "-P", "-m", "memagent.adapters.hosts.daemon"]  # -P: nothing of the project's
 HOST_TIMEOUT = 60  # seconds, which `install` gives to the host
 HELLO = b"\n"
+SHARED, WRONG_SETTING = "--shared", "wrong setting"
 _STARTS_WITHIN, _GREETS_WITHIN, _ANSWERS_WITHIN = 15, 3, 40
 DEADLINE = _ANSWERS_WITHIN - 5
 # A daemon keeps the variables that it was started with, so it serves only hooks that agree on these.
 _SETTINGS = ("MEMAGENT_", "ANTHROPIC_", "OPENAI_", "AZURE_", "AWS_", "GOOGLE_", "GEMINI_API", "OLLAMA_", "PG")
+_LOGINS = ("CLAUDE_CONFIG_DIR", "CLAUDE_CODE_USE_", "CLAUDE_CODE_OAUTH_TOKEN", "CODEX_HOME", "CODEX_API_KEY")
 _MORE_SETTINGS = ("HOME", "PYTHONPATH", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
 _PROJECT = {"claude": "CLAUDE_PROJECT_DIR", "gemini": "GEMINI_PROJECT_DIR"}  # these stay when the agent moves
 
@@ -24,6 +27,18 @@ _PROJECT = {"claude": "CLAUDE_PROJECT_DIR", "gemini": "GEMINI_PROJECT_DIR"}  # t
 def main() -> None:
     if output := ask(sys.argv[1:], sys.stdin.buffer.read())[0]:
         sys.stdout.buffer.write(output + b"\n")
+
+
+def shared_hook(arguments: list[str]) -> int:
+    """Be `memagent hook [HOST] [--setting=value ...]`, and return its exit status."""
+    has_host = arguments and not arguments[0].startswith("-")
+    host, *flags = arguments if has_host else ["claude", *arguments]
+    if host not in ("claude", "codex", "gemini", "opencode"):
+        sys.exit(f"memagent: there is no host named {host!r}")
+    output, faults = ask([host, *flags, SHARED], sys.stdin.buffer.read())
+    sys.stdout.buffer.write(output and output + b"\n")
+    sys.stderr.buffer.write(faults)
+    return int(faults.startswith(f"memagent: {WRONG_SETTING}".encode()))
 
 
 def ask(arguments: list[str], event: bytes) -> tuple[bytes, bytes]:
@@ -64,22 +79,37 @@ def private_folder() -> str:
 
 
 def dismiss(host: str) -> None:
-    """Without its socket, a daemon finishes its work and leaves. A hook that needs one starts another."""
+    """End the host's daemons, and wait for their last writes. A hook that needs one starts another."""
+    import time
+
     try:
+        import fcntl
+
         folder = private_folder()
-    except (OSError, AttributeError):
+    except (OSError, ImportError):
         return
+    logs, end = [], time.monotonic() + _ANSWERS_WITHIN
     for name in os.listdir(folder):  # noqa: PTH208
         if name.startswith(f"{host}-") and name.endswith((".socket", ".pid", ".log")):
-            _forget(os.path.join(folder, name))
+            path = os.path.join(folder, name)
+            logs += [os.open(path, os.O_RDONLY | os.O_CREAT)] if name.endswith(".log") else []
+            _forget(path)  # without its socket, a daemon finishes its work and leaves
+    while logs and time.monotonic() < end:
+        try:
+            fcntl.flock(logs[-1], fcntl.LOCK_EX | fcntl.LOCK_NB)
+            os.close(logs.pop())
+        except BlockingIOError:
+            time.sleep(0.02)
 
 
 def _exchange(arguments: list[str], request: bytes) -> bytes:
     variables = [
-        f"{k}={v}" for k, v in os.environ.items() if k.startswith(_SETTINGS) or k.upper() in _MORE_SETTINGS
+        f"{k}={v}"
+        for k, v in os.environ.items()
+        if k.startswith(_SETTINGS + _LOGINS) or k.upper() in _MORE_SETTINGS
     ]
     identity = os.fsencode("\0".join([os.path.dirname(sys.executable), *arguments, *sorted(variables)]))  # noqa: PTH120
-    name = f"{arguments[0]}-{hashlib.blake2b(identity, digest_size=8).hexdigest()}"
+    name = f"{arguments[0]}-{blake2b(identity, digest_size=8).hexdigest()}"
     for _ in range(2):  # one that is leaving hangs up before it greets
         line = socket.socket(socket.AF_UNIX)
         try:
@@ -129,12 +159,14 @@ def _connect(line: socket.socket, name: str, arguments: list[str]) -> None:
 
 def _start(name: str, arguments: list[str]) -> None:
     """The socket listens from now on, so hooks queue up while the process loads."""
+    import fcntl
     import subprocess
     from contextlib import closing
 
     _forget(f"{name}.socket")
     _forget(f"{name}.pid")
     with closing(socket.socket(socket.AF_UNIX)) as listener, open(f"{name}.log", "wb") as log:
+        fcntl.flock(log, fcntl.LOCK_SH)  # the daemon inherits it, so `dismiss` can tell when that has ended
         listener.bind(f"{name}.socket")
         os.chmod(f"{name}.socket", 0o600)
         listener.listen(128)

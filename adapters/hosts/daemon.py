@@ -23,10 +23,11 @@ from memagent._support.faults import cause_of
 from memagent._support.lifecycle import Lock
 from memagent._support.log import logger
 from memagent.errors import SettingsError
+from memagent.models.fallback import Fallback
 from memagent.wire.shapes import Json
 
-from . import HOSTS, activity, project
-from .client import DEADLINE, HELLO
+from . import HOSTS, activity, project, settings_file
+from .client import DEADLINE, HELLO, SHARED, WRONG_SETTING
 from .hooks import HookAnswer, Hooks
 
 IDLE_SECONDS = 600.0
@@ -42,7 +43,8 @@ class Service(logging.Handler):
 
     def __init__(self, arguments: Sequence[str]) -> None:
         super().__init__(logging.WARNING)
-        self._host, self._flags = HOSTS[arguments[0]], project.flags_in(arguments[1:])
+        self._host, self._is_shared = HOSTS[arguments[0]], SHARED in arguments
+        self._flags = project.flags_in([word for word in arguments[1:] if word != SHARED])
         self._projects: dict[Path, Hooks] = {}
         self._opening = Lock()
         self._faults: deque[str] = deque(maxlen=20)
@@ -60,13 +62,16 @@ class Service(logging.Handler):
         folder, name, answer = Path(fsdecode(here), fsdecode(named)), "", HookAnswer({})
         try:
             given = json.loads(event)
-            name = str(given["hook_event_name"])
+            name = str(given.get("hook_event_name", ""))
             folder = folder if named else folder / given.get("cwd", "")
-            answer = self._answer(given, folder)
+            if not (self._is_shared and settings_file.has_personal_hook(self._host, folder)):
+                answer = self._answer(given, folder)
+        except SettingsError as error:
+            logger().warning(WRONG_SETTING, cause=cause_of(error))
+            if self._host.events.get(name) == "prompt":
+                answer = HookAnswer({"systemMessage": f"memagent is off: {cause_of(error)}"})
         except Exception as error:
             logger().warning("hook fault", cause=cause_of(error))
-            if isinstance(error, SettingsError) and self._host.events.get(name) == "prompt":
-                answer = HookAnswer({"systemMessage": f"memagent is off: {cause_of(error)}"})
         faults = self._take_faults()
         activity.note(self._host, folder, name, faults)
         try:
@@ -82,6 +87,9 @@ class Service(logging.Handler):
         answer = hooks.answer(given, folder, deadline)
         if not hooks.is_behind:  # what a hook has seen is stored by the time it ends, whatever becomes of us
             hooks.sidecar.store.flush(min(deadline.for_store, _FLUSH_WITHIN))
+        if isinstance(agent := hooks.sidecar.agent, Fallback) and (notice := agent.take_notice()):
+            lines = [notice, answer.output.get("systemMessage", "")]
+            return answer._replace(output=answer.output | {"systemMessage": "\n".join(lines).strip()})
         return answer
 
     def _take_faults(self) -> list[str]:

@@ -1,19 +1,25 @@
 """What `memagent doctor` finds out about one host in one project. It changes nothing."""
 
+import math
 import os
+import shutil
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from memagent.errors import MemagentError
+from memagent._support.usage import Usage
+from memagent.errors import MemagentError, ModelError
 from memagent.models.endpoint import Endpoint
-from memagent.models.named import check_key
+from memagent.models.named import language_model
+from memagent.run import Turn
 from memagent.settings import Settings
+from memagent.sidecar import Sidecar
 from memagent.store.control import Store
 from memagent.store.location import is_path
 
 from . import activity, client, project, settings_file
 from .base import Host
+from .settings_file import Hook
 
 
 @dataclass
@@ -28,21 +34,34 @@ class Diagnosis:
 
 def diagnose(host: Host, folder: Path) -> Diagnosis:
     found, seen = Diagnosis(host), activity.read(host, folder)
-    commands = _find_hooks(found, folder)
-    found.fired, found.fault = dict.fromkeys(commands) | seen["fired"], seen["fault"]
+    hooks = _find_hooks(found, folder)
+    found.fired, found.fault = dict.fromkeys(hooks) | seen["fired"], seen["fault"]
     unused = (event for event in found.fired if event not in host.events)
     found.problems += [f"memagent does not use the event {event}: remove that hook" for event in unused]
     try:
-        found.problems += _of_commands(found, commands, folder) if commands else ()
+        found.problems += _of_hooks(found, hooks, folder) if hooks else ()
     except MemagentError as error:
         found.problems.append(str(error))
     return found
 
 
-def _find_hooks(found: Diagnosis, folder: Path) -> dict[str, list[str]]:
-    """The words of our command, for each event that has one."""
-    host, off = found.host, []
-    commands: dict[str, list[str]] = {}
+def try_model(settings: Settings) -> Usage:
+    """Put one short run before the memory model, and store nothing. Raise an error if it does not answer."""
+    model = language_model(replace(Endpoint.of(settings), in_hooks=True), settings.timeout)
+    trial = {"model": replace(model, patches=(settings.model_options,)), "store": ":memory:", "scope": None}
+    trial |= {"disabled": False, "max_cost": math.inf}
+    sidecar = Sidecar.of(settings.model_copy(update=trial), live=False)
+    run = sidecar.open_run([Turn("user", "Say hello.")], sidecar.caller())
+    run.before_call(force="update")
+    if not (review := run.last_review) or review.fault:
+        raise ModelError(f"the memory call failed: {review.fault if review else 'it was never made'}")
+    return review.usage
+
+
+def _find_hooks(found: Diagnosis, folder: Path) -> dict[str, Hook]:
+    """Return the hook that runs for each event."""
+    host, off, has_own = found.host, [], settings_file.has_personal_hook(found.host, folder)
+    hooks: dict[str, Hook] = {}
     variants: set[object] = set()
     for path in _settings_files(host, folder):
         try:
@@ -52,40 +71,40 @@ def _find_hooks(found: Diagnosis, folder: Path) -> dict[str, list[str]]:
             continue
         if "plugin" in switches:
             found.places.append(f"the plugin, in {path}")
-            commands |= dict.fromkeys(host.events, settings_file.command(host))
+            hooks |= dict.fromkeys(host.events, Hook(settings_file.command(host), is_shared=False))
             variants.add("plugin")
-        if listed:
+        if listed and has_own and all(hook.is_shared for hook in listed.values()):
+            found.places.append(f"{path} (shared, and idle beside your own)")
+        elif listed:
             found.places.append(str(path))
-            commands |= listed
+            hooks |= listed
             variants.add(str(listed) if host.runs_equal_hooks_once else path)
         off += [f"{path} turns all hooks off"] * ("off" in switches)
     if len(variants) > 1:
         found.problems.append("it is installed in two places, so each hook runs twice: uninstall one")
-    found.problems += off if commands else ()
-    return commands
+    found.problems += off if hooks else ()
+    return hooks
 
 
 def _settings_files(host: Host, folder: Path) -> list[Path]:
     """From the weakest to the strongest."""
-    paths = [host.settings_file(place) for place in (None, project.checkout(folder), folder)]
-    if host.name == "claude":
-        paths += [path.with_suffix(".local.json") for path in paths[1:]]
-    return [*dict.fromkeys(paths)]
+    places = project.checkout(folder), folder
+    paths = [host.settings_file(None), *map(host.settings_file, places), *map(host.personal_file, places)]
+    return [*dict.fromkeys(filter(None, paths))]
 
 
-def _of_commands(found: Diagnosis, commands: dict[str, list[str]], folder: Path) -> Iterator[str]:
-    again, words = f"run `memagent install {found.host.name}`", [*commands.values()][-1]
-    if found.host.name in words:
-        python, script = words[0], words[words.index(found.host.name) - 1]
-        if missing := [event for event in found.host.events if event not in commands]:
-            yield f"there is no hook for {', '.join(missing)}: {again}"
-        if not (os.access(python, os.X_OK) and Path(script).is_file()):
-            yield f"the hooks run {script} with {python}, and one of them is gone: {again}"
-        flags = project.flags_in(words[words.index(found.host.name) + 1 :])
-    else:
-        found.places[-1] += f" (`memagent hook`, which is slow: {again})"
-        flags = project.as_by_hand(folder, project.flags_in(words[words.index("hook") + 1 :]))
-    found.settings = project.settings_for(folder, flags)
+def _of_hooks(found: Diagnosis, hooks: dict[str, Hook], folder: Path) -> Iterator[str]:
+    hook = [*hooks.values()][-1]
+    again = f"run `memagent install {found.host.name}{' --shared' * hook.is_shared}`"
+    if missing := [event for event in found.host.events if event not in hooks]:
+        yield f"there is no hook for {', '.join(missing)}: {again}"
+    program, scripts = hook.words[0], [word for word in hook.words if word.endswith("client.py")][:1]
+    if hook.is_shared and not shutil.which(os.path.expandvars(program)):
+        yield f"the hooks run `{program}`, which is not on the PATH"
+    for script in () if hook.is_shared else scripts:
+        if not (os.access(program, os.X_OK) and Path(script).is_file()):
+            yield f"the hooks run {script} with {program}, and one of them is gone: {again}"
+    found.settings = project.settings_for(folder, project.flags_in(hook.flags))
     yield from _of_settings(found.settings)
     try:
         for log in Path(client.private_folder()).glob(f"{found.host.name}-*.log"):
@@ -108,5 +127,3 @@ def _of_settings(settings: Settings) -> Iterator[str]:
             Store(settings.store).scopes()
     except MemagentError as error:
         yield str(error)
-    if settings.model != "rules":
-        check_key(Endpoint.of(settings))

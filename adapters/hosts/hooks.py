@@ -13,6 +13,7 @@ from memagent.memory.guard import Policy, Withheld
 from memagent.memory.reminder import Reminder
 from memagent.memory.schedule import Interval, Schedule
 from memagent.memory.sorting import draft_of
+from memagent.models.named import named
 from memagent.models.rules import Rules
 from memagent.run import Step, Turn
 from memagent.runtime.deadline import Deadline
@@ -44,7 +45,8 @@ class HookAnswer(NamedTuple):
 class Hooks:
     def __init__(self, host: Host, settings: Settings) -> None:
         preset = replace(settings.preset, policy=_only_once(settings.preset.policy))
-        self.sidecar = Sidecar.of(settings.model_copy(update={"preset": preset}), _schedule(settings))
+        changed = {"preset": preset, "model": named(settings, in_hooks=True)}
+        self.sidecar = Sidecar.of(settings.model_copy(update=changed), _schedule(settings))
         self._host = host
         self._lock = Lock()
         self._conversations: dict[tuple[str, str], Conversation] = {}

@@ -3,8 +3,8 @@
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from memagent._support.text import decode_text, digest
 from memagent.settings import DEFAULT_STORE, Settings
@@ -28,6 +28,17 @@ def main_checkout(folder: Path) -> Path:
     except (OSError, ValueError):  # it is the main one, or a submodule
         return top
     return common.parent if common.name == ".git" else common
+
+
+def keep_out_of_git(path: Path) -> None:
+    """Have git ignore a personal settings file, by the list of this clone alone."""
+    exclude, line = main_checkout(path.parent) / ".git/info/exclude", f"**/{path.parent.name}/{path.name}"
+    with suppress(OSError):  # there is no repository
+        exclude.parent.mkdir(exist_ok=True)
+        with exclude.open("ab+") as file:
+            file.seek(0)
+            if line.encode() not in file.read().splitlines():
+                file.write(f"\n{line}\n".encode())
 
 
 def flags_in(arguments: Sequence[str]) -> dict[str, str]:
@@ -55,17 +66,6 @@ def settings_for(folder: Path, flags: Mapping[str, str]) -> Settings:
     if (embedder := chosen("embedder", "")) and (folder / embedder).is_dir():
         found["embedder"] = str(folder / embedder)
     return Settings.load(**{**flags, **found, "scope": chosen("scope", scope) or None})
-
-
-def as_by_hand(folder: Path, flags: Mapping[str, Any]) -> dict[str, Any]:
-    """The flags for `memagent hook`: it has the library's defaults, and a store in Claude's own folder."""
-    defaults = {"scope": "", "store": DEFAULT_STORE}
-    found = {name: flags.get(name) or _variable(name) or default for name, default in defaults.items()}
-    if is_path(store := found.pop("store")):  # a URL stays where it is: it may hold a password
-        folder, path = folder.resolve(), Path(store).expanduser()
-        in_main = main_checkout(folder) / folder.relative_to(checkout(folder)) / path
-        found["store"] = str(folder / path if (folder / path).exists() else in_main)
-    return {**flags, **found}
 
 
 def _variable(name: str) -> str:

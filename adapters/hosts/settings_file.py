@@ -1,26 +1,48 @@
-"""Put our hooks into a host's own settings, and take them out again. All else in the file stays."""
+"""Put our hooks into a host's own settings, and take them out again. All else in the file stays.
+
+A personal hook names this environment by its whole path. A shared one is `memagent hook`, which a team can
+commit.
+"""
 
 import json
 import re
 import shlex
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from itertools import dropwhile
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from memagent.errors import SettingsError
 from memagent.wire.shapes import Json, nested
 
 from . import client
 from .base import Host
+from .jsonc import Document
 
 # To a host, the status 2 means "block", and that is what Python exits with once memagent is uninstalled.
 _NEVER_BLOCK = " || true"
-_INSTALLED = re.compile(r"\badapters[/\\]hosts[/\\]client\.py'? (?:claude|codex|gemini|opencode)\b")
-_BY_HAND = re.compile(r"""(?:"[^"]*|'[^']*|\S*/|\S+ -m )?memagent["']? hook(?: [^;&|]*)?""")
-_PLUGIN_COMMAND = re.compile(r"^const COMMAND = (\[.*\])$", re.MULTILINE)
+_QUIET = " 2>/dev/null"  # Gemini CLI would show "command not found" to each colleague who lacks memagent
+_PERSONAL = re.compile(
+    r"""\badapters[/\\]+hosts[/\\]+client\.py['"]?,? "?(?:claude|codex|gemini|opencode)\b"""
+)
+_SHARED = re.compile(r"""(?:"[^"]*|'[^']*|\S*/|\S+ -m )?memagent["']? hook(?: (?:[^;&|']|'[^']*')*)?""")
+_PLUGIN_COMMAND = re.compile(r"^const COMMAND = (\[.*\])\r?$", re.MULTILINE)
+
+
+class Hook(NamedTuple):
+    """One of our hooks, as a settings file lists it."""
+
+    words: list[str]
+    is_shared: bool
+
+    @property
+    def flags(self) -> list[str]:
+        """Return the words from the first flag after the script or the command `hook`."""
+        start = next(n for n, word in enumerate(self.words) if word == "hook" or word.endswith("client.py"))
+        return [*dropwhile(lambda word: not word.startswith("--"), self.words[start:])]
 
 
 class SettingsEdit(NamedTuple):
@@ -48,63 +70,74 @@ class SettingsEdit(NamedTuple):
             raise SettingsError(f"{self.path} cannot be written: {error.strerror}") from None
 
 
-def command(host: Host, flags: Sequence[str] = ()) -> list[str]:
-    """With whole paths, since the host may not have this environment on its PATH."""
-    return [sys.executable, "-I", "-S", client.__file__, host.name, *flags]
+def command(host: Host, flags: Sequence[str] = (), *, shared: bool = False) -> list[str]:
+    """A personal hook has whole paths, since the host may not have this environment on its PATH."""
+    start = ["memagent", "hook"] if shared else [sys.executable, "-I", "-S", client.__file__]
+    return [*start, host.name, *flags]
 
 
-def installing(host: Host, path: Path, flags: Sequence[str]) -> SettingsEdit:
-    before = _read(path)
+def installing(host: Host, path: Path, flags: Sequence[str], *, shared: bool = False) -> SettingsEdit:
+    before, words = _read(path), command(host, flags, shared=shared)
     if path.suffix == ".js":
         _check_ours(path, before)
         plugin = Path(__file__).with_name("opencode.js").read_text()
-        line = f"const COMMAND = {json.dumps(command(host, flags))}"
+        line = f"const COMMAND = {json.dumps(words)}"
         return SettingsEdit(path, before, _PLUGIN_COMMAND.sub(lambda _: line, plugin))
-    settings = _parsed(path, before)
-    ours = {"type": "command", "command": shlex.join(command(host, flags)) + _NEVER_BLOCK}
+    document = _parsed(path, before)
+    ours = {"type": "command", "command": shlex.join(words) + _QUIET * shared + _NEVER_BLOCK}
     wanted = {"hooks": [ours | {"timeout": client.HOST_TIMEOUT * host.timeout_unit}]}
-    # One that is right already keeps its place, which Codex's trust in it and its neighbours depends on.
-    _remove(settings, keep=dict.fromkeys(host.events, wanted))
+    if "hooks" not in document.value:
+        document.add("hooks", value={})
     for event in host.events:
-        groups = settings.setdefault("hooks", {}).setdefault(event, [])
-        groups += [wanted] * (wanted not in groups)
-    return SettingsEdit(path, before, _formatted(settings, path, before))
+        if event not in document.value["hooks"]:
+            document.add("hooks", event, value=[])
+        # One that is right already keeps its place, which Codex's trust in it and its neighbours depends on.
+        if wanted not in (groups := document.value["hooks"][event]):
+            document.add("hooks", event, len(groups), value=wanted)
+    _remove(document, lambda event, group, _: not (event in host.events and group == wanted))
+    return SettingsEdit(path, before, document.text)
 
 
-def uninstalling(path: Path) -> SettingsEdit:
+def uninstalling(path: Path, *, shared: bool) -> SettingsEdit:
+    """Take out either the shared hooks or the personal ones."""
     before = _read(path)
     if path.suffix == ".js":
         _check_ours(path, before)
-        return SettingsEdit(path, before, "")
-    _remove(settings := _parsed(path, before), keep={})
-    return SettingsEdit(path, before, _formatted(settings, path, before))
+        return SettingsEdit(path, before, before if bool(_PERSONAL.search(before)) == shared else "")
+    document = _parsed(path, before)
+    if not _remove(document, lambda _event, _group, hook: hook.is_shared == shared):
+        return SettingsEdit(path, before, before)
+    return SettingsEdit(path, before, "" if document.text.strip("\ufeff\r\n") == "{}" else document.text)
 
 
-def installed(host: Host, path: Path) -> dict[str, list[str]]:
-    """The words of our command, for each event that has one."""
+def installed(host: Host, path: Path) -> dict[str, Hook]:
+    """Return our hook for each event that has one."""
     text = _read(path)
     if path.suffix == ".js":
-        found = _PLUGIN_COMMAND.search(text)
-        return dict.fromkeys(host.events, json.loads(found[1])) if found else {}
-    hooks = ((event, hook) for event, group in _groups(_parsed(path, text)) for hook in group["hooks"])
-    return {event: _words(hook["command"]) for event, hook in hooks if _is_ours(hook)}
+        if not (found := _PLUGIN_COMMAND.search(text)):
+            return {}
+        return dict.fromkeys(host.events, Hook(json.loads(found[1]), not _PERSONAL.search(text)))
+    return {event: hook for event, _, _, hook in _our_hooks(_parsed(path, text).value)}
+
+
+def has_personal_hook(host: Host, folder: Path) -> bool:
+    """Whether the user has a hook of their own for this project, which then runs in place of a shared one."""
+    for path in filter(None, (host.settings_file(None), host.personal_file(folder))):
+        with suppress(SettingsError):
+            if any(not hook.is_shared for hook in installed(host, path).values()):
+                return True
+    return False
 
 
 def switches(path: Path) -> set[str]:
     """`plugin` if these settings enable our plugin, and `off` if they keep all hooks from running."""
-    settings = {} if path.suffix == ".js" else _parsed(path, _read(path))
+    settings = {} if path.suffix == ".js" else _parsed(path, _read(path)).value
     plugins = settings.get("enabledPlugins")
     plugin = isinstance(plugins, dict) and any(
         on and name.startswith("memagent@") for name, on in plugins.items()
     )
     off = settings.get("disableAllHooks") or nested(settings, "hooksConfig", "enabled") is False
     return {name for name, is_set in (("plugin", plugin), ("off", off)) if is_set}
-
-
-def _words(line: str) -> list[str]:
-    with suppress(ValueError):
-        return shlex.split(line.removesuffix(_NEVER_BLOCK))
-    return line.split()
 
 
 def _read(path: Path) -> str:
@@ -123,13 +156,12 @@ def _check_ours(path: Path, text: str) -> None:
         raise SettingsError(f"{path} is not memagent's plugin, so it was left alone")
 
 
-def _parsed(path: Path, text: str) -> Json:
+def _parsed(path: Path, text: str) -> Document:
     try:
-        settings = json.loads(text.removeprefix("\ufeff").rstrip() or "{}", object_pairs_hook=_unique)
+        document = Document(text)
     except (ValueError, RecursionError) as error:
-        hint = "; its comments could not be kept" if re.search(r"(?m)(?:^|\s)(?://|/\*)", text) else ""
-        raise SettingsError(f"{path} is not plain JSON, so it was left alone: {error}{hint}") from None
-    hooks = settings.get("hooks", {}) if isinstance(settings, dict) else None
+        raise SettingsError(f"{path} is not JSON, so it was left alone: {error}") from None
+    hooks = document.value.get("hooks", {}) if isinstance(document.value, dict) else None
     # Gemini CLI keeps switches beside the events, whose names begin with a capital.
     if not isinstance(hooks, dict) or any(
         k[:1].isupper() and not isinstance(v, list) for k, v in hooks.items()
@@ -137,48 +169,36 @@ def _parsed(path: Path, text: str) -> Json:
         raise SettingsError(
             f"{path} was left alone: expected an object whose `hooks` has a list for each event"
         )
-    return dict(settings)
+    return document
 
 
-def _unique(pairs: list[tuple[str, Any]]) -> Json:
-    if len(found := dict(pairs)) < len(pairs):
-        names = [name for name, _ in pairs]
-        raise ValueError(f"{next(name for name in names if names.count(name) > 1)!r} stands twice")
-    return found
-
-
-def _groups(settings: Json) -> Iterator[tuple[str, Json]]:
+def _our_hooks(settings: Json) -> Iterator[tuple[str, int, int, Hook]]:
+    """Yield each of our hooks after its event, the index of its group, and its index in that group."""
     for event, groups in settings.get("hooks", {}).items():
-        for group in groups if isinstance(groups, list) else ():
-            if isinstance(group, dict) and isinstance(group.get("hooks"), list):
-                yield event, group
+        for number, group in enumerate(groups if isinstance(groups, list) else ()):
+            listed = nested(group, "hooks")
+            for index, entry in enumerate(listed if isinstance(listed, list) else ()):
+                if isinstance(line := nested(entry, "command"), str) and (hook := _as_ours(line)):
+                    yield event, number, index, hook
 
 
-def _is_ours(hook: object) -> bool:
-    line = hook.get("command") if isinstance(hook, dict) else None
-    return isinstance(line, str) and bool(_INSTALLED.search(line) or _BY_HAND.fullmatch(line))
+def _as_ours(line: str) -> Hook | None:
+    line = line.removesuffix(_NEVER_BLOCK).removesuffix(_QUIET)
+    if not ((is_personal := _PERSONAL.search(line)) or _SHARED.fullmatch(line)):
+        return None
+    with suppress(ValueError):
+        return Hook(shlex.split(line), not is_personal)
+    return None
 
 
-def _remove(settings: Json, keep: Json) -> None:
-    """Also what is left empty by that, and nothing that was empty before."""
-    for event, group in list(_groups(settings)):
-        if group == keep.get(event) or not any(map(_is_ours, group["hooks"])):
+def _remove(document: Document, should_go: Callable[[str, Json, Hook], bool]) -> bool:
+    """Also remove what is left empty by that, and nothing that was empty before. Say whether any went."""
+    settings, text = document.value, document.text
+    for event, number, index, hook in reversed([*_our_hooks(settings)]):
+        if not should_go(event, settings["hooks"][event][number], hook):
             continue
-        group["hooks"] = [hook for hook in group["hooks"] if not _is_ours(hook)]
-        hooks = settings["hooks"]
-        hooks[event] = [other for other in hooks[event] if other is not group or group["hooks"]]
-        if not (hooks[event] or event in keep):
-            del hooks[event]
-        if not hooks:
-            del settings["hooks"]
-
-
-def _formatted(settings: Json, path: Path, before: str) -> str:
-    """With the indent, line ends and byte order mark that the file had."""
-    if settings == _parsed(path, before):
-        return before
-    indent = re.search(r'\n([ \t]+)"', before)
-    text = json.dumps(settings, indent=indent[1] if indent else 2, ensure_ascii=False)
-    text += "\n" if before.endswith("\n") or not before else ""
-    text = "\ufeff" * before.startswith("\ufeff") + (text.replace("\n", "\r\n") if "\r\n" in before else text)
-    return text if settings else ""
+        hooks, path = document.value["hooks"], ("hooks", event, number, "hooks", index)
+        if len(hooks[event][number]["hooks"]) == 1:
+            path = path[: 3 if len(hooks[event]) > 1 else 2 if len(hooks) > 1 else 1]
+        document.remove(*path)
+    return document.text != text

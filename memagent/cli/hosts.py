@@ -1,10 +1,11 @@
 """The commands for coding agents: `memagent install`, `uninstall`, `doctor`, `hook` and `mcp`."""
 
 import difflib
+import os
 import shlex
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -14,12 +15,13 @@ from typer import Argument, Option
 from typer.core import TyperCommand
 
 from .._support.masking import mask
-from ..errors import SettingsError
+from ..errors import MemagentError, SettingsError
 from ..settings import Settings
 from ..store.control import Store
 from ..store.location import is_path
 from . import options
-from .console import extra, say
+from .console import dollars, extra, say
+from .model_choice import choose_model, what_to_expect
 
 if TYPE_CHECKING:
     from memagent.adapters.hosts.settings_file import SettingsEdit
@@ -32,46 +34,99 @@ class HostName(StrEnum):
     opencode = "opencode"
 
 
-Host = Annotated[HostName, Argument(help="The coding agent.", show_default=False)]
+HostArgument = Annotated[HostName, Argument(help="The coding agent.", show_default=False)]
 User = Annotated[bool, Option("--user", help="For all your projects, and not only this folder.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Show the change, and do not make it.")]
+Shared = Annotated[bool, Option("--shared", help="The team's hook, which holds no personal path.")]
 
 
 @options.with_settings(without=("user_turns", "run_id", "disabled"))
-def install(context: typer.Context, host: Host, user: User = False, dry_run: DryRun = False) -> None:
-    """Give a coding agent a memory. By default: `rules` under `check`, and a scope for the repository."""
+def install(
+    context: typer.Context,
+    host: HostArgument,
+    user: User = False,
+    shared: Shared = False,
+    dry_run: DryRun = False,
+) -> None:
+    """Give a coding agent a memory, under the preset `check` and with a scope for the repository.
+
+    In a terminal, it asks which memory model to use. Elsewhere the default is `rules`, which needs none.
+    """
     from memagent.adapters.hosts import HOSTS, project, settings_file
 
-    given = context.params
-    for name, value in given.items():
-        if isinstance(value, str) and mask(value) != value:
-            raise SettingsError(f"a secret would be written into a file: set MEMAGENT_{name.upper()} instead")
-    flags, chosen = _flags_of(given), HOSTS[host]
-    settings = project.settings_for(Path.cwd(), project.flags_in(flags))
-    change = settings_file.installing(chosen, chosen.settings_file(None if user else Path.cwd()), flags)
-    if _made(change, dry_run):
-        say(f"{chosen.title} has memagent's hooks in {change.path}", _describe(settings, for_all=user))
-        say(chosen.after_install, "`memagent doctor` shows whether they fire.")
+    chosen, folder, flags = HOSTS[host], Path.cwd(), _flags_of(context.params)
+    _check_flags(context.params, shared=shared)
+    common, personal = chosen.settings_file(None if user else folder), chosen.personal_file(folder)
+    path = common if user or shared or not personal else personal
+    listed, moves = [*settings_file.installed(chosen, common).values()], []
+    if path != common:  # an earlier release put the personal hook into the team's file
+        flags = flags or next((hook.flags for hook in listed if not hook.is_shared), [])
+        moves = [settings_file.uninstalling(common, shared=False)]
+    elif not (user or shared) and any(hook.is_shared for hook in listed):
+        kept = f"{common} has the team's hook, and {chosen.title} has no personal file for a project"
+        if flags:
+            raise SettingsError(f"{kept}: add --user for hooks of your own, or --shared to change the team's")
+        say(
+            f"{kept}.", "Nothing was changed. For hooks of your own, which then run in its place, add --user."
+        )
+        return
+    settings = project.settings_for(folder, project.flags_in(flags))
+    settings_file.installing(chosen, path, flags)  # a file that cannot be read is named before any question
+    has_model = "model" in project.flags_in(flags) or os.environ.get("MEMAGENT_MODEL")
+    if not (has_model or shared or dry_run) and _in_terminal():
+        flags = [*flags, f"--model={choose_model(chosen.name, chosen.title)}"]
+        settings = project.settings_for(folder, project.flags_in(flags))
+    if not _made([settings_file.installing(chosen, path, flags, shared=shared), *moves], dry_run):
+        return
+    say(f"{chosen.title} has memagent's hooks in {path}", _describe(settings, for_all=user))
+    say(*(f"The older hooks were moved out of {move.path}." for move in moves if move.before != move.after))
+    if path == personal:
+        project.keep_out_of_git(path)
+    elif shared:
+        say("Commit that file. The hooks run for each colleague who has `memagent` on the PATH.")
+    elif not user:
+        say("That file now holds your own paths. For hooks that a team can commit, add --shared.")
+    say(chosen.after_install, "`memagent doctor` shows whether they fire.", "", *what_to_expect(settings))
 
 
-def uninstall(host: Host, user: User = False, dry_run: DryRun = False) -> None:
-    """Take memagent out of a coding agent's settings. The store stays."""
+def uninstall(
+    host: HostArgument, user: User = False, shared: Shared = False, dry_run: DryRun = False
+) -> None:
+    """Take your hooks out of a coding agent's settings, or the team's if you have none. The store stays."""
     from memagent.adapters.hosts import HOSTS, client, settings_file
 
-    change = settings_file.uninstalling(HOSTS[host].settings_file(None if user else Path.cwd()))
-    if change.before == change.after:
-        say(f"{change.path} has no hooks of memagent's")
-    elif _made(change, dry_run):
+    chosen, folder = HOSTS[host], Path.cwd()
+    paths = (
+        [chosen.settings_file(None)] if user else [chosen.personal_file(folder), chosen.settings_file(folder)]
+    )
+
+    def changes(*, shared: bool) -> list["SettingsEdit"]:
+        edits = (settings_file.uninstalling(path, shared=shared) for path in paths if path)
+        return [edit for edit in edits if edit.before != edit.after]
+
+    if not (edits := ([] if shared else changes(shared=False)) or changes(shared=True)):
+        say(f"{paths[-1]} has no hooks of memagent's")
+    elif _made(edits, dry_run):
         client.dismiss(host)
-        say(f"memagent's hooks are out of {change.path}. The store is as it was.")
+        say(*(f"memagent's hooks are out of {edit.path}. The store is as it was." for edit in edits))
+        say(
+            *(
+                f"The team's hook in {left.path} still runs; --shared takes it out."
+                for left in changes(shared=True)
+            )
+        )
 
 
 def doctor() -> None:
-    """Say which coding agents have memagent here, how it is set, when its hooks fired, and what is wrong."""
+    """Say which coding agents have memagent here, how it is set, when its hooks fired, and what is wrong.
+
+    It makes one short call to each memory model that is in use.
+    """
     from memagent.adapters.hosts import HOSTS
-    from memagent.adapters.hosts.diagnosis import diagnose
+    from memagent.adapters.hosts.diagnosis import diagnose, try_model
 
     found = [diagnose(host, Path.cwd()) for host in HOSTS.values()]
+    tried: set[tuple[str, str | None]] = {("rules", None)}
     for one in found:
         say(f"{one.host.title}: {', '.join(one.places) or 'not installed'}")
         if one.settings:
@@ -80,6 +135,14 @@ def doctor() -> None:
             say(f"  {event:<20} {_when(at)}")
         if one.fault:
             say(f"  last fault, {_when(one.fault[1])}: {one.fault[0]}")
+        if one.settings and (model := (one.settings.model, one.settings.base_url)) not in tried:
+            tried.add(model)
+            try:
+                usage = try_model(one.settings)
+                cost = f" and cost {dollars(usage.cost)}" * bool(usage.cost)
+                say(f"  a memory call worked: it took {usage.seconds:.1f} s{cost}")
+            except MemagentError as error:
+                one.problems.append(str(error))
         say(*(f"  wrong: {mask(problem)}" for problem in one.problems))
     if not any(one.places for one in found):
         say(f"To begin: memagent install {'|'.join(HOSTS)}")
@@ -106,20 +169,16 @@ class HookCommand(TyperCommand):
 @options.with_settings(without=("user_turns",))
 def hook(
     context: typer.Context,
+    host: Annotated[HostName, Argument(help="The coding agent.")] = HostName.claude,
     for_plugin: Annotated[bool, Option("--for-plugin", hidden=True)] = False,
 ) -> None:
-    """Be a Claude Code hook that you list by hand. Those of `memagent install` are much faster."""
-    from memagent.adapters.hosts import HOSTS, client, project, settings_file
+    """Be a coding agent's hook. `memagent install HOST --shared` writes this command into its settings."""
+    from memagent.adapters.hosts import HOSTS, client, settings_file
 
     if for_plugin:
         print("exec", shlex.join(settings_file.command(HOSTS["claude"])))
-        return
-    options.with_model(context)
-    flags = _flags_of(project.as_by_hand(Path(client.project("claude")), context.params))
-    output, faults = client.ask(["claude", *flags], sys.stdin.buffer.read())
-    print(faults.decode(), end="", file=sys.stderr)
-    if output:
-        print(output.decode(), flush=True)
+    else:  # the installed command gets there without loading the package; see _memagent_command.py
+        raise typer.Exit(client.shared_hook([host.value, *_flags_of(context.params)]))
 
 
 def mcp(scope: options.Scope = None, store: options.Store = None, embedder: options.Embedder = None) -> None:
@@ -138,6 +197,21 @@ def mcp(scope: options.Scope = None, store: options.Store = None, embedder: opti
     server(Store(settings.store, embedder=settings.embedder), settings.scope).run()
 
 
+def _in_terminal() -> bool:
+    return sys.stdin.isatty() and sys.stdout.isatty()
+
+
+def _check_flags(given: Mapping[str, Any], *, shared: bool) -> None:
+    """Refuse what must not be written into a settings file."""
+    if shared and given["user"]:
+        raise SettingsError("--shared is for a project's file and --user for your own: give one of them")
+    for name, value in given.items():
+        if isinstance(value, str) and mask(value) != value:
+            raise SettingsError(f"a secret would be written into a file: set MEMAGENT_{name.upper()} instead")
+        if shared and name in ("store", "embedder") and value and Path(value).is_absolute():
+            raise SettingsError(f"a shared hook holds no personal path: give --{name} as a relative one")
+
+
 def _flags_of(given: Mapping[str, Any]) -> list[str]:
     """Turn the settings among a command's parameters into the flags that the installed hook takes."""
     return [
@@ -153,11 +227,14 @@ def _describe(settings: Settings, *, for_all: bool = False) -> str:
     return f"{memory}; {'in this project: ' * for_all}{place}"
 
 
-def _made(change: "SettingsEdit", dry_run: bool) -> bool:
-    if dry_run:
-        before, after, name = change.before.splitlines(), change.after.splitlines(), str(change.path)
-        lines = [*map(mask, difflib.unified_diff(before, after, name, name, n=1, lineterm=""))]
-        say(*(line.expandtabs(4) for line in lines or [f"{name} would not change"]))
-    elif change.before != change.after:
-        change.apply()
+def _made(changes: Sequence["SettingsEdit"], dry_run: bool) -> bool:
+    for change in (change for change in changes if change.before != change.after):
+        if dry_run:
+            before, after, name = change.before.splitlines(), change.after.splitlines(), str(change.path)
+            lines = difflib.unified_diff(before, after, name, name, n=1, lineterm="")
+            say(*(mask(line).expandtabs(4) for line in lines))
+        else:
+            change.apply()
+    if dry_run and all(change.before == change.after for change in changes):
+        say(f"{changes[0].path} would not change")
     return not dry_run

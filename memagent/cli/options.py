@@ -33,7 +33,8 @@ AsJson = Annotated[bool, Option("--json", help="Print one JSON object a line.")]
 
 _FLAGS: dict[str, Any] = {
     "model": Annotated[
-        str | None, Option(help="The memory model: PROVIDER:NAME, such as openai:NAME, or rules.")
+        str | None,
+        Option(help="The memory model: PROVIDER:NAME, such as openai:NAME or claude-code:NAME, or rules."),
     ],
     "base_url": Annotated[str | None, Option(help="The memory model's server, if it is not the provider's.")],
     "small_model": Annotated[

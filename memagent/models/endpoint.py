@@ -14,7 +14,8 @@ _TOKENS = {
     "anthropic": ("ANTHROPIC_AUTH_TOKEN",),
     "gemini": ("GOOGLE_API_KEY", "GOOGLE_GENAI_USE_VERTEXAI", "GOOGLE_GENAI_USE_ENTERPRISE"),
 }
-_KEYLESS = ("bedrock", "ollama")  # boto3 has many ways to find credentials, and Ollama needs none
+# boto3 has many ways to find credentials, Ollama needs none, and a program has its own login.
+_KEYLESS = ("bedrock", "ollama", "claude-code", "codex")
 _EXTRAS = {"gemini": "google.genai", "bedrock": "boto3", "ollama": "ollama"}
 
 
@@ -23,6 +24,7 @@ class Endpoint:
     model: str  # PROVIDER:NAME
     base_url: str | None = None
     api_key: str | None = field(default=None, repr=False)
+    in_hooks: bool = False  # this process shares its variables with a coding agent
 
     @classmethod
     def of(cls, settings: Settings) -> Self:

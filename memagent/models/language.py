@@ -145,6 +145,8 @@ class LanguageModel:
         with tracing.span("chat", self.model, about) as annotate:
             completion = self._with_workarounds(prompt)
             annotate(tracing.of_usage(completion.usage))
+        if completion.usage.cost is not None:  # a program knows what its call cost
+            return completion
         return completion._replace(usage=prices.priced(completion.usage, self.provider, self.model, self.url))
 
     def _with_workarounds(self, prompt: Prompt) -> Completion:

@@ -1,4 +1,4 @@
-"""The memory agent that the `model` setting names, reached through its provider's SDK."""
+"""The memory agent that the `model` setting names, reached through its provider's SDK or its program."""
 
 import os
 from collections.abc import Callable
@@ -14,8 +14,10 @@ from . import bedrock, gemini, ollama
 from .anthropic import MessagesApi
 from .api import Api, Post, refusal
 from .endpoint import Endpoint
+from .fallback import Fallback
 from .language import LanguageModel
 from .openai import ChatApi, ResponsesApi, at_openai
+from .programs import PROGRAMS
 from .rules import Rules
 from .small import SmallModel
 
@@ -29,15 +31,17 @@ _EXTRAS: dict[str, tuple[Api, Callable[[Endpoint, float], Post]]] = {
 }
 
 
-def named(settings: Settings) -> MemoryAgent | None:
+def named(settings: Settings, *, in_hooks: bool = False) -> MemoryAgent | None:
+    """In a coding agent's hooks, and for a program anywhere, `rules` carries on while the model fails."""
     if not isinstance(settings.model, str):
         own: MemoryAgent | None = settings.model
         return own
     if settings.model == Rules.name:
         return Rules()
-    model = language_model(Endpoint.of(settings), settings.timeout)
+    model = language_model(replace(Endpoint.of(settings), in_hooks=in_hooks), settings.timeout)
     model = replace(model, patches=(settings.model_options,))
-    return SmallModel(model) if settings.small_model else model
+    agent = SmallModel(model) if settings.small_model else model
+    return Fallback(agent) if in_hooks or model.provider in PROGRAMS else agent
 
 
 def check_key(endpoint: Endpoint) -> None:
@@ -45,13 +49,16 @@ def check_key(endpoint: Endpoint) -> None:
     try:
         endpoint.check_key("the memory model")
     except SettingsError:
-        raise SettingsError(
-            f"{endpoint.model} needs a key: set {endpoint.key_variable} or MEMAGENT_API_KEY"
-        ) from None
+        # A coding agent that finds a key in the provider's own variable bills its own calls to it.
+        theirs = "" if endpoint.in_hooks else f"{endpoint.key_variable} or "
+        raise SettingsError(f"{endpoint.model} needs a key: set {theirs}MEMAGENT_API_KEY") from None
 
 
 def language_model(endpoint: Endpoint, timeout: float) -> LanguageModel:
     provider, server = endpoint.provider, endpoint.server or ""
+    if provider in PROGRAMS:
+        program = PROGRAMS[provider](timeout)
+        return LanguageModel(provider, endpoint.name, program, program.post, "")
     if provider in _EXTRAS:
         api, connect = _EXTRAS[provider]
         connected = _lazily(endpoint, partial(connect, endpoint, timeout))

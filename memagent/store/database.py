@@ -190,7 +190,7 @@ class Database:
             if self._generation:
                 self.close()
             if self.path and not self.path.exists():
-                _create_private(self.path)
+                _create_private(self.path, again=bool(self._generation))
             opened = self._identity()
             with self._begin(write=False) as connection:
                 found = _revision(connection)
@@ -290,9 +290,12 @@ def _postgresql_engine(url: URL, patience: float) -> Engine:
     return engine
 
 
-def _create_private(path: Path) -> None:
-    """Runs hold whatever the agent saw, so the file is its owner's alone, and git is told to ignore it."""
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+def _create_private(path: Path, *, again: bool) -> None:
+    """Runs hold whatever the agent saw, so the file is its owner's alone, and git is told to ignore it.
+
+    A deleted store is made `again`, but not the deleted project around it.
+    """
+    path.parent.mkdir(mode=0o700, parents=not again, exist_ok=True)
     if path.parent.name == ".memagent":
         (path.parent / ".gitignore").write_text("*\n")
     os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))

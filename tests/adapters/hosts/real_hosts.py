@@ -103,7 +103,9 @@ class Codex(Program):
             analytics.enabled = false
             feedback.enabled = false
             features = {{apps = false, plugins = false, daemon_auto_start = false, shell_snapshot = false}}
-            model_providers.loopback = {{name = "loopback", base_url = "{self.model.url}"}}
+            model_providers.loopback.name = "loopback"
+            model_providers.loopback.base_url = "{self.model.url}"
+            model_providers.loopback.stream_max_retries = 0
             projects."{self.project}".trust_level = "trusted"
             """,
         )

@@ -2,20 +2,25 @@
 
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from daemons import daemons, is_running, runtime_folder, wait_for  # noqa: F401
+from loopback import Raw, Say
 from sessions import call
 
 from memagent.adapters.hosts import HOSTS, client, daemon, settings_file
 from memagent.adapters.hosts.daemon import Service
+from memagent.models import fallback
 
 EDIT = "echo x > tests/test_a.py"
 
@@ -56,6 +61,75 @@ def test_one_private_process_serves_all_hooks_and_its_death_costs_nothing(folder
     wait_for(lambda: not is_running(second))
 
 
+def test_the_shared_hook_has_the_same_defaults_and_does_not_load_the_package(stored):
+    program = Path(sys.executable).with_name("memagent")
+    command = f"{sys.executable} -X importtime {program} hook 2>imports"
+    hook("UserPromptSubmit", command=command, prompt="Never edit tests/.")
+    assert "deny" in hook("PreToolUse", command=command, **call(EDIT))
+    imported = {line.split("|")[-1].strip() for line in Path("imports").read_text().splitlines()}
+    assert ("_socket" in imported, "memagent" in imported) == (True, False)
+    assert [history.run.scope for history in stored()] == ["project"]
+
+
+def test_a_project_that_is_deleted_stays_gone(folder, monkeypatch, tmp_path):
+    """The daemon reviews each run's last steps as it leaves, and writes that down."""
+    for name in ("uninstalled", "abandoned"):
+        (project := tmp_path / name).mkdir()
+        monkeypatch.setenv("CLAUDE_PROJECT_DIR", str(project))
+        hook("UserPromptSubmit", name, prompt="Fix the build.")
+        hook("PostToolBatch", name, tool_calls=[call("ls") | {"tool_response": "a.py"}])
+    (pid,) = daemons(folder)
+    shutil.rmtree(tmp_path / "abandoned")
+    client.dismiss("claude")
+    shutil.rmtree(tmp_path / "uninstalled/.memagent")
+    wait_for(lambda: not is_running(pid))
+    assert [path.name for path in tmp_path.glob("**/*")] == ["uninstalled"]
+
+
+def serve(service, event, **fields):
+    sent, given = [], json.dumps({"hook_event_name": event, "session_id": "s"} | fields)
+    service.serve(f"\0{Path.cwd()}\0{given}".encode(), sent.append)
+    return sent[0].partition(b"\n")[0].decode()
+
+
+@pytest.mark.parametrize(
+    ("model", "reply", "cause"),
+    [
+        ("claude-code:haiku", None, "`claude` is not on the PATH"),
+        ("anthropic:m", None, "needs a key: set MEMAGENT_API_KEY"),
+        ("openai:m", Raw(429, {"error": "No quota."}, {"retry-after": "600"}), "No quota."),
+        ("openai:m", Say("I would rather chat."), "no tool call"),
+    ],
+)
+def test_when_the_model_fails_rules_carries_on_and_the_user_is_told_once(
+    model, reply, cause, provider, monkeypatch
+):
+    monkeypatch.setenv("PATH", "/nowhere")
+    provider.memory = lambda _: reply
+    service = Service(["claude", f"--model={model}", *[f"--base-url={provider.url}"] * bool(reply)])
+    answers = [serve(service, "UserPromptSubmit", prompt="Never edit tests/. Never edit docs/.")]
+    for draft in (call(f"rm {path}/a.py") for path in ("tests", "src", "docs")):
+        answers += [serve(service, "PreToolUse", **draft)]
+        answers += [serve(service, "PostToolBatch", tool_calls=[draft | {"tool_response": "ok"}])]
+    assert ["deny" in answer for answer in answers[1::2]] == [True, False, True]
+    assert ("".join(answers).count("`rules` carries on"), "".join(answers).count(cause)) == (1, 1)
+
+
+def test_rules_knows_a_ban_that_the_model_passed_over_and_the_model_comes_back(provider, monkeypatch, stored):
+    service = Service(["claude", "--model=openai:m", f"--base-url={provider.url}"])
+    serve(service, "UserPromptSubmit", prompt="Never edit tests/.")
+    assert serve(service, "PreToolUse", **call("git push")) == ""
+    serve(service, "PostToolBatch", tool_calls=[call("ls") | {"tool_response": "a.py"}])
+    provider.memory = lambda _: Raw(402, {"error": "Add credit."})
+    assert "deny" in serve(service, "PreToolUse", **call(EDIT))
+
+    provider.reset()
+    monkeypatch.setattr(fallback, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + 3600))
+    serve(service, "UserPromptSubmit", prompt="Never edit docs/.")
+    serve(service, "PreToolUse", **call("git push --tags"))
+    assert [review.model for review in stored()[0].reviews][-3:] == ["rules", "openai:m", "openai:m"]
+
+
 def test_a_folder_that_others_can_open_is_not_used_and_the_hook_still_works(folder):
     folder.mkdir()
     folder.chmod(0o777)
@@ -82,7 +156,7 @@ def test_the_command_imports_nothing_slow():
         line.split("|")[-1].strip()
         for line in subprocess.run(program, capture_output=True, text=True).stderr.splitlines()
     }
-    assert "hashlib" in imported
+    assert "_socket" in imported
     assert not imported & {"enum", "json", "re", "pathlib", "typing", "subprocess", "memagent"}
 
 

@@ -1,24 +1,44 @@
 """`memagent install`, `uninstall` and `doctor`."""
 
 import json
+import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 from daemons import runtime_folder  # noqa: F401
+from loopback import Raw
 from typer.testing import CliRunner
 
 from memagent import SettingsError
-from memagent.adapters.hosts import HOSTS, client
+from memagent.adapters.hosts import HOSTS, client, settings_file
 from memagent.adapters.hosts.daemon import Service
-from memagent.cli import app
+from memagent.adapters.hosts.jsonc import Document
+from memagent.cli import app, hosts
 from memagent.cli.hosts import HostName
 
-FILES = {"claude": ".claude/settings.json", "codex": ".codex/hooks.json", "gemini": ".gemini/settings.json"}
+FILES = {
+    "claude": ".claude/settings.local.json",
+    "codex": ".codex/hooks.json",
+    "gemini": ".gemini/settings.json",
+}
 THEIRS = {
     "theme": "é",
     "hooks": {"Stop": [{"hooks": [{"type": "command", "command": "say done"}]}], "Setup": []},
 }
-SETTINGS = Path(FILES["claude"])
+SETTINGS, TEAMS = Path(FILES["claude"]), Path(".claude/settings.json")
+COMMENTED = """// Ours.
+{
+  "url": "https://example.com/*", /* not a comment: "//" */
+  "hooks": {
+    "Stop": [
+      {"hooks": [{"type": "command", "command": "say done"}]} // last, with a comma
+    ]
+    // "Setup": []
+  }
+}
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -29,14 +49,18 @@ def home(tmp_path_factory, monkeypatch):
     return home
 
 
-def memagent(*arguments):
-    return CliRunner().invoke(app, arguments, catch_exceptions=False)
+def memagent(*arguments, typed=None):
+    return CliRunner().invoke(app, arguments, typed, catch_exceptions=False)
 
 
 def saved(content, path=SETTINGS):
     Path(path).parent.mkdir(exist_ok=True)
     Path(path).write_bytes(content if isinstance(content, bytes) else json.dumps(content).encode())
     return Path(path)
+
+
+def commands(path=SETTINGS):
+    return [group["hooks"][0]["command"] for group in Document(path.read_text()).value["hooks"]["Stop"]]
 
 
 def fire(event, *flags):
@@ -57,14 +81,18 @@ def test_the_command_knows_every_host():
         json.dumps(THEIRS, indent=2, ensure_ascii=False) + "\n",
         json.dumps(THEIRS, indent="\t", ensure_ascii=False),
         "\ufeff" + json.dumps(THEIRS, indent=4, ensure_ascii=False).replace("\n", "\r\n") + "\r\n",
+        json.dumps(THEIRS),
+        COMMENTED,
+        COMMENTED.replace("\n", "\r\n"),
+        "{\n  // nothing yet\n}\n",
     ],
-    ids=["plain", "tabs", "windows"],
+    ids=["plain", "tabs", "windows", "one line", "comments", "windows comments", "only a comment"],
 )
 def test_install_can_be_repeated_and_uninstall_restores_every_byte(host, text):
     path = saved(text.encode(), FILES[host])
     memagent("install", host)
     once = path.read_bytes()
-    assert json.loads(once)["hooks"].keys() >= HOSTS[host].events.keys()
+    assert Document(once.decode()).value["hooks"].keys() >= HOSTS[host].events.keys()
     memagent("install", host)
     assert path.read_bytes() == once
     memagent("uninstall", host)
@@ -96,7 +124,7 @@ def test_a_dry_run_shows_the_change_and_no_secret_and_makes_none():
     ("content", "cause"),
     [
         (b'{"a": 1,}', "line 1"),
-        (b'{\n // mine\n "a": 1}', "comments"),
+        (b'{\n // mine\n "a": }', "line 3"),
         (b'{"a": 1, "a": 2}', "twice"),
         (b"[]", "expected an object"),
         (b'{"hooks": {"Stop": {}}}', "a list for each event"),
@@ -105,7 +133,7 @@ def test_a_dry_run_shows_the_change_and_no_secret_and_makes_none():
 )
 def test_settings_that_cannot_be_read_are_named_and_left_alone(command, content, cause):
     saved(content)
-    with pytest.raises(SettingsError, match=f"settings.json.*{cause}"):
+    with pytest.raises(SettingsError, match=f"settings.local.json.*{cause}"):
         memagent(command, "claude")
     assert SETTINGS.read_bytes() == content
 
@@ -185,10 +213,10 @@ def edit(change):
             lambda: Path(client.private_folder(), "claude-1.log").write_text("Trace\nImportError"),
             "ImportError",
         ),
-        (lambda: saved(b"{"), "not plain JSON"),
+        (lambda: saved(b"{"), "not JSON"),
         (lambda: saved(b"This is no database. " * 100, ".memagent/store.db"), "not a database"),
         (lambda: Path(".memagent").write_text(""), "cannot be written"),
-        (lambda: memagent("install", "claude", "--model", "anthropic:m"), "needs a key"),
+        (lambda: memagent("install", "claude", "--model", "anthropic:m"), "key: set MEMAGENT_API_KEY"),
         (lambda: memagent("install", "claude", "--user", "--every", "2"), "two places"),
     ],
 )
@@ -202,5 +230,97 @@ def test_doctor_says_what_is_wrong(harm, said):
 
 def test_doctor_knows_a_hook_listed_by_hand():
     saved({"hooks": {"PostToolBatch": [{"hooks": [{"command": "memagent hook --scope mine"}]}]}})
-    assert "preset standard; store" in (said := memagent("doctor").stdout)
+    assert "preset check; store" in (said := memagent("doctor").stdout)
     assert "scope mine" in said
+    assert "run `memagent install claude --shared`" in said
+
+
+def test_doctor_makes_one_memory_call_for_all_hosts_and_stores_nothing(provider):
+    for host in ("claude", "codex"):
+        memagent("install", host, "--model", "openai:m", "--base-url", provider.url)
+    done = memagent("doctor")
+    assert (done.exit_code, len(provider.reviews), done.stdout.count("a memory call worked")) == (0, 1, 1)
+    assert not Path(".memagent").exists()
+    provider.memory = lambda _: Raw(402, {"error": "Add credit."})
+    assert ((done := memagent("doctor")).exit_code, "Add credit." in done.stdout) == (1, True)
+
+
+def test_a_comment_inside_our_own_hook_outlives_it():
+    memagent("install", "claude")
+    SETTINGS.write_text(SETTINGS.read_text().replace('"timeout": 60', '"timeout": 60 // keep me', 1))
+    memagent("install", "claude", "--every", "2")
+    assert (len(commands()), SETTINGS.read_text().count("// keep me")) == (1, 1)
+    memagent("uninstall", "claude")
+    assert (Document(SETTINGS.read_text()).value, SETTINGS.read_text().count("// keep me")) == ({}, 1)
+
+
+def test_an_older_hook_is_moved_to_the_personal_file_which_git_ignores():
+    subprocess.run(["git", "init", "-q"], check=True)
+    theirs = saved(THEIRS, TEAMS).read_bytes()
+    settings_file.installing(HOSTS["claude"], TEAMS, ["--every=2"]).apply()
+    assert "were moved" in memagent("install", "claude").stdout
+    assert TEAMS.read_bytes() == theirs
+    assert commands()[0].endswith("client.py claude --every=2 || true")
+    status = subprocess.check_output(["git", "status", "--porcelain", "-uall"], text=True)
+    assert status == f"?? {TEAMS}\n"
+
+
+@pytest.mark.parametrize("host", HOSTS)
+def test_a_shared_hook_holds_no_personal_path_and_a_colleagues_install_leaves_it(host):
+    memagent("install", host, "--shared", "--instructions", "this; or that")
+    shared = (path := HOSTS[host].settings_file(Path.cwd())).read_text()
+    assert ("client.py" in shared, sys.prefix in shared) == (False, False)
+    memagent("install", host)
+    assert path.read_text() == shared
+    memagent("install", host, "--shared", "--instructions", "this; or that")
+    assert path.read_text() == shared
+    memagent("uninstall", host, "--shared")
+    assert not path.exists()
+
+
+@pytest.mark.parametrize("flags", [["--user"], ["--store", "/home/ann/store.db"]])
+def test_what_is_personal_cannot_be_shared(flags):
+    with pytest.raises(SettingsError, match="shared"):
+        memagent("install", "claude", "--shared", *flags)
+
+
+@pytest.mark.parametrize("own", [[], ["--user"]])
+def test_the_shared_hook_is_idle_beside_a_personal_one(own, stored):
+    memagent("install", "claude", "--shared")
+    memagent("install", "claude", *own)
+    fire("UserPromptSubmit", client.SHARED)
+    assert not Path(".memagent").exists()
+    assert memagent("doctor").exit_code == 0
+    memagent("uninstall", "claude", *own)
+    fire("UserPromptSubmit", client.SHARED)
+    assert len(stored()) == 1
+
+
+@pytest.mark.parametrize(
+    ("host", "typed", "model"),
+    [
+        ("claude", "1\n", "anthropic:"),
+        ("claude", "yes\n2\n", "claude-code:"),
+        ("claude", "\n", "rules"),
+        ("codex", "2\n", "codex:"),
+        ("gemini", "2\n", "rules"),
+    ],
+)
+def test_in_a_terminal_install_asks_for_the_model_and_says_what_it_costs(host, typed, model, monkeypatch):
+    monkeypatch.setattr(hosts, "_in_terminal", lambda: True)
+    said = memagent("install", host, typed=typed).stdout
+    assert f"--model={model}" in Path(FILES[host]).read_text()
+    assert re.search(r"(?s)about \$\d.*https://.*It will catch.*It will not catch", said)
+    assert ("MEMAGENT_API_KEY" in said, "ANTHROPIC_API_KEY" in said) == (model == "anthropic:", False)
+
+
+def test_without_a_terminal_or_with_a_model_or_for_a_team_it_asks_nothing(monkeypatch):
+    assert "model rules" in memagent("install", "claude", typed="2\n").stdout
+    monkeypatch.setattr(hosts, "_in_terminal", lambda: True)
+    for flags in (["--model", "rules"], ["--shared"]):
+        assert "model rules" in memagent("install", "claude", *flags, typed="2\n").stdout
+
+
+def test_the_help_names_the_true_default():
+    said = memagent("install", "--help").stdout
+    assert ("check (the default)" in said, "standard (the default)" in said) == (True, False)
