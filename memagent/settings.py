@@ -64,6 +64,7 @@ class Options(TypedDict, total=False):
     scope: Name
     embedder: str | None
     run_id: Name
+    hold_streams: bool | None
     shadow: bool | None
     disabled: bool | None
     on_review: Callable[[dict[str, Any]], object] | None
@@ -93,6 +94,7 @@ class Settings(BaseSettings):
     scope: Any = None
     embedder: str | None = None
     run_id: Any = None
+    hold_streams: bool = False
     shadow: bool = False
     disabled: bool = False
     on_review: Callable[[dict[str, Any]], object] | None = None

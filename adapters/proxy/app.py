@@ -3,10 +3,11 @@
 import asyncio
 import hmac
 import math
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
@@ -19,6 +20,7 @@ from memagent._support.text import digest
 from memagent.intercept import signing, unread
 from memagent.intercept.context import Route
 from memagent.intercept.exchange import Envelope, Exchange
+from memagent.intercept.gated import GatedStream
 from memagent.intercept.streams import Tap
 from memagent.runtime.messages import Outgoing, Response
 from memagent.runtime.registry import Caller
@@ -30,6 +32,8 @@ from .upstream import Upstream, UpstreamError, UpstreamResponse
 
 MOST_BYTES = 64 * 2**20
 _SECONDS_OF_SILENCE = 0.5
+
+Sender = Callable[[Outgoing[bytes]], Awaitable[Response]]
 
 
 class _HttpError(Exception):
@@ -54,37 +58,62 @@ class Downstream:
         if self._pinging:
             self._pinging.cancel()
 
-    def keep_alive(self, held: UpstreamResponse, ping: bytes) -> None:
+    def keep_alive(
+        self, held: UpstreamResponse, ping: bytes, holds: Callable[[], bool] = lambda: True
+    ) -> None:
         """Its status can be promised, since the client gets this reply unless a later one succeeds too."""
         if ping and held.decodable and not self._pinging:
-            self._pinging = asyncio.create_task(self._ping(held, ping))
+            self._pinging = asyncio.create_task(self._ping(held, ping, holds))
 
-    async def relay(self, reply: UpstreamResponse, tap: Tap | None) -> None:
-        try:
-            self._ready.set()
-            if self._pinging:
-                await self._pinging
+    async def relay(self, reply: UpstreamResponse, tap: Tap | None = None) -> None:
+        async with self._ending(reply):
+            await self._stop_pinging()
             if not self._begun:
                 await self._head(reply.status, reply.headers)
             async for chunk in reply.chunks():
                 if tap:
                     tap(chunk.plain)
                 await self._body(chunk.plain if self._begun else chunk.raw)
+
+    async def relay_gated(
+        self, reply: UpstreamResponse, gate: GatedStream, send: Sender, ping: bytes
+    ) -> None:
+        """Pass on a stream's text at once, and keep the connection alive while its calls are held."""
+        async with self._ending(reply), aclosing(gate.athrough(send, reply.plain_chunks())) as chunks:
+            await self._begin(reply)
+            self.keep_alive(reply, ping, lambda: gate.holds)
+            async for chunk in chunks:
+                await self._body(chunk)
+            await self._stop_pinging()
+
+    @asynccontextmanager
+    async def _ending(self, reply: UpstreamResponse) -> AsyncIterator[None]:
+        try:
+            yield
             await self._send({"type": "http.response.body"})
         except UpstreamError as error:  # our answer stays unfinished, so that the client sees it broken too
             logger().warning("the upstream broke off its answer", cause=str(error))
         finally:
             reply.close()
 
-    async def _ping(self, held: UpstreamResponse, ping: bytes) -> None:
+    async def _ping(self, held: UpstreamResponse, ping: bytes, holds: Callable[[], bool]) -> None:
         while True:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._ready.wait(), _SECONDS_OF_SILENCE)
                 return
-            if not self._begun:
-                self._begun, of_its_bytes = True, (b"content-length", b"content-encoding")
-                await self._head(held.status, [pair for pair in held.headers if pair[0] not in of_its_bytes])
-            await self._body(ping)
+            if holds():
+                await self._begin(held)
+                await self._body(ping)
+
+    async def _stop_pinging(self) -> None:
+        self._ready.set()
+        if self._pinging:
+            await self._pinging
+
+    async def _begin(self, reply: UpstreamResponse) -> None:
+        if not self._begun:
+            self._begun, of_its_bytes = True, (b"content-length", b"content-encoding")
+            await self._head(reply.status, [pair for pair in reply.headers if pair[0] not in of_its_bytes])
 
     async def _head(self, status: int, headers: list[tuple[bytes, bytes]]) -> None:
         await self._send({"type": "http.response.start", "status": status, "headers": headers})
@@ -137,13 +166,10 @@ class Proxy:
         with Downstream(send) as downstream:
             try:
                 wire = self._readable(request, wire, body)
-                outcome = await self._exchange(request, wire, body, downstream) if wire else None
-                reply, tap = outcome or (await self._upstream.send(request, Outgoing(body)), None)
+                if not (wire and await self._exchange(request, wire, body, downstream)):
+                    await downstream.relay(await self._upstream.send(request, Outgoing(body)))
             except UpstreamError as error:
-                reply = error
-            if isinstance(reply, Exception):
-                raise _HttpError(502, f"cannot reach the upstream: {cause_of(reply)}")
-            await downstream.relay(reply, tap)
+                raise _HttpError(502, f"cannot reach the upstream: {cause_of(error)}") from None
 
     def _readable(self, request: Request, wire: Wire | None, body: bytes) -> Wire | None:
         """None, and a warning if it is a model call, for a request that has to pass as it is."""
@@ -157,10 +183,11 @@ class Proxy:
                 unread.warn_if_other_api(route, url, body)
         return None
 
-    async def _exchange(
-        self, request: Request, wire: Wire, body: bytes, downstream: Downstream
-    ) -> tuple[Any, Tap | None] | None:
-        """Return the upstream's answer and a stream's tap, or None if the request is no model call."""
+    async def _exchange(self, request: Request, wire: Wire, body: bytes, downstream: Downstream) -> bool:
+        """Make the model call and pass on its answer. Return False if the request is no model call."""
+
+        def ping_for(reply: UpstreamResponse) -> bytes:
+            return wire.STREAM.keep_alive if reply.content_type == wire.STREAM.content_type else b""
 
         async def send(outgoing: Outgoing[bytes]) -> Response:
             try:
@@ -169,8 +196,8 @@ class Proxy:
                     return exchange.response(reply, reply.status, await reply.read())
             except UpstreamError as error:
                 return Response(error)
-            if outgoing.buffer and reply.content_type == wire.STREAM.content_type:
-                downstream.keep_alive(reply, wire.STREAM.keep_alive)
+            if outgoing.buffer:
+                downstream.keep_alive(reply, ping_for(reply))
             content = await reply.buffer() if outgoing.buffer else None
             return exchange.response(reply, reply.status, content, streamed=True)
 
@@ -182,9 +209,15 @@ class Proxy:
         )
         exchange = Exchange(Route(self._sidecar, self._caller(request, wire, keys)), wire, envelope, borrowed)
         if not (call := await exchange.aprepare(body)):
-            return None
+            return False
         response = await call.arun(send)
-        return response.value, exchange.tap(response)
+        if isinstance(reply := response.value, Exception):
+            raise reply
+        if reply.decodable and (gate := exchange.gate(response)):
+            await downstream.relay_gated(reply, gate, send, ping_for(reply))
+        else:
+            await downstream.relay(reply, exchange.tap(response))
+        return True
 
     def _caller(self, request: Request, wire: Wire, keys: tuple[str, ...]) -> Caller:
         caller = self._sidecar.caller()

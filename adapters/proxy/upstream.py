@@ -2,7 +2,7 @@
 
 import asyncio
 import zlib
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
@@ -48,6 +48,7 @@ class UpstreamResponse:
         self._response = response
         self._kept: list[Chunk] | None = None
         self._error: UpstreamError | None = None  # with which the kept chunks ended
+        self._garbled = False
         encoding = response.headers.get("content-encoding", "identity").lower()
         self._decode = _DECODERS.get(encoding, lambda: bytes)()
         self.decodable = encoding in (*_DECODERS, "identity")
@@ -88,6 +89,12 @@ class UpstreamResponse:
         if self._error:
             raise self._error
 
+    async def plain_chunks(self) -> AsyncGenerator[bytes]:
+        async for chunk in self.chunks():
+            if self._garbled:
+                raise UpstreamError("its compressed bytes cannot be read")
+            yield chunk.plain
+
     def close(self) -> None:
         """Before the answer's end this closes the connection, which cancels the upstream's work."""
         self._response.release()
@@ -95,6 +102,7 @@ class UpstreamResponse:
     def _chunk(self, raw: bytes) -> Chunk:
         with suppress(*_UNDECODABLE):
             return Chunk(raw, self._decode(raw))
+        self._garbled = True
         return Chunk(raw, b"")
 
 

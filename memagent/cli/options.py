@@ -68,6 +68,9 @@ _FLAGS: dict[str, Any] = {
     "redact": Annotated[
         str | None, Option(help="MODULE:FUNCTION, from text to text, applied before anything is kept.")
     ],
+    "hold_streams": Annotated[
+        bool | None, Option("--hold-streams", help="Also hold a streamed reply's text until it is checked.")
+    ],
     "shadow": Annotated[bool | None, Option("--shadow", help="Review and record, but never remind.")],
     "disabled": Annotated[bool | None, Option("--disabled", help="Do not review.")],
 }

@@ -68,8 +68,11 @@ def _make(
         response = call.run(partial(once, exchange))
     if isinstance(pair := response.value, Exception):
         raise pair
-    if tap := exchange.tap(response):
-        raw = pair[0].raw
+    raw = pair[0].raw
+    if gate := exchange.gate(response):
+        read = raw.stream
+        raw.stream = lambda *args, **kwargs: gate.through(partial(once, exchange), read(*args, **kwargs))
+    elif tap := exchange.tap(response):
         raw.stream = partial(streams.tapped, raw.stream, tap)
     return pair
 

@@ -15,6 +15,7 @@ from ..wire.reader import Read
 from ..wire.shapes import Json, Reply, decode, encode
 from . import streams, unread
 from .context import Route
+from .gated import GatedStream
 
 _MOST_QUEUED = 256  # each keeps its request in memory until its reply is fetched
 
@@ -49,7 +50,7 @@ class Poll(NamedTuple):
 
 
 class Exchange:
-    """The `MessageAdapter` of an HTTP request. Its sender calls `prepare`, `response` and `tap`."""
+    """An HTTP request's `MessageAdapter`. Its sender calls `prepare`, `response`, and `gate` or `tap`."""
 
     def __init__(self, route: Route, wire: Wire, envelope: Envelope, send: Send | None) -> None:
         """`send` makes a call through the agent's own client. It is needed only if no model is set."""
@@ -71,7 +72,8 @@ class Exchange:
             return None
         with sidecar.faults.shield("request"):
             if read := self._services.reader.read(self._wire, body):
-                self.original, self._read = body, read
+                self._read = read = self._redirected(read)
+                self.original = body if read.content == body else read.content
                 self.endpoint = f"{self.url} {read.body.get('model')}"
                 self.inside = self._wire.prefers_inside(read.body)
                 self._call = ModelCall(self._services, sidecar.runs, self, caller)
@@ -90,15 +92,22 @@ class Exchange:
         if content is not None and streamed:
             whole = streams.assembled(self._wire, content, self._services.faults)
             response.reply, response.broken = cache(partial(self._reply, whole)) if whole else None, not whole
+            response.stream = content
         elif content is not None and response.ok:
             response.reply = cache(lambda: self._reply(decode(content)))
         elif content:
             response.error = content.decode(errors="replace")
         return response
 
+    def gate(self, response: Response) -> GatedStream | None:
+        """If the agent is to read this stream's text at once, and its calls later, return what parts them."""
+        if isinstance(call := self._call, ModelCall) and call.gates and response.is_live:
+            return GatedStream(call, self._wire, self._reply, self._services)
+        return None
+
     def tap(self, response: Response) -> streams.Tap | None:
         """If the agent is to read this response as it comes, return what must be shown each of its chunks."""
-        if not response.ok or response.reply or response.broken:
+        if not response.is_live:
             return None
         record = self._call.record_reply
         return streams.tap(
@@ -126,6 +135,14 @@ class Exchange:
             self._wire, self.url, headers, self._read.body, self._send, self.secrets, options
         )
 
+    def _redirected(self, read: Read) -> Read:
+        """A request that follows a joined reply must name the second one, which has the calls that ran."""
+        follows, services = read.request.follows, self._services
+        if not (follows and (kept_as := services.pins.redirected(follows, services.deadline()))):
+            return read
+        content = read.content.replace(f'"{follows}"'.encode(), f'"{kept_as}"'.encode())
+        return services.reader.read(self._wire, content) or read
+
     def _reply(self, response: Json) -> Reply:
         reply, queued, caller = self._wire.reply(response), self._services.queued, self._route.caller
         reply = reply._replace(model=reply.model or converse.model_in(self._envelope.path))  # it names none
@@ -136,6 +153,8 @@ class Exchange:
                 queued.pop(oldest, None)
             return reply
         queued.pop(key, None)
+        if key[1]:  # so that the request that follows it need not ask the store
+            self._services.pins.redirect(key[1])
         if caller.on_response:
             caller.on_response(response, self.url)
         return reply

@@ -13,6 +13,7 @@ from typing import Any
 
 from .._support.faults import Faults, cause_of
 from ..wire import Wire
+from ..wire.events import events_in
 from ..wire.shapes import Json
 
 Tap = Callable[[bytes], None]  # is shown each chunk that the agent reads
@@ -20,20 +21,21 @@ Tap = Callable[[bytes], None]  # is shown each chunk that the agent reads
 
 def assembled(wire: Wire, stream: bytes, faults: Faults) -> Json | None:
     with faults.shield("reply"):
-        events = list(wire.STREAM.reader()(stream))
+        events = events_in(wire.STREAM.cut(stream)[0])
         if any(map(wire.completes, events)):
             return wire.assemble(events)
     return None
 
 
 def tap(wire: Wire, record: Callable[[Json], None], faults: Faults) -> Tap:
-    feed, events = wire.STREAM.reader(), []
-    broken = False
+    events: list[Json] = []
+    rest, broken = b"", False
 
     def take(chunk: bytes) -> None:
-        nonlocal broken
+        nonlocal rest, broken
         try:
-            for event in () if broken else feed(chunk):
+            frames, rest = ([], b"") if broken else wire.STREAM.cut(rest + chunk)
+            for event in events_in(frames):
                 events.append(event)
                 if wire.completes(event):
                     record(wire.assemble(events))
@@ -125,13 +127,48 @@ class Replay:
             yield chunk
 
 
+def pass_through(response: Any, change: Callable[[Any], Any]) -> None:
+    """However the agent reads this response, it gets what `change` makes of the decompressed chunks."""
+    library = library_of(response)
+    source = library.Response(200, headers=response.headers, stream=response.stream, request=response.request)
+    for name in ("content-encoding", "content-length"):
+        response.headers.pop(name, None)
+    response.stream = _as_stream(_Changed, library)(source, change)
+
+
+class _Changed:
+    def __init__(self, source: Any, change: Callable[[Any], Any]) -> None:
+        self._source, self._change = source, change
+        self.close, self.aclose = source.close, source.aclose
+
+    @property
+    def elapsed(self) -> Any:
+        return self._source.stream.elapsed
+
+    def __iter__(self) -> Any:
+        return self._change(self._chunks())
+
+    def __aiter__(self) -> Any:
+        return self._change(self._achunks())
+
+    def _chunks(self) -> Iterator[bytes]:
+        with closing(self._source):  # a second request may need its connection
+            yield from self._source.iter_bytes()
+
+    async def _achunks(self) -> AsyncIterator[bytes]:
+        async with aclosing(self._source), aclosing(self._source.aiter_bytes()) as chunks:
+            async for chunk in chunks:
+                yield chunk
+
+
 def _replay_for(response: Any) -> Replay:
-    return _replay_class(library_of(response))(response.stream)
+    replay: Replay = _as_stream(Replay, library_of(response))(response.stream)
+    return replay
 
 
 @cache
-def _replay_class(library: ModuleType) -> type[Replay]:
-    return type("Replay", (Replay, library.SyncByteStream, library.AsyncByteStream), {})
+def _as_stream(kind: type, library: ModuleType) -> type:
+    return type(kind.__name__, (kind, library.SyncByteStream, library.AsyncByteStream), {})
 
 
 def _rewound(response: Any, replay: Replay) -> bytes:

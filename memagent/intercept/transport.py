@@ -100,7 +100,8 @@ def _send(find: Find, sending: Sending) -> Any:
 
     with skip():  # a wrapped client inside a decorated call is met once
         if (met := _intercept(route, sending)) and (call := met.exchange.prepare(sending.request.content)):
-            return _handed_over(met, call.run(partial(once, met)), "iter_bytes", streams.tapped)
+            send = partial(once, met)
+            return _handed_over(met, call.run(send), send, is_async=False)
         return sending()
 
 
@@ -123,7 +124,8 @@ async def _asend(find: Find, sending: Sending) -> Any:
         if (met := _intercept(route, sending)) and (
             call := await met.exchange.aprepare(sending.request.content)
         ):
-            return _handed_over(met, await call.arun(partial(once, met)), "aiter_bytes", streams.atapped)
+            send = partial(once, met)
+            return _handed_over(met, await call.arun(send), send, is_async=True)
         return await sending()
 
 
@@ -185,11 +187,14 @@ def _is_stream(response: Any, wire: Wire) -> bool:
     return bool(response.is_success) and wire.STREAM.is_stream(content_type, whole=response.is_closed)
 
 
-def _handed_over(met: _Intercepted, response: Response, reader: str, tapped: Callable[..., Any]) -> Any:
+def _handed_over(met: _Intercepted, response: Response, send: Sender, *, is_async: bool) -> Any:
     """Give the SDK what it would have got from `send`: an exception, or a response."""
     if isinstance(value := response.value, Exception):
         raise value
-    if tap := met.exchange.tap(response):
+    if gate := met.exchange.gate(response):
+        streams.pass_through(value, partial(gate.athrough if is_async else gate.through, send))
+    elif tap := met.exchange.tap(response):
+        reader, tapped = ("aiter_bytes", streams.atapped) if is_async else ("iter_bytes", streams.tapped)
         # All other ways to read a response go through this one, after it has been decompressed.
         setattr(value, reader, partial(tapped, getattr(value, reader), tap))
     return value

@@ -20,12 +20,17 @@ _STOPPED_IN_SCRIPT = (
     "Calls that your script had already started have run, so do not repeat them. "
     "Only this draft was stopped before it ran."
 )
+_STOPPED_AFTER_TEXT = (
+    'The user has already been shown this text of your last draft: "{}" Your new reply will follow it, '
+    "so correct it if need be, and do not repeat it. The draft was not carried out."
+)
 _STOP = re.compile(
     rf"<{TAG}>\n[^\n]*\n(.*?)\n(?:Sources \(.*?\n)??(?:{_NOT_CARRIED_OUT}|{_STOPPED_IN_SCRIPT})", re.DOTALL
 )
 _MOST_HOST_WORDS = 200  # characters that a host puts around the reason for which a hook stopped a draft
 _MOST_SOURCES = 6
 _MOST_OF_DRAFT = 300
+_MOST_SHOWN = 1000
 _SHORT_QUOTE = 14  # characters; a few words may stand in a text that says something else
 
 
@@ -122,6 +127,14 @@ def age(seconds: float) -> str:
 def for_a_script(note: str) -> str:
     """Reword a note that stops a call inside a script, whose earlier calls may have run."""
     return note.replace(_NOT_CARRIED_OUT, _STOPPED_IN_SCRIPT)
+
+
+def after_text(note: str, shown: str) -> str:
+    """Reword a note that stops a streamed draft, if the text `shown` has reached its reader."""
+    if not shown.strip():
+        return note
+    quote = _OUR_TAG.sub("&lt;", one_line(shown, _MOST_SHOWN)).replace('"', "'")
+    return note.replace(_NOT_CARRIED_OUT, _STOPPED_AFTER_TEXT.format(quote))
 
 
 def stopping_reminder_in(text: str) -> str:

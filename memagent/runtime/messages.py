@@ -67,10 +67,16 @@ class Response:
     error: str = ""  # what the provider said, if it refused
     reply: Callable[[], Reply] | None = None  # None for a stream that the agent reads as it comes
     broken: bool = False  # a stream that was read to its end, and held no whole reply
+    stream: bytes = b""  # an HTTP stream that was read to its end, decompressed
 
     @property
     def ok(self) -> bool:
         return 200 <= self.status < 300
+
+    @property
+    def is_live(self) -> bool:
+        """Whether it is a stream that the agent reads as it comes."""
+        return self.ok and not (self.reply or self.broken)
 
     @property
     def refused(self) -> bool:

@@ -8,19 +8,23 @@ from typing import Generic
 
 from .._support import prices
 from .._support.lifecycle import off_loop
+from .._support.masking import mask
 from .._support.usage import Usage
 from ..matching.sanitize import Sanitizer
 from ..memory.evidence import full_text
 from ..memory.history import FAULT, LATE, NO_PIN, REFUSED
+from ..memory.reminder import after_text
 from ..run import Request, Step
 from ..wire.shapes import Reply, is_compaction
 from .active_run import ActiveRun
+from .gate import Held
 from .messages import InContext, M, MessageAdapter, Outgoing, Response, context_of, everything
 from .notes import Notes, Placed
 from .registry import Caller, Registry
 from .services import Services
 
 _BLANK = "the model answered it with nothing"
+_MOST_STOPS = 2
 _SECOND_CALL_MAY_TAKE = 1.5  # times as long as the first
 _SHARE_OF_TIMEOUT = 0.9  # the client's clock started before ours, and the reply has yet to reach it
 _CHARACTERS_IN_A_TOKEN = 4
@@ -49,7 +53,12 @@ class ModelCall(Generic[M]):
         self._stop: Placed[M] | None = None  # in the second request, while that is under way
         self._sendings, self._holds_drafts, self._checked = 0, False, False
         self.buffers = False  # whether a stream must be read to its end before the agent gets any of it
-        self._began, deadline = time.monotonic(), services.deadline()
+        self.gates = False  # whether its text goes through at once, and only its calls are held
+        self._held: Held | None = None
+        self._stop_notes = ""  # all notes in the last request that followed a stop
+        self._clean: Callable[[str], str] = mask
+        self._began = self._sent = time.monotonic()
+        deadline = services.deadline()
         caller.requests += 1
         with self._faults.shield("request"):
             self._request = request = adapter.read()
@@ -64,15 +73,20 @@ class ModelCall(Generic[M]):
             self._run = run = runs.find(request, caller, sanitizer, agent, deadline)
             self._step, self._in_context = run.next_step, context_of(request, notes.pinned, sanitizer.clean)
             if agent and request.can_ask_again:
-                self._holds_drafts, self.buffers = run.holds_drafts, run.holds_streams
+                self._holds_drafts, self._clean = run.holds_drafts, sanitizer.clean
+                self.buffers = run.holds_streams and services.settings.hold_streams
+                self.gates = run.holds_streams and not self.buffers
             if request.changeable and (
                 reminder := run.before_call(self._in_context, deadline, shows_drafts=request.can_ask_again)
             ):
                 self._reminder = notes.place(reminder, run.run.id, reminder.note, deadline)
 
-    def run(self, send: Callable[[Outgoing[M]], Response]) -> Response:
-        """Make the call, and return the response that the agent is to get."""
-        plan = self._plan()
+    def run(self, send: Callable[[Outgoing[M]], Response], held: Held | None = None) -> Response:
+        """Make the call, and return the response that the agent is to get.
+
+        If that is a stream and the call `gates` it, its reader comes back with the end that it has `held`.
+        """
+        plan = self._plan(held)
         try:
             step = next(plan)
             while not isinstance(step, Response):
@@ -82,18 +96,20 @@ class ModelCall(Generic[M]):
             raise
         return step
 
-    async def arun(self, send: Callable[[Outgoing[M]], Awaitable[Response]]) -> Response:
+    async def arun(
+        self, send: Callable[[Outgoing[M]], Awaitable[Response]], held: Held | None = None
+    ) -> Response:
         """Like `run`, but `send` need not keep the time: it is cancelled when that runs out."""
         from anyio import move_on_after
 
-        plan = self._plan()
+        plan = self._plan(held)
         try:
-            step = next(plan)
+            step = await off_loop(plan.__next__, lambda _: self.abandon()) if held else next(plan)
             while not isinstance(step, Response):
                 response = Response(TimeoutError())
                 with move_on_after(step.within) if step.within else nullcontext():
                     response = await send(step)
-                if response.ok and not self._holds_drafts:  # nothing more can wait for anything
+                if response.ok and not (self._holds_drafts and response.reply):  # nothing more can wait
                     step = plan.send(response)
                 else:
                     step = await off_loop(partial(plan.send, response), lambda _: self.abandon())
@@ -102,40 +118,52 @@ class ModelCall(Generic[M]):
             raise
         return step
 
-    def _plan(self) -> Generator[Outgoing[M] | Response, Response, None]:
+    def _plan(self, held: Held | None) -> Generator[Outgoing[M] | Response, Response, None]:
         """Yield each request and be sent its response. At last, yield the response for the agent.
 
         It does no sending itself, so that sync and async share it.
         """
-        notes, sent = self._notes, time.monotonic()
+        if held:  # a stream's client times each silence by itself
+            self._held, self._began, self._sent = held, held.since, held.since
+        draft = final = held.draft if held else (yield from self._send())
+        if (reminder := self._reminder) and (blank := self._blank_reply(draft)):
+            plain = yield self.outgoing(plain=True)
+            if joined := self._joined(plain):
+                with self._faults.shield("request"):
+                    reminder.injection.charge(self._cost_of(blank), extra_calls=1)
+                self._withdraw(_BLANK)
+                draft, final = plain, joined
+        for _ in range(_MOST_STOPS):
+            self._check(draft)
+            if not self._stop:
+                break
+            second = yield self.outgoing()
+            if not (joined := self._accept(draft, second)):
+                break
+            draft, final = second, joined
+        if not final.ok:
+            self.abandon()
+        elif final.reply:
+            self.record_reply(final.reply)
+        if self._reminder:
+            self._notes.accepted(self._reminder)
+        yield final
+
+    def _send(self) -> Generator[Outgoing[M], Response, Response]:
+        """Send the request, and send it again if a reminder or a lost pin has had it refused."""
+        notes = self._notes
         response = yield self.outgoing()
         if (reminder := self._reminder) and response.refused and not notes.lost_pins(response):
             self._withdraw(REFUSED)
             refusal, response = response, (yield self.outgoing())
             if response.ok:
                 notes.refused(reminder, refusal)
-        elif reminder and (blank := self._blank_reply(response)):
-            plain = yield self.outgoing(plain=True)
-            if plain.ok:
-                with self._faults.shield("request"):
-                    reminder.injection.charge(self._cost_of(blank), extra_calls=1)
-                self._withdraw(_BLANK)
-                response = plain
         if lost := notes.lost_pins(response):
             self._withdraw(NO_PIN)
             notes.drop_thinking(lost, self._services.deadline())
             repaired = yield self.outgoing()
             response = repaired if repaired.ok else response
-        self._check(response, took=time.monotonic() - sent)
-        if self._stop:
-            response = self._choose(response, (yield self.outgoing()))
-        if not response.ok:
-            self.abandon()
-        elif response.reply:
-            self.record_reply(response.reply)
-        if self._reminder:
-            notes.accepted(self._reminder)
-        yield response
+        return response
 
     def outgoing(self, *, plain: bool = False) -> Outgoing[M]:
         """Return the next request to send, with its reminder unless it is to be `plain`."""
@@ -143,8 +171,9 @@ class ModelCall(Generic[M]):
         # A second request must end in time for the agent to get the stopped draft instead.
         left = self._time_left() if self._stop else None
         within, attempt = None if left is None else max(left, 0.001), self._sendings
-        self._sendings += 1
-        return Outgoing(placed.messages if placed else self._notes.plain, self.buffers, within, attempt)
+        self._sendings, self._sent = attempt + 1, time.monotonic()
+        messages = placed.messages if placed else self._notes.plain
+        return Outgoing(messages, self.buffers or bool(self._held), within, attempt)
 
     def record_reply(self, read: Callable[[], Reply]) -> None:
         """Record the reply that the agent gets. A stream's reader calls this when the stream ends."""
@@ -179,37 +208,57 @@ class ModelCall(Generic[M]):
             if self._run:
                 self._run.fingerprint.expects_retry = True
 
-    def _check(self, response: Response, took: float) -> None:
-        """Show the draft to the run, and prepare a second request if it is stopped."""
+    def _check(self, response: Response) -> None:
+        """Show the draft to the run, and prepare another request if it is stopped."""
         with self._faults.shield("draft"):
             if not ((run := self._run) and self._holds_drafts and response.ok and response.reply):
                 return
             reply, deadline = response.reply(), self._services.deadline()
             if (left := self._time_left()) is not None:
-                deadline = deadline.at_most(left - _SECOND_CALL_MAY_TAKE * took)
+                deadline = deadline.at_most(left - _SECOND_CALL_MAY_TAKE * (time.monotonic() - self._sent))
             if reply.hosted or len(reply.turns) != 1 or self._step != run.next_step or deadline.left == 0:
                 return
             self._checked = True
+            if isinstance(response.value, Exception):  # the harness could not read it, and runs none of it
+                return
             if stop := run.check(reply.turns[0], self._in_context, deadline):
-                note = f"{self._reminder.injection.note}\n{stop.note}" if self._reminder else stop.note
-                self._stop = self._notes.place(stop, run.run.id, note, self._services.deadline())
+                shown = self._clean(self._held.shown) if self._held else ""
+                earlier = self._stop_notes or (self._reminder.injection.note if self._reminder else "")
+                self._stop_notes = f"{earlier}\n{after_text(stop.note, shown)}".lstrip()
+                self._stop = self._notes.place(stop, run.run.id, self._stop_notes, self._services.deadline())
                 if reply.model:
                     prices.load_soon()
 
-    def _choose(self, first: Response, second: Response) -> Response:
-        """The agent gets the second reply, unless asking once more has failed."""
+    def _accept(self, draft: Response, second: Response) -> Response | None:
+        """Return what the agent gets in place of a stopped draft, or None if asking once more has failed."""
         stop, self._stop = self._stop, None
         if not stop:  # the call was cancelled meanwhile
-            return first
-        whole = False
+            return None
+        if not (joined := self._joined(second)):
+            self._give_up(stop, second)
+            return None
+        with self._faults.shield("draft"):
+            if _is_empty(second):  # most loops would take it for the end of the task
+                stop.injection.charge(self._cost_of(_read(second)))
+                self._notes.withdraw(stop, _BLANK)
+                return None
+            stop.injection.charge(self._cost_of(_read(draft)))
+            if _signatures(joined) != _signatures(second):
+                # The agent has the draft's thinking and not the second reply's, so the note needs no pin.
+                self._notes.bind_pin(stop)
+                return joined
+        self._notes.bind_pin(self._reminder)
+        self._reminder = stop
+        return joined
+
+    def _joined(self, second: Response) -> Response | None:
+        """Return a later response as the agent would get it, or None if it holds no whole reply."""
         with self._faults.shield("reply"):
-            whole = second.ok and not second.broken and (not second.reply or bool(second.reply().turns))
-        if whole:
-            with self._faults.shield("draft"):
-                stop.injection.charge(self._cost_of(first.reply()) if first.reply else Usage())
-            self._notes.bind_pin(self._reminder)
-            self._reminder = stop
-            return second
+            if second.ok and not second.broken and (not second.reply or second.reply().turns):
+                return self._held.join(second) if self._held else second
+        return None
+
+    def _give_up(self, stop: Placed[M], second: Response) -> None:
         late = isinstance(second.value, TimeoutError)
         self._notes.withdraw(stop, LATE if late else REFUSED if second.status >= 400 else FAULT)
         if second.refused:
@@ -217,7 +266,6 @@ class ModelCall(Generic[M]):
         else:
             cause = f"status {second.status}" if second.status >= 300 else "no whole reply came"
             self._faults.record("draft", f"asking once more failed: {'time ran out' if late else cause}")
-        return first
 
     def _time_left(self) -> float | None:
         """Return the seconds until the agent's client gives up, if it has said when it would."""
@@ -246,3 +294,17 @@ class ModelCall(Generic[M]):
             )
             usage = Usage(1, read // _CHARACTERS_IN_A_TOKEN, output_tokens=written // _CHARACTERS_IN_A_TOKEN)
         return prices.priced(usage, "", reply.model, self._url)
+
+
+def _read(response: Response) -> Reply:
+    return response.reply() if response.reply else Reply([])
+
+
+def _is_empty(response: Response) -> bool:
+    if not response.reply or isinstance(response.value, Exception):
+        return False
+    return not any(turn.text.strip() or turn.calls for turn in response.reply().turns)
+
+
+def _signatures(response: Response) -> list[str]:
+    return [turn.signature for turn in _read(response).turns]

@@ -17,6 +17,7 @@ from ..store.client import StoreClient
 from .deadline import Deadline
 
 _MOST_KNOWN = 200_000
+_REPLY = "reply"  # sets the digest of a reply's id apart from that of a signature
 _OURS_UNPINNED = Pin(id="unpinned")  # we saw this reply arrive, and no reminder had shaped it
 
 
@@ -79,6 +80,22 @@ class Pins:
     def drop_thinking(self, turns: Iterable[Turn]) -> None:
         for turn in turns:
             self._keep(Pin(signature=digest(turn.signature)))
+
+    def redirect(self, reply_id: str, kept_as: str = "") -> None:
+        """Note the id under which the server keeps a reply, if that is not the id that the agent has."""
+        key = digest(_REPLY, reply_id)
+        if kept_as:
+            self._keep(Pin(signature=key, note=kept_as))
+        else:
+            self._remember([(key, None)])
+
+    def redirected(self, reply_id: str, deadline: Deadline) -> str:
+        """Return the id under which the server keeps this reply, or "" if it is the same."""
+        if (key := digest(_REPLY, reply_id)) not in self._known:
+            with self._faults.shield("pin"):
+                stored = self._store.find_pins([key], [], within=deadline.for_store)
+                self._remember([(key, next(iter(stored), None))])
+        return pin.note if (pin := self._known.get(key)) else ""
 
     def _drop_erased(self, signed: dict[str, Turn], deadline: Deadline) -> None:
         """With the thinking of all later replies, which is bound to a history that held the note."""

@@ -4,7 +4,7 @@ from typing import Any, Protocol
 
 from ..run import Request
 from . import chat, converse, gemini, invoke, messages, ollama, responses
-from .events import Framing
+from .events import Content, Framing
 from .shapes import Json, Reply
 
 
@@ -47,6 +47,15 @@ class Wire(Protocol):
 
     def assemble(self, events: list[Json]) -> Json:
         """The response that a complete stream stands for."""
+
+    def content_of(self, event: Json) -> Content: ...
+
+    def join(self, shown: list[Json], held: list[Json], second: list[Json], gap: str) -> list[Json]:
+        """Return the events with which `shown` becomes one reply that ends as `second` does.
+
+        `held` is the rest of the stopped draft. `gap` goes between two texts that would run together. Signed
+        thinking is valid only after what it was written after, so that of the second reply is left out.
+        """
 
 
 WIRES: tuple[Wire, ...] = (chat, responses, messages, gemini, converse, invoke, ollama)

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..run import Call, Request, Source, Turn
-from .events import SSE
+from .events import SSE, Content, begin_with
 from .shapes import (
     THINKING,
     Json,
@@ -127,7 +127,8 @@ def assemble(events: list[Json]) -> Json:
         index, delta = choice.get("index", 0), choice.get("delta") or {}
         texts.setdefault(index, []).append(text_of(delta.get("content") or delta.get("refusal")))
         thoughts.setdefault(index, []).extend(part for name in _THOUGHTS for part in objects(delta.get(name)))
-        for part in delta.get("tool_calls") or ():
+        old = [{"function": delta["function_call"]}] if delta.get("function_call") else []
+        for part in delta.get("tool_calls") or old:
             blank = {"id": part.get("id"), "function": {"name": "", "arguments": ""}}
             call = calls.setdefault(index, {}).setdefault(part.get("index", part.get("id")), blank)
             piece = part.get("function") or {}
@@ -139,3 +140,27 @@ def assemble(events: list[Json]) -> Json:
     ]
     about = {name: event[name] for event in events for name in ("model", "usage") if event.get(name)}
     return about | {"choices": [{"message": message} for message in messages]}
+
+
+def content_of(event: Json) -> Content:
+    delta = next(iter(_deltas([event])), {})
+    shows = any(value for name, value in delta.items() if name != "role")
+    calls = bool(delta.get("tool_calls") or delta.get("function_call"))
+    return Content(shows, calls, text_of(delta.get("content")))
+
+
+def join(shown: list[Json], held: list[Json], second: list[Json], gap: str) -> list[Json]:
+    deltas = _deltas(second)
+    signed = signature_of(
+        [part for delta in deltas for name in _THOUGHTS for part in objects(delta.get(name))]
+    )
+    for delta in deltas:
+        for name in ("role", *_THOUGHTS, "reasoning", "reasoning_content") if signed else ("role",):
+            delta.pop(name, None)
+    begin_with(gap, deltas, "content")
+    identity = {name: shown[-1][name] for name in ("id", "created") if name in shown[-1]}
+    return [event | identity for event in second]
+
+
+def _deltas(events: list[Json]) -> list[Json]:
+    return objects([choice.get("delta") for event in events for choice in objects(event.get("choices"))])

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from .._support.usage import Usage
 from ..run import Call, Request, Turn
-from .events import AWS_FRAMES
+from .events import AWS_FRAMES, Content, begin_with, renumbered
 from .shapes import Json, Reply, nested, objects, role_of, string, tools_of
 
 STREAM = AWS_FRAMES
@@ -18,6 +18,7 @@ _PATH = re.compile(r"/model/(.+)/converse(?:-stream)?$")
 _SPEAKERS = ("user", "assistant")
 _MAY_BE_CLAUDE = re.compile(r"anthropic|claude|^arn:")
 _TAKES_TEXT_AFTER_RESULTS = re.compile(r"anthropic|claude|amazon\.nova")  # Llama and Mistral refuse it
+_INDEX = "contentBlockIndex"
 _MEDIA = ("image", "video", "audio", "document")
 
 
@@ -161,10 +162,28 @@ def assemble(events: list[Json]) -> Json:
     for event in events:
         whole |= event.get("messageStop") or event.get("metadata") or {}
         if start := event.get("contentBlockStart"):
-            blocks[start["contentBlockIndex"]] = {kind: dict(about) for kind, about in start["start"].items()}
+            blocks[start[_INDEX]] = {kind: dict(about) for kind, about in start["start"].items()}
         elif piece := event.get("contentBlockDelta"):
-            _add(blocks.setdefault(piece["contentBlockIndex"], {}), piece["delta"])
+            _add(blocks.setdefault(piece[_INDEX], {}), piece["delta"])
     return whole | {"output": {"message": {"role": "assistant", "content": list(blocks.values())}}}
+
+
+def content_of(event: Json) -> Content:
+    (flat,) = _flattened([event])
+    use = nested(flat, "start", "toolUse")
+    calls = bool(use) and nested(use, "type") != "server_tool_use"
+    return Content(_INDEX in flat, calls, string(nested(flat, "delta", "text")))
+
+
+def join(shown: list[Json], held: list[Json], second: list[Json], gap: str) -> list[Json]:
+    shown, held, second = map(_flattened, (shown, held, second))
+    thinking = {event[_INDEX] for event in second if nested(event, "delta", "reasoningContent")}
+    begin_with(gap, (event.get("delta") for event in second), "text")
+    return [{event.pop("type"): event} for event in renumbered(shown, held, second, _INDEX, thinking)]
+
+
+def _flattened(events: list[Json]) -> list[Json]:
+    return [payload | {"type": kind} for event in events for kind, payload in event.items()]
 
 
 def _add(block: Json, delta: Json) -> None:

@@ -1,18 +1,33 @@
-"""How a stream is cut into events, from chunks that may end anywhere."""
+"""The events of a stream: how they are cut from its bytes, written back, and joined with another's."""
 
 import struct
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+import zlib
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
-from .shapes import Json, decode
+from .shapes import Json, decode, encode, kind_of, nested, string
 
 _PRELUDE, _CHECKSUM = 12, 4  # bytes at the start and the end of an AWS frame
 _EVENT_TYPE = b"\x0b:event-type\x07"  # the header's length, its name, and that a string follows
 
 
+class Content(NamedTuple):
+    """What one event of a stream holds."""
+
+    shows: bool = False  # text, thinking or anything else that the agent should get at once
+    calls: bool = False  # some part of a call of the agent's own tools
+    text: str = ""
+
+
+class Frame(NamedTuple):
+    raw: bytes
+    event: Json | None  # None for a comment, or a mark such as `[DONE]`
+
+
 class Framing(NamedTuple):
     content_type: str
-    reader: Callable[[], Callable[[bytes], Iterator[Json]]]  # makes one that takes a stream's chunks in turn
+    cut: Callable[[bytes], tuple[list[Frame], bytes]]  # returns the whole frames, and the bytes after them
+    write: Callable[[Json], bytes]
     keep_alive: bytes  # what a client reads past
 
     def is_stream(self, content_type: str, *, whole: bool) -> bool:
@@ -20,50 +35,97 @@ class Framing(NamedTuple):
         return self.content_type in content_type or not (whole or "json" in content_type)
 
 
-class _ServerSentEvents:
-    def __init__(self) -> None:
-        self._partial = b""
-        self._data: list[bytes] = []
-
-    def feed(self, chunk: bytes) -> Iterator[Json]:
-        *lines, self._partial = (self._partial + chunk).split(b"\n")
-        for line in lines:
-            if line.startswith(b"data:"):
-                self._data.append(line[5:].strip())
-            elif not line.strip() and self._data:
-                data, self._data = b"\n".join(self._data), []
-                if data.startswith(b"{"):
-                    yield decode(data)
+def events_in(frames: Iterable[Frame]) -> list[Json]:
+    return [frame.event for frame in frames if frame.event is not None]
 
 
-class _JsonLines:
-    def __init__(self) -> None:
-        self._partial = b""
+def _cut_server_sent(stream: bytes) -> tuple[list[Frame], bytes]:
+    frames, start, end = [], 0, 0
+    data: list[bytes] = []
+    for line in stream.split(b"\n")[:-1]:
+        end += len(line) + 1
+        if line.startswith(b"data:"):
+            data.append(line[5:].strip())
+        elif not line.strip():
+            frames.append(Frame(stream[start:end], _object_in(b"\n".join(data))))
+            start, data = end, []
+    return frames, stream[start:]
 
-    def feed(self, chunk: bytes) -> Iterator[Json]:
-        *lines, self._partial = (self._partial + chunk).split(b"\n")
-        yield from (decode(line) for line in lines if line.lstrip().startswith(b"{"))
+
+def _write_server_sent(event: Json) -> bytes:
+    name = f"event: {kind_of(event)}\n" if kind_of(event) else ""
+    return b"%bdata: %b\n\n" % (name.encode(), _one_line(event))
 
 
-class _AwsFrames:
+def _cut_lines(stream: bytes) -> tuple[list[Frame], bytes]:
+    *lines, rest = stream.split(b"\n")
+    return [Frame(line + b"\n", _object_in(line.lstrip())) for line in lines], rest
+
+
+def _object_in(data: bytes) -> Json | None:
+    return decode(data) if data.startswith(b"{") else None
+
+
+def _one_line(event: Json) -> bytes:
+    """Some clients also end a line at Unicode's own separators, so those are escaped."""
+    line = encode(event)
+    for separator in "\x85\u2028\u2029":
+        line = line.replace(separator.encode(), b"\\u%04x" % ord(separator))
+    return line
+
+
+def _cut_aws(stream: bytes) -> tuple[list[Frame], bytes]:
     """Each event as `{its type: its payload}`. A Bedrock API key needs no botocore, so we cannot use its."""
-
-    def __init__(self) -> None:
-        self._partial = b""
-
-    def feed(self, chunk: bytes) -> Iterator[Json]:
-        self._partial += chunk
-        while len(self._partial) >= _PRELUDE:
-            length, of_headers = struct.unpack_from(">II", self._partial)
-            if length < _PRELUDE + of_headers + _CHECKSUM:
-                raise ValueError("the stream holds no AWS event frame")
-            if len(self._partial) < length:
-                return
-            frame, self._partial = self._partial[_PRELUDE : length - _CHECKSUM], self._partial[length:]
-            if named := frame[:of_headers].partition(_EVENT_TYPE)[2]:
-                yield {named[2 : 2 + int.from_bytes(named[:2])].decode(): decode(frame[of_headers:])}
+    frames, start = [], 0
+    while len(stream) - start >= _PRELUDE:
+        length, of_headers = struct.unpack_from(">II", stream, start)
+        if length < _PRELUDE + of_headers + _CHECKSUM:
+            raise ValueError("the stream holds no AWS event frame")
+        if len(raw := stream[start : start + length]) < length:
+            break
+        inner, event = raw[_PRELUDE:-_CHECKSUM], None
+        if named := inner[:of_headers].partition(_EVENT_TYPE)[2]:
+            event = {named[2 : 2 + int.from_bytes(named[:2])].decode(): decode(inner[of_headers:])}
+        frames.append(Frame(raw, event))
+        start += length
+    return frames, stream[start:]
 
 
-SSE = Framing("text/event-stream", lambda: _ServerSentEvents().feed, b": keep-alive\n\n")
-JSON_LINES = Framing("application/x-ndjson", lambda: _JsonLines().feed, b"")
-AWS_FRAMES = Framing("application/vnd.amazon.eventstream", lambda: _AwsFrames().feed, b"")
+def _write_aws(event: Json) -> bytes:
+    ((kind, payload),) = event.items()
+    named = {b":event-type": kind.encode(), b":content-type": b"application/json", b":message-type": b"event"}
+    headers = b"".join(b"%c%b\x07%b%b" % (len(n), n, len(v).to_bytes(2), v) for n, v in named.items())
+    body = encode(payload)
+    frame = struct.pack(">II", _PRELUDE + len(headers) + len(body) + _CHECKSUM, len(headers))
+    frame += zlib.crc32(frame).to_bytes(_CHECKSUM) + headers + body
+    return frame + zlib.crc32(frame).to_bytes(_CHECKSUM)
+
+
+SSE = Framing("text/event-stream", _cut_server_sent, _write_server_sent, b": keep-alive\n\n")
+JSON_LINES = Framing("application/x-ndjson", _cut_lines, lambda event: _one_line(event) + b"\n", b"")
+AWS_FRAMES = Framing("application/vnd.amazon.eventstream", _cut_aws, _write_aws, b"")
+
+
+def renumbered(
+    shown: Sequence[Json], held: Sequence[Json], second: Sequence[Json], name: str, without: Collection[int]
+) -> Iterator[Json]:
+    """Yield the events that follow `shown`, for a stream whose blocks have a number in the field `name`.
+
+    These are the held events of the blocks that were begun, and then the second reply from its first block
+    on. Its blocks get the next numbers, and those that have a number in `without` are left out.
+    """
+    begun = {event[name] for event in shown if name in event}
+    yield from (event for event in held if event.get(name) in begun)
+    first = max(begun, default=-1) + 1
+    numbers: dict[int, int] = {}
+    for event in second[next((at for at, event in enumerate(second) if name in event), -1) :]:
+        if name not in event:
+            yield event
+        elif event[name] not in without:
+            yield event | {name: numbers.setdefault(event[name], first + len(numbers))}
+
+
+def begin_with(gap: str, holders: Iterable[Any], name: str) -> None:
+    """Put `gap` in front of the first text that one of these objects has in the field `name`."""
+    if holder := next((holder for holder in holders if string(nested(holder, name))), None):
+        holder[name] = gap + holder[name]

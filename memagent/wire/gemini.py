@@ -16,7 +16,7 @@ from pydantic.alias_generators import to_snake
 
 from .._support.usage import Usage
 from ..run import Call, Request, Tool, Turn
-from .events import SSE
+from .events import SSE, Content, begin_with
 from .shapes import Json, Reply, nested, numbered, objects, role_of, string, text_of, tools_of
 
 STREAM = SSE._replace(keep_alive=b"")  # Google's SDK takes a comment for the start of an error
@@ -209,3 +209,21 @@ def assemble(events: list[Json]) -> Json:
             parts = [part for c in (earlier, piece) for part in parts_of(nested(c, "content", "parts"))]
             candidates[index] = earlier | piece | {"content": {"role": "model", "parts": parts}}
     return whole | {"candidates": list(candidates.values())}
+
+
+def content_of(event: Json) -> Content:
+    parts = _streamed_parts([event])
+    shows = any(any(part.values()) for part in parts)
+    return Content(shows, any(field(part, "functionCall") for part in parts), text_in(parts))
+
+
+def join(shown: list[Json], held: list[Json], second: list[Json], gap: str) -> list[Json]:
+    """The signature that the provider asks for is on the call itself, so the second reply stays whole."""
+    begin_with(gap, (part for part in _streamed_parts(second) if not part.get("thought")), "text")
+    identity = {name: shown[-1][name] for name in ("responseId", "createTime") if name in shown[-1]}
+    return [event | identity for event in second]
+
+
+def _streamed_parts(events: list[Json]) -> list[Json]:
+    candidates = (candidate for event in events for candidate in objects(event.get("candidates")))
+    return [part for candidate in candidates for part in parts_of(nested(candidate, "content", "parts"))]

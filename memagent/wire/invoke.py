@@ -1,19 +1,19 @@
 """Bedrock's InvokeModel for Claude: Messages, with the model in the path and each event in an AWS frame."""
 
 import re
-from base64 import b64decode
+from base64 import b64decode, b64encode
 from typing import Any
 from urllib.parse import unquote
 
 from . import messages
-from .events import AWS_FRAMES
+from .events import AWS_FRAMES, Content
 from .messages import conclude as conclude
 from .messages import place as place
 from .messages import prefers_inside as prefers_inside
 from .messages import read as read
 from .messages import reply as reply
 from .messages import without_thinking as without_thinking
-from .shapes import Json, decode, nested
+from .shapes import Json, decode, encode, nested
 
 STREAM = AWS_FRAMES
 HISTORY = "messages"
@@ -39,6 +39,16 @@ def completes(event: Json) -> bool:
 
 def assemble(events: list[Json]) -> Json:
     return messages.assemble([*map(_unpacked, events)])
+
+
+def content_of(event: Json) -> Content:
+    return messages.content_of(_unpacked(event))
+
+
+def join(shown: list[Json], held: list[Json], second: list[Json], gap: str) -> list[Json]:
+    shown, held, second = ([*map(_unpacked, events)] for events in (shown, held, second))
+    joined = messages.join(shown, held, second, gap)
+    return [{"chunk": {"bytes": b64encode(encode(event)).decode()}} for event in joined]
 
 
 def _unpacked(event: Json) -> Json:

@@ -6,7 +6,7 @@ from typing import Any
 
 from .._support.usage import Usage
 from ..run import Call, Request, Turn
-from .events import SSE
+from .events import SSE, Content, begin_with, renumbered
 from .shapes import (
     THINKING,
     Json,
@@ -209,6 +209,17 @@ def assemble(events: list[Json]) -> Json:
         block | {"input": block.get("partial_json") or block.get("input")} for block in blocks.values()
     ]
     return message | {"content": content}
+
+
+def content_of(event: Json) -> Content:
+    calls = kind_of(event.get("content_block")) == "tool_use"
+    return Content("index" in event, calls, string(nested(event, "delta", "text")))
+
+
+def join(shown: list[Json], held: list[Json], second: list[Json], gap: str) -> list[Json]:
+    thinking = {event["index"] for event in second if kind_of(event.get("content_block")) in THINKING}
+    begin_with(gap, (event.get("delta") for event in second), "text")
+    return list(renumbered(shown, held, second, "index", thinking))
 
 
 def _blocks(content: Any) -> list[Json]:

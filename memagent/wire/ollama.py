@@ -7,7 +7,7 @@ from ..run import Request, Turn
 from . import chat
 from .chat import conclude as conclude
 from .chat import place as place
-from .events import JSON_LINES
+from .events import JSON_LINES, Content, begin_with
 from .shapes import Json, Reply, nested, numbered, objects, role_of, string, tools_of
 
 STREAM = JSON_LINES
@@ -68,3 +68,13 @@ def assemble(events: list[Json]) -> Json:
     text = "".join(string(piece.get("content")) for piece in pieces)
     calls = [call for piece in pieces for call in objects(piece.get("tool_calls"))]
     return events[-1] | {"message": {"content": text, "tool_calls": calls}}
+
+
+def content_of(event: Json) -> Content:
+    text, thinking, calls = (nested(event, "message", name) for name in ("content", "thinking", "tool_calls"))
+    return Content(bool(text or thinking), bool(calls), string(text))
+
+
+def join(shown: list[Json], held: list[Json], second: list[Json], gap: str) -> list[Json]:
+    begin_with(gap, (event.get("message") for event in second), "content")
+    return second

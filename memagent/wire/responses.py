@@ -1,14 +1,14 @@
 """OpenAI Responses."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import takewhile
 from typing import Any
 
 from ..run import Call, Request, Turn
 from . import codex
-from .events import SSE
+from .events import SSE, Content, renumbered
 from .shapes import (
     Json,
     Reply,
@@ -32,6 +32,7 @@ _NOT_HOSTED |= {"computer_call", "local_shell_call", "shell_call", "apply_patch_
 _TAKE_TEXT = ("function_call_output", "custom_tool_call_output")
 _ARGUMENTS = ("arguments", "input", "action", "operation", "code", "queries")
 _HOSTED_RESULTS = ("error", "output", "outputs", "results")
+_INDEX, _ITEM_DONE = "output_index", "response.output_item.done"
 _ONE_RESPONSE = re.compile(r"/responses/[^/]+$")
 
 
@@ -169,12 +170,16 @@ def reply(response: Json) -> Reply:
     return Reply(
         [turn for turn in turns if turn.source == "agent"][-1:] or [Turn("agent", "")],
         ids=(string(response.get("id")), _conversation(response)),
-        hosted=any(kind_of(item) not in _NOT_HOSTED and item.get("execution") != "client" for item in output),
+        hosted=any(map(_is_hosted, output)),
         model=string(response.get("model")),
         usage=openai_usage(response, "input_tokens", "output_tokens"),
         results=tuple(turn for turn in turns if turn.source == "tool"),
         queued=response.get("status") in ("queued", "in_progress"),
     )
+
+
+def _is_hosted(item: Json) -> bool:
+    return kind_of(item) not in _NOT_HOSTED and item.get("execution") != "client"
 
 
 def completes(event: Json) -> bool:
@@ -185,8 +190,50 @@ def completes(event: Json) -> bool:
 
 def assemble(events: list[Json]) -> Json:
     response: Json = next(filter(completes, reversed(events)))["response"]
-    done = [event["item"] for event in events if event.get("type") == "response.output_item.done"]
+    done = [event["item"] for event in events if kind_of(event) == _ITEM_DONE]
     return response | {"output": response.get("output") or done}
+
+
+def content_of(event: Json) -> Content:
+    """Reasoning waits for the item after it, because OpenAI refuses a history that has one without the other."""
+    items = objects([event.get("item")]) + objects(nested(event, "response", "output"))
+    reasons = any("reasoning" in kind_of(part) for part in (event, event.get("item"), event.get("part")))
+    calls = any(kind_of(item).endswith("_call") and not _is_hosted(item) for item in items)
+    text = string(event.get("delta")) if kind_of(event) == "response.output_text.delta" else ""
+    return Content(not reasons and (_INDEX in event or bool(text)), calls, text)
+
+
+def join(shown: list[Json], held: list[Json], second: list[Json], gap: str) -> list[Json]:
+    """The two texts are items of their own, so they need no gap."""
+    taken = {nested(event, "item", "id") for event in shown} - {None}
+    for event in second:  # some servers give the same ids to the items of every response
+        for holder in objects([event.get("item")]) + objects(nested(event, "response", "output")):
+            if holder.get("id") in taken:
+                holder["id"] += "2"
+        if event.get("item_id") in taken:
+            event["item_id"] += "2"
+    joined, first = spliced(shown, held, second, _signature), assemble(shown + held)
+    for response in objects([event.get("response") for event in joined]):
+        response.update({name: first[name] for name in ("id", "created_at") if name in first})
+    return joined
+
+
+def spliced(
+    shown: list[Json], held: list[Json], second: list[Json], signature: Callable[[Json], str]
+) -> list[Json]:
+    """Like `join`, but each id stays as it is. `signature` finds that of Claude's thinking in an item."""
+    drafted, output = assemble(shown + held)["output"], assemble(second)["output"]
+    done = {event.get(_INDEX): event["item"] for event in shown + held if kind_of(event) == _ITEM_DONE}
+    begun = sorted({event[_INDEX] for event in shown if _INDEX in event})
+    kept = [drafted[index] if index < len(drafted) else done[index] for index in begun]
+    signed = {index for index, item in enumerate(output) if signature(item)}
+    kept += [item for index, item in enumerate(output) if index not in signed]
+    joined = list(renumbered(shown, held, second, _INDEX, signed))
+    for number, event in enumerate(joined, shown[-1].get("sequence_number", len(shown) - 1) + 1):
+        event["sequence_number"] = number
+        if completes(event):
+            event["response"] = event["response"] | {"output": kept}
+    return joined
 
 
 def _items(body: Json) -> list[Json]:
