@@ -116,7 +116,7 @@ class HarnessCall(Generic[M]):
 
     @property
     def buffers(self) -> bool:
-        return bool(self.call and self.call.buffers)
+        return bool(self.call and self.call.holds != "nothing")
 
     def run(self, send: Callable[[list[M]], R], reply: Callable[[R], Reply] | None) -> R:
         """With no `reply`, the harness reads the response as it comes, and `record_reply` is told of it."""

@@ -26,7 +26,8 @@ class ScriptedMemory:
 
     def answer(self, question: Question) -> Answer:
         self.questions.append(question)
-        if not (quote := self._quotes.get(question.step)):
+        has_stopped = any(stop.step == question.step for stop in question.evidence.stops)
+        if has_stopped or not (quote := self._quotes.get(question.step)):
             return Answer([ToolCall("stay_silent", {})])
         key = f"step-{question.step}"
         save = ToolCall("memory_save_knowledge", {"key": key, "content": quote, "quote": quote})

@@ -101,7 +101,7 @@ class Exchange:
 
     def gate(self, response: Response) -> GatedStream | None:
         """If the agent is to read this stream's text at once, and its calls later, return what parts them."""
-        if isinstance(call := self._call, ModelCall) and call.gates and response.is_live:
+        if isinstance(call := self._call, ModelCall) and call.holds == "calls" and response.is_live:
             return GatedStream(call, self._wire, self._reply, self._services)
         return None
 

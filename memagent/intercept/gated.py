@@ -21,7 +21,7 @@ class GatedStream:
         self, call: ModelCall[bytes], wire: Wire, read: Callable[[Json], Reply], services: Services
     ) -> None:
         self._call, self._wire, self._read, self._services = call, wire, read, services
-        self._gate: Gate[Frame] = Gate()
+        self._gate: Gate[Frame] = call.gate()
         self._partial = b""  # a frame that has not yet come whole
         self._complete = False
         self._open = False  # nothing more is held, because the reply is over or cannot be read

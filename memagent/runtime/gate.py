@@ -2,12 +2,14 @@
 
 import time
 from collections.abc import Callable
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, Literal, NamedTuple, TypeVar
 
 from ..wire.events import Content
 from .messages import Response
 
 E = TypeVar("E")  # an event, in the form that the agent reads
+
+Holds = Literal["nothing", "calls", "everything"]  # what the agent gets of a stream only after its check
 
 
 class Held(NamedTuple):
@@ -15,41 +17,50 @@ class Held(NamedTuple):
 
     draft: Response
     join: Callable[[Response], Response]  # makes one reply of what was shown and a reply that came after it
-    shown: str = ""  # the text that the agent has read
-    since: float = 0.0  # when it last got anything, on the monotonic clock
+    shown: str  # the text that the agent has read
+    since: float  # when it last got anything, on the monotonic clock
 
 
 class Gate(Generic[E]):
-    """An event that shows nothing waits for the next one that does.
+    """Sorts a stream's events into those that the agent has been shown and those that are held.
 
-    So the agent gets nothing at all of a draft that is only a call, and another reply can take its place.
+    An event that shows nothing waits for the next one that does. So the agent gets nothing at all of a draft
+    that is only a call, and another reply can take its place. Signed thinking waits in the same way if the
+    request `has_tools`, because a reply can keep the thinking of only one of the two.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, holds: Holds, *, has_tools: bool) -> None:
         self.shown: list[E] = []
         self.held: list[E] = []
-        self.text = ""  # of the events that were shown
-        self._held_text = ""
-        self._calling = False
+        self._holds, self._has_tools = holds, has_tools
+        self._closed = holds == "everything"
+        self._texts: list[str] = []  # one for each event, shown or held
         self._since = time.monotonic()
 
     def take(self, event: E, content: Content) -> list[E]:
         """Return the events that the agent gets now."""
         self.held.append(event)
-        self._held_text += content.text
-        self._calling = self._calling or content.calls
-        return self.flush() if content.shows and not self._calling else []
+        self._texts.append(content.text)
+        self._closed = self._closed or content.calls
+        shows = content.shows or (content.thinks and not self._has_tools)
+        return self.flush() if self._holds == "nothing" or (shows and not self._closed) else []
 
     def flush(self) -> list[E]:
+        """Give up the held events, and return them."""
         events, self.held = self.held, []
         self.shown += events
-        self.text, self._held_text, self._since = self.text + self._held_text, "", time.monotonic()
+        self._since = time.monotonic()
         return events
 
     @property
     def can_stop(self) -> bool:
         """Whether another reply could still take the place of this one, or of its calls."""
-        return self._calling or not self.shown
+        return self._holds != "nothing" and (self._closed or not self.shown)
+
+    @property
+    def text(self) -> str:
+        """The text that has been shown."""
+        return "".join(self._texts[: len(self.shown)])
 
     @property
     def gap(self) -> str:

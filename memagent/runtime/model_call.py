@@ -4,7 +4,7 @@ import time
 from collections.abc import Awaitable, Callable, Generator
 from contextlib import nullcontext, suppress
 from functools import partial
-from typing import Generic
+from typing import Any, Generic
 
 from .._support import prices
 from .._support.lifecycle import off_loop
@@ -17,7 +17,7 @@ from ..memory.reminder import after_text
 from ..run import Request, Step
 from ..wire.shapes import Reply, is_compaction
 from .active_run import ActiveRun
-from .gate import Held
+from .gate import Gate, Held, Holds
 from .messages import InContext, M, MessageAdapter, Outgoing, Response, context_of, everything
 from .notes import Notes, Placed
 from .registry import Caller, Registry
@@ -52,8 +52,7 @@ class ModelCall(Generic[M]):
         self._reminder: Placed[M] | None = None  # in the request whose reply the agent is to get
         self._stop: Placed[M] | None = None  # in the second request, while that is under way
         self._sendings, self._holds_drafts, self._checked = 0, False, False
-        self.buffers = False  # whether a stream must be read to its end before the agent gets any of it
-        self.gates = False  # whether its text goes through at once, and only its calls are held
+        self.holds: Holds = "nothing"  # of a stream
         self._held: Held | None = None
         self._stop_notes = ""  # all notes in the last request that followed a stop
         self._clean: Callable[[str], str] = mask
@@ -74,8 +73,8 @@ class ModelCall(Generic[M]):
             self._step, self._in_context = run.next_step, context_of(request, notes.pinned, sanitizer.clean)
             if agent and request.can_ask_again:
                 self._holds_drafts, self._clean = run.holds_drafts, sanitizer.clean
-                self.buffers = run.holds_streams and services.settings.hold_streams
-                self.gates = run.holds_streams and not self.buffers
+                if run.holds_streams:
+                    self.holds = "everything" if services.settings.hold_streams else "calls"
             if request.changeable and (
                 reminder := run.before_call(self._in_context, deadline, shows_drafts=request.can_ask_again)
             ):
@@ -84,7 +83,7 @@ class ModelCall(Generic[M]):
     def run(self, send: Callable[[Outgoing[M]], Response], held: Held | None = None) -> Response:
         """Make the call, and return the response that the agent is to get.
 
-        If that is a stream and the call `gates` it, its reader comes back with the end that it has `held`.
+        A stream is read through a `gate`, and its reader then calls this again with what that has `held`.
         """
         plan = self._plan(held)
         try:
@@ -173,7 +172,11 @@ class ModelCall(Generic[M]):
         within, attempt = None if left is None else max(left, 0.001), self._sendings
         self._sendings, self._sent = attempt + 1, time.monotonic()
         messages = placed.messages if placed else self._notes.plain
-        return Outgoing(messages, self.buffers or bool(self._held), within, attempt)
+        return Outgoing(messages, bool(self._held), within, attempt)
+
+    def gate(self) -> Gate[Any]:
+        """Return the gate through which the agent is to read this call's stream."""
+        return Gate(self.holds, has_tools=self._request.has_tools)
 
     def record_reply(self, read: Callable[[], Reply]) -> None:
         """Record the reply that the agent gets. A stream's reader calls this when the stream ends."""

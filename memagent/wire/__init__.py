@@ -48,7 +48,8 @@ class Wire(Protocol):
     def assemble(self, events: list[Json]) -> Json:
         """The response that a complete stream stands for."""
 
-    def content_of(self, event: Json) -> Content: ...
+    def content_of(self, event: Json) -> Content:
+        """Say what one event of a stream holds."""
 
     def join(self, shown: list[Json], held: list[Json], second: list[Json], gap: str) -> list[Json]:
         """Return the events with which `shown` becomes one reply that ends as `second` does.

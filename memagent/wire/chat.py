@@ -144,9 +144,10 @@ def assemble(events: list[Json]) -> Json:
 
 def content_of(event: Json) -> Content:
     delta = next(iter(_deltas([event])), {})
-    shows = any(value for name, value in delta.items() if name != "role")
-    calls = bool(delta.get("tool_calls") or delta.get("function_call"))
-    return Content(shows, calls, text_of(delta.get("content")))
+    text, calls = text_of(delta.get("content")), bool(delta.get("tool_calls") or delta.get("function_call"))
+    thinks = any(map(delta.get, _THOUGHTS))
+    shows = bool(text) or (not thinks and any(value for name, value in delta.items() if name != "role"))
+    return Content(shows, calls, text, thinks)
 
 
 def join(shown: list[Json], held: list[Json], second: list[Json], gap: str) -> list[Json]:

@@ -172,7 +172,9 @@ def content_of(event: Json) -> Content:
     (flat,) = _flattened([event])
     use = nested(flat, "start", "toolUse")
     calls = bool(use) and nested(use, "type") != "server_tool_use"
-    return Content(_INDEX in flat, calls, string(nested(flat, "delta", "text")))
+    thinks = bool(nested(flat, "delta", "reasoningContent"))
+    shows = bool(flat.get("start") or flat.get("delta")) and not thinks
+    return Content(shows, calls, string(nested(flat, "delta", "text")), thinks)
 
 
 def join(shown: list[Json], held: list[Json], second: list[Json], gap: str) -> list[Json]:

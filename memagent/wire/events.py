@@ -14,9 +14,10 @@ _EVENT_TYPE = b"\x0b:event-type\x07"  # the header's length, its name, and that 
 class Content(NamedTuple):
     """What one event of a stream holds."""
 
-    shows: bool = False  # text, thinking or anything else that the agent should get at once
+    shows: bool = False  # text, or anything else that the agent should get at once
     calls: bool = False  # some part of a call of the agent's own tools
     text: str = ""
+    thinks: bool = False  # thinking that may be signed, and so is valid only as the start of its own reply
 
 
 class Frame(NamedTuple):

@@ -212,8 +212,10 @@ def assemble(events: list[Json]) -> Json:
 
 
 def content_of(event: Json) -> Content:
-    calls = kind_of(event.get("content_block")) == "tool_use"
-    return Content("index" in event, calls, string(nested(event, "delta", "text")))
+    piece = event.get("content_block") or event.get("delta") if "index" in event else None
+    kind, text = kind_of(piece), string(nested(piece, "text"))
+    thinks = kind in (*THINKING, "thinking_delta", "signature_delta")
+    return Content(bool(kind) and not thinks, kind == "tool_use", text, thinks)
 
 
 def join(shown: list[Json], held: list[Json], second: list[Json], gap: str) -> list[Json]:

@@ -195,12 +195,12 @@ def assemble(events: list[Json]) -> Json:
 
 
 def content_of(event: Json) -> Content:
-    """Reasoning waits for the item after it, because OpenAI refuses a history that has one without the other."""
+    """All reasoning counts as signed, because OpenAI refuses a history that lacks the item after it."""
     items = objects([event.get("item")]) + objects(nested(event, "response", "output"))
     reasons = any("reasoning" in kind_of(part) for part in (event, event.get("item"), event.get("part")))
     calls = any(kind_of(item).endswith("_call") and not _is_hosted(item) for item in items)
     text = string(event.get("delta")) if kind_of(event) == "response.output_text.delta" else ""
-    return Content(not reasons and (_INDEX in event or bool(text)), calls, text)
+    return Content(not reasons and (_INDEX in event or bool(text)), calls, text, reasons)
 
 
 def join(shown: list[Json], held: list[Json], second: list[Json], gap: str) -> list[Json]:
