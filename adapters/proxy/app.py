@@ -7,7 +7,6 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import replace
 from functools import partial
-from typing import Self
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
@@ -43,52 +42,38 @@ class _HttpError(Exception):
 
 
 class Downstream:
-    """Passes an answer on to the client, and keeps the connection alive while one is held."""
+    """Passes an answer on to the client."""
 
     def __init__(self, send: Send) -> None:
         self._send = send
-        self._pinging: asyncio.Task[None] | None = None
-        self._ready = asyncio.Event()
-        self._begun = False  # the head went out early, and promised a body that is not compressed
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_error: object) -> None:
-        if self._pinging:
-            self._pinging.cancel()
-
-    def keep_alive(
-        self, held: UpstreamResponse, ping: bytes, holds: Callable[[], bool] = lambda: True
-    ) -> None:
-        """Its status can be promised, since the client gets this reply unless a later one succeeds too."""
-        if ping and held.decodable and not self._pinging:
-            self._pinging = asyncio.create_task(self._ping(held, ping, holds))
 
     async def relay(self, reply: UpstreamResponse, tap: Tap | None = None) -> None:
-        async with self._ending(reply):
-            await self._stop_pinging()
-            if not self._begun:
-                await self._head(reply.status, reply.headers)
+        """Pass on the bytes as they came."""
+        async with self._answering(reply, reply.headers):
             async for chunk in reply.chunks():
                 if tap:
                     tap(chunk.plain)
-                await self._body(chunk.plain if self._begun else chunk.raw)
+                await self._body(chunk.raw)
 
     async def relay_gated(
         self, reply: UpstreamResponse, gate: GatedStream, send: Sender, ping: bytes
     ) -> None:
         """Pass on a stream's text at once, and keep the connection alive while its calls are held."""
-        async with self._ending(reply), aclosing(gate.athrough(send, reply.plain_chunks())) as chunks:
-            await self._begin(reply)
-            self.keep_alive(reply, ping, lambda: gate.holds)
-            async for chunk in chunks:
-                await self._body(chunk)
-            await self._stop_pinging()
+        headers = [pair for pair in reply.headers if pair[0] not in (b"content-length", b"content-encoding")]
+        async with self._answering(reply, headers), aclosing(gate.athrough(send, reply.plain())) as chunks:
+            pinging = asyncio.create_task(self._ping(gate, ping))
+            try:
+                async for chunk in chunks:
+                    await self._body(chunk)
+            finally:
+                pinging.cancel()
 
     @asynccontextmanager
-    async def _ending(self, reply: UpstreamResponse) -> AsyncIterator[None]:
+    async def _answering(
+        self, reply: UpstreamResponse, headers: list[tuple[bytes, bytes]]
+    ) -> AsyncIterator[None]:
         try:
+            await self._send({"type": "http.response.start", "status": reply.status, "headers": headers})
             yield
             await self._send({"type": "http.response.body"})
         except UpstreamError as error:  # our answer stays unfinished, so that the client sees it broken too
@@ -96,27 +81,11 @@ class Downstream:
         finally:
             reply.close()
 
-    async def _ping(self, held: UpstreamResponse, ping: bytes, holds: Callable[[], bool]) -> None:
-        while True:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._ready.wait(), _SECONDS_OF_SILENCE)
-                return
-            if holds():
-                await self._begin(held)
+    async def _ping(self, gate: GatedStream, ping: bytes) -> None:
+        while ping:
+            await asyncio.sleep(_SECONDS_OF_SILENCE)
+            if gate.holds:
                 await self._body(ping)
-
-    async def _stop_pinging(self) -> None:
-        self._ready.set()
-        if self._pinging:
-            await self._pinging
-
-    async def _begin(self, reply: UpstreamResponse) -> None:
-        if not self._begun:
-            self._begun, of_its_bytes = True, (b"content-length", b"content-encoding")
-            await self._head(reply.status, [pair for pair in reply.headers if pair[0] not in of_its_bytes])
-
-    async def _head(self, status: int, headers: list[tuple[bytes, bytes]]) -> None:
-        await self._send({"type": "http.response.start", "status": status, "headers": headers})
 
     async def _body(self, content: bytes) -> None:
         await self._send({"type": "http.response.body", "body": content, "more_body": True})
@@ -163,13 +132,13 @@ class Proxy:
             await answering
 
     async def _answer(self, request: Request, wire: Wire | None, body: bytes, send: Send) -> None:
-        with Downstream(send) as downstream:
-            try:
-                wire = self._readable(request, wire, body)
-                if not (wire and await self._exchange(request, wire, body, downstream)):
-                    await downstream.relay(await self._upstream.send(request, Outgoing(body)))
-            except UpstreamError as error:
-                raise _HttpError(502, f"cannot reach the upstream: {cause_of(error)}") from None
+        downstream = Downstream(send)
+        try:
+            wire = self._readable(request, wire, body)
+            if not (wire and await self._exchange(request, wire, body, downstream)):
+                await downstream.relay(await self._upstream.send(request, Outgoing(body)))
+        except UpstreamError as error:
+            raise _HttpError(502, f"cannot reach the upstream: {cause_of(error)}") from None
 
     def _readable(self, request: Request, wire: Wire | None, body: bytes) -> Wire | None:
         """None, and a warning if it is a model call, for a request that has to pass as it is."""
@@ -186,20 +155,14 @@ class Proxy:
     async def _exchange(self, request: Request, wire: Wire, body: bytes, downstream: Downstream) -> bool:
         """Make the model call and pass on its answer. Return False if the request is no model call."""
 
-        def ping_for(reply: UpstreamResponse) -> bytes:
-            return wire.STREAM.keep_alive if reply.content_type == wire.STREAM.content_type else b""
-
         async def send(outgoing: Outgoing[bytes]) -> Response:
             try:
                 reply = await self._upstream.send(request, outgoing)
-                if not reply.is_stream(wire.STREAM):
-                    return exchange.response(reply, reply.status, await reply.read())
+                streamed = reply.is_stream(wire.STREAM)
+                content = await reply.read() if outgoing.buffer or not streamed else None
             except UpstreamError as error:
                 return Response(error)
-            if outgoing.buffer:
-                downstream.keep_alive(reply, ping_for(reply))
-            content = await reply.buffer() if outgoing.buffer else None
-            return exchange.response(reply, reply.status, content, streamed=True)
+            return exchange.response(reply, reply.status, content, streamed=streamed)
 
         keys = credentials.of_request(request.headers.items(), request.query_params.items())
         url, path = self._upstream.url(request), request.scope["path"].rstrip("/")
@@ -214,7 +177,8 @@ class Proxy:
         if isinstance(reply := response.value, Exception):
             raise reply
         if reply.decodable and (gate := exchange.gate(response)):
-            await downstream.relay_gated(reply, gate, send, ping_for(reply))
+            ping = wire.STREAM.keep_alive if reply.content_type == wire.STREAM.content_type else b""
+            await downstream.relay_gated(reply, gate, send, ping)
         else:
             await downstream.relay(reply, exchange.tap(response))
         return True

@@ -46,8 +46,7 @@ class Chunk(NamedTuple):
 class UpstreamResponse:
     def __init__(self, response: aiohttp.ClientResponse) -> None:
         self._response = response
-        self._kept: list[Chunk] | None = None
-        self._error: UpstreamError | None = None  # with which the kept chunks ended
+        self._whole: Chunk | None = None
         self._garbled = False
         encoding = response.headers.get("content-encoding", "identity").lower()
         self._decode = _DECODERS.get(encoding, lambda: bytes)()
@@ -60,36 +59,22 @@ class UpstreamResponse:
         return self._response.ok and framing.is_stream(self.content_type, whole=whole)
 
     async def read(self) -> bytes:
+        """Return the whole body, decompressed. `chunks` can still give it."""
         with _as_upstream_error():
-            self._kept = [self._chunk(await self._response.read())]
-        return self._kept[0].plain
-
-    async def buffer(self) -> bytes:
-        """Read a stream to its end, or to where it breaks. `chunks` then gives it again, break and all."""
-        kept: list[Chunk] = []
-        try:
-            async for chunk in self.chunks():
-                kept.append(chunk)
-        except UpstreamError as error:
-            self._error = error
-        finally:
-            self.close()
-        self._kept = kept
-        return b"".join(chunk.plain for chunk in kept)
+            self._whole = self._chunk(await self._response.read())
+        return self._whole.plain
 
     async def chunks(self) -> AsyncIterator[Chunk]:
-        while self._kept is None:
+        if self._whole:
+            yield self._whole
+        while not self._whole:
             with _as_upstream_error():
                 raw = await self._response.content.readany()
             if not raw:
                 return
             yield self._chunk(raw)
-        for chunk in self._kept:
-            yield chunk
-        if self._error:
-            raise self._error
 
-    async def plain_chunks(self) -> AsyncGenerator[bytes]:
+    async def plain(self) -> AsyncGenerator[bytes]:
         async for chunk in self.chunks():
             if self._garbled:
                 raise UpstreamError("its compressed bytes cannot be read")

@@ -96,7 +96,7 @@ def _exchange(route: Route, client: Any, operation: Any, request: Any) -> Exchan
 
 
 def _content(pair: Any, operation: Any, *, buffer: bool) -> bytes | None:
-    """Return a response's body and leave it readable, or None for a stream that is not to be buffered."""
+    """Return a response's body, or None for a stream that the agent is to read. Others stay readable."""
     http, parsed = pair
     if http.status_code >= 300 or not (operation.has_event_stream_output or operation.has_streaming_output):
         return bytes(http.content)
@@ -104,11 +104,7 @@ def _content(pair: Any, operation: Any, *, buffer: bool) -> bytes | None:
         content: bytes = parsed["body"].read()
         parsed["body"] = type(parsed["body"])(io.BytesIO(content), len(content))
         return content
-    if not buffer:
-        return None
-    replay = streams.drained(http.raw.stream())
-    http.raw.stream = lambda *_, **__: iter(replay)
-    return b"".join(replay.chunks)
+    return b"".join(http.raw.stream()) if buffer else None
 
 
 def _send_borrowed(

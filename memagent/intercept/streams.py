@@ -1,11 +1,8 @@
-"""Find the reply in a stream, either while the agent reads it or by buffering it first.
-
-A buffered stream is left as if nobody had read it: it gives the same chunks, and breaks at the same place.
-"""
+"""Read an HTTP stream: beside the agent, in front of it, or to its end."""
 
 import sys
 import time
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import aclosing, closing, suppress
 from functools import cache
 from types import ModuleType
@@ -59,46 +56,25 @@ async def atapped(read: Callable[..., Any], tap: Tap, *args: Any, **kwargs: Any)
             yield chunk
 
 
-def buffer(response: Any, until: float) -> bytes:
+def drained(response: Any, until: float) -> bytes:
     """Return the decompressed content. Past `until`, on the monotonic clock, the stream is given up."""
-    replay = _replay_for(response)
-    try:
-        with closing(response.stream):
-            for chunk in response.stream:
-                replay.chunks.append(chunk)
-                if time.monotonic() > until:
-                    break
-    except Exception as error:
-        replay.error = error
-    if time.monotonic() > until:
-        raise TimeoutError
-    return _rewound(response, replay)
+    chunks = []
+    with closing(response):
+        for chunk in response.iter_bytes():
+            if time.monotonic() > until:
+                raise TimeoutError
+            chunks.append(chunk)
+    return b"".join(chunks)
 
 
-async def abuffer(response: Any) -> bytes:
+async def adrained(response: Any) -> bytes:
     from anyio import CancelScope
 
-    replay = _replay_for(response)
     try:
-        async for chunk in response.stream:
-            replay.chunks.append(chunk)
-    except Exception as error:
-        replay.error = error
+        return bytes(await response.aread())
     finally:
         with CancelScope(shield=True), suppress(Exception):
-            await response.stream.aclose()
-    return _rewound(response, replay)
-
-
-def drained(chunks: Iterable[bytes]) -> "Replay":
-    """Buffer a stream that is not httpx's."""
-    replay = Replay(chunks)
-    try:
-        for chunk in chunks:
-            replay.chunks.append(chunk)
-    except Exception as error:
-        replay.error = error
-    return replay
+            await response.aclose()
 
 
 def library_of(value: Any) -> ModuleType:
@@ -107,33 +83,13 @@ def library_of(value: Any) -> ModuleType:
     return sys.modules[next(name for name in modules if name in ("httpx", "httpx2"))]
 
 
-class Replay:
-    def __init__(self, stream: Any) -> None:
-        self._stream = stream
-        self.chunks: list[bytes] = []
-        self.error: Exception | None = None
-
-    @property
-    def elapsed(self) -> Any:
-        return self._stream.elapsed
-
-    def __iter__(self) -> Iterator[bytes]:
-        yield from self.chunks
-        if self.error:
-            raise self.error
-
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        for chunk in self:
-            yield chunk
-
-
 def pass_through(response: Any, change: Callable[[Any], Any]) -> None:
     """However the agent reads this response, it gets what `change` makes of the decompressed chunks."""
     library = library_of(response)
     source = library.Response(200, headers=response.headers, stream=response.stream, request=response.request)
     for name in ("content-encoding", "content-length"):
         response.headers.pop(name, None)
-    response.stream = _as_stream(_Changed, library)(source, change)
+    response.stream = _stream_class(library)(source, change)
 
 
 class _Changed:
@@ -161,18 +117,6 @@ class _Changed:
                 yield chunk
 
 
-def _replay_for(response: Any) -> Replay:
-    replay: Replay = _as_stream(Replay, library_of(response))(response.stream)
-    return replay
-
-
 @cache
-def _as_stream(kind: type, library: ModuleType) -> type:
-    return type(kind.__name__, (kind, library.SyncByteStream, library.AsyncByteStream), {})
-
-
-def _rewound(response: Any, replay: Replay) -> bytes:
-    response.stream, library = replay, library_of(response)
-    with suppress(library.DecodingError):  # the agent will meet it itself
-        return bytes(library.Response(200, headers=response.headers, content=b"".join(replay.chunks)).content)
-    return b""
+def _stream_class(library: ModuleType) -> type:
+    return type("Stream", (_Changed, library.SyncByteStream, library.AsyncByteStream), {})

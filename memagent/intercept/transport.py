@@ -93,7 +93,7 @@ def _send(find: Find, sending: Sending) -> Any:
             if not (streamed := _is_stream(response, met.wire)) or response.is_closed:
                 content = response.read()
             else:
-                content = streams.buffer(response, until) if outgoing.buffer else None
+                content = streams.drained(response, until) if outgoing.buffer else None
         except Exception as error:
             return Response(error if time.monotonic() < until else TimeoutError())
         return met.exchange.response(response, response.status_code, content, streamed=streamed)
@@ -115,7 +115,7 @@ async def _asend(find: Find, sending: Sending) -> Any:
             if not (streamed := _is_stream(response, met.wire)) or response.is_closed:
                 content = await response.aread()
             else:
-                content = await streams.abuffer(response) if outgoing.buffer else None
+                content = await streams.adrained(response) if outgoing.buffer else None
         except Exception as error:
             return Response(error)
         return met.exchange.response(response, response.status_code, content, streamed=streamed)
