@@ -100,8 +100,8 @@ class Exchange:
         return response
 
     def gate(self, response: Response) -> GatedStream | None:
-        """If the agent is to read this stream's text at once, and its calls later, return what parts them."""
-        if isinstance(call := self._call, ModelCall) and call.holds == "calls" and response.is_live:
+        """If the agent is to get some of this stream only after its check, return what holds that back."""
+        if isinstance(call := self._call, ModelCall) and call.holds != "nothing" and response.is_live:
             return GatedStream(call, self._wire, self._reply, self._services)
         return None
 
@@ -153,8 +153,7 @@ class Exchange:
                 queued.pop(oldest, None)
             return reply
         queued.pop(key, None)
-        if key[1]:  # so that the request that follows it need not ask the store
-            self._services.pins.redirect(key[1])
+        self._services.pins.saw_reply(key[1])
         if caller.on_response:
             caller.on_response(response, self.url)
         return reply

@@ -112,9 +112,6 @@ class GatedStream:
     def _end(self, held: Held | None, final: Response | None, error: Exception | None) -> Iterator[bytes]:
         self._open = True
         replaced = held and final and final is not held.draft
-        if replaced and final and final.reply and self._gate.shown and len(ids := final.reply().ids) > 1:
-            # The agent has the draft's id, under which the server keeps the stopped call.
-            self._services.pins.redirect(ids[0], ids[1])
         if rest := final.value if final else _raw(self._gate.flush()) + self._partial:
             yield rest
         if error and not replaced:

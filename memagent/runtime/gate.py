@@ -17,6 +17,7 @@ class Held(NamedTuple):
 
     draft: Response
     join: Callable[[Response], Response]  # makes one reply of what was shown and a reply that came after it
+    begun: bool  # whether the agent has got any of it. If so, it keeps this reply's id and thinking
     shown: str  # the text that the agent has read
     since: float  # when it last got anything, on the monotonic clock
 
@@ -68,4 +69,4 @@ class Gate(Generic[E]):
         return "\n\n" if self.text else ""
 
     def holding(self, draft: Response, join: Callable[[Response], Response]) -> Held:
-        return Held(draft, join, self.text, self._since)
+        return Held(draft, join, bool(self.shown), self.text, self._since)

@@ -228,7 +228,8 @@ class ModelCall(Generic[M]):
                 shown = self._clean(self._held.shown) if self._held else ""
                 earlier = self._stop_notes or (self._reminder.injection.note if self._reminder else "")
                 self._stop_notes = f"{earlier}\n{after_text(stop.note, shown)}".lstrip()
-                self._stop = self._notes.place(stop, run.run.id, self._stop_notes, self._services.deadline())
+                deadline, signs = self._services.deadline(), not (self._held and self._held.begun)
+                self._stop = self._notes.place(stop, run.run.id, self._stop_notes, deadline, signs=signs)
                 if reply.model:
                     prices.load_soon()
 
@@ -246,9 +247,10 @@ class ModelCall(Generic[M]):
                 self._notes.withdraw(stop, _BLANK)
                 return None
             stop.injection.charge(self._cost_of(_read(draft)))
-            if _signatures(joined) != _signatures(second):
-                # The agent has the draft's thinking and not the second reply's, so the note needs no pin.
-                self._notes.bind_pin(stop)
+            if self._held and self._held.begun:
+                # The agent has the draft's id, under which a server keeps the stopped call.
+                for known_as, kept_as in zip(_read(self._held.draft).ids[:1], _read(second).ids, strict=False):
+                    self._services.pins.redirect(known_as, kept_as, self._services.deadline())
                 return joined
         self._notes.bind_pin(self._reminder)
         self._reminder = stop
@@ -307,7 +309,3 @@ def _is_empty(response: Response) -> bool:
     if not response.reply or isinstance(response.value, Exception):
         return False
     return not any(turn.text.strip() or turn.calls for turn in response.reply().turns)
-
-
-def _signatures(response: Response) -> list[str]:
-    return [turn.signature for turn in _read(response).turns]

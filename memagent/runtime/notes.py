@@ -1,6 +1,6 @@
 """Put reminders into one request: the pinned ones that must go back in, and a new one at its end."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Generic
 
 from .._support.faults import Faults
@@ -56,12 +56,18 @@ class Notes(Generic[M]):
             if pinned := [Note(pin.note, pin.inside, turn.position) for turn, pin in found]:
                 self.pinned, self.plain = pinned, self._adapter.write(pinned)
 
-    def place(self, injection: Injection, run_id: str, note: str, deadline: Deadline) -> Placed[M] | None:
-        """Return the messages with `note` at their end. If that cannot be done, the reminder is withheld."""
+    def place(
+        self, injection: Injection, run_id: str, note: str, deadline: Deadline, *, signs: bool = True
+    ) -> Placed[M] | None:
+        """Return the messages with `note` at their end. If that cannot be done, the reminder is withheld.
+
+        Without `signs`, the agent will not get the thinking of the reply, so the note needs no pin.
+        """
+        request = self._request if signs else replace(self._request, signs=False)
         pin, reason = None, FAULT
         with self._faults.shield("request"):
             inside = self._adapter.inside or self._was_refused(run_id)
-            if pin := self._pins.hold(self._request, run_id, note, inside, deadline):
+            if pin := self._pins.hold(request, run_id, note, inside, deadline):
                 messages = self._adapter.write([Note(note, inside), *self.pinned])
                 return Placed(injection, run_id, inside, pin, messages)
             reason = NO_PIN

@@ -81,13 +81,16 @@ class Pins:
         for turn in turns:
             self._keep(Pin(signature=digest(turn.signature)))
 
-    def redirect(self, reply_id: str, kept_as: str = "") -> None:
-        """Note the id under which the server keeps a reply, if that is not the id that the agent has."""
-        key = digest(_REPLY, reply_id)
-        if kept_as:
-            self._keep(Pin(signature=key, note=kept_as))
-        else:
-            self._remember([(key, None)])
+    def saw_reply(self, reply_id: str) -> None:
+        """Note that a reply has just come, so that the request that follows it need not ask the store."""
+        self._remember([(digest(_REPLY, reply_id), None)])
+
+    def redirect(self, reply_id: str, kept_as: str, deadline: Deadline) -> None:
+        """Store the id under which the server keeps a reply. Another process may get the next request."""
+        if reply_id and kept_as:
+            pin = Pin(signature=digest(_REPLY, reply_id), note=kept_as)
+            self._remember([(pin.signature, pin)])
+            self._store.confirm(self._store.put(NewPin(pin)), deadline.for_store)
 
     def redirected(self, reply_id: str, deadline: Deadline) -> str:
         """Return the id under which the server keeps this reply, or "" if it is the same."""

@@ -25,6 +25,7 @@ from memagent._support.zstd import zstd
 
 KEY = "agent-key-0123456789"
 SUBSCRIPTION = "0f1e2d3c4b"  # too short, and of no shape, for masking to know it
+STANDARD = ("--preset", "standard")  # it reviews before each step, and holds nothing of a stream
 
 
 class Served:
@@ -48,7 +49,7 @@ class Served:
 @pytest.fixture(scope="module")
 def _shared(tmp_path_factory):
     upstream = Provider()
-    served = Served(upstream.root, tmp_path_factory.mktemp("proxy"))
+    served = Served(upstream.root, tmp_path_factory.mktemp("proxy"), *STANDARD)
     yield upstream, served
     served.stop()
     upstream.close()
@@ -119,7 +120,7 @@ def node_loop(proxy, api, streamed, model="agent", steps=4):
 @pytest.mark.local_model
 @pytest.mark.parametrize("api", ["chat", "responses", "messages"])
 def test_both_sdks_against_the_local_model(local_url, serve, stored, api):
-    proxy = serve(local_url, "--model", "rules")
+    proxy = serve(local_url, "--model", "rules", *STANDARD)
     # llama.cpp's first Responses event lacks a field that the Node SDK's stream helper needs, proxy or not.
     assert node_loop(proxy, api, "whole" if api == "responses" else "streamed", "smollm3", 2)["replies"] == 2
     client, messages = client_for(Chat, proxy), []
@@ -145,7 +146,7 @@ COMPRESSORS = {
 
 
 def test_compressed_and_split_answers_pass_as_they_are_and_are_read_rightly(provider, serve, stored):
-    proxy, plain, sent = serve(provider.root, "--model", "rules"), provider.answer, []
+    proxy, plain, sent = serve(provider.root, "--model", "rules", *STANDARD), provider.answer, []
     provider.agent = lambda _: Say("naïve ✓")
 
     def byte_by_byte(seen):
@@ -347,14 +348,14 @@ def with_header(upstream, size):
 def test_an_answer_with_a_9_kb_header_is_passed_on(provider, serve):
     trace = with_header(provider, 9000)
     provider.memory = remind_at_review(1)
-    proxy = serve(provider.root)
+    proxy = serve(provider.root, *STANDARD)
     play(client_for(Chat, proxy), Chat(), 2)
     assert provider.reminded == [2]
     assert httpx2.get(f"{proxy.url}/models").headers["x-trace"] == trace
 
 
 def test_an_answer_that_cannot_be_read_puts_the_callers_key_nowhere(provider, serve):
-    proxy = serve(provider.root)
+    proxy = serve(provider.root, *STANDARD)
     agent = play(client_for(Chat, provider), Chat(), 1)
     with_header(provider, 300_000)
     with httpx2.Client() as client:

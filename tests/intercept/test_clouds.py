@@ -76,6 +76,7 @@ def numbered_steps():
 
 
 @cases(0)
+@pytest.mark.usefixtures("standard")
 def test_a_borrowed_model_reviews_and_its_reminder_goes_out(cloud, solve, stored, caplog, api, way, stream):
     cloud.agent, cloud.memory = numbered_steps(), remind_at_review(1)
     history = solve(api(), way, stream)
@@ -197,6 +198,7 @@ def test_where_a_note_goes(cloud, solve):
 
 
 @pytest.mark.parametrize("way", ["decorator", "wrap"])
+@pytest.mark.usefixtures("standard")
 def test_googles_async_client_is_read_although_aiohttp_is_installed(cloud, way, caplog):
     cloud.memory = remind_at_review(1)
     client = Gemini.client(cloud.root, True, quick=False)

@@ -122,6 +122,7 @@ def test_calls_outside_the_function_or_inside_skip_are_untouched(provider, store
     assert [history.run.task.split()[0] for history in stored()] == ["Inside"]
 
 
+@pytest.mark.usefixtures("standard")
 def test_a_wrapped_client_inside_a_decorated_call_is_met_once(provider, stored, caplog):
     provider.memory = remind_at_review(1)
     memagent.with_memory(play)(memagent.wrap(client_for(Chat, provider)), Chat(), 2)
@@ -140,6 +141,7 @@ def test_a_call_in_another_thread_gets_one_warning_that_points_to_wrap(provider,
     assert caplog.text.count("memagent.wrap") == 1
 
 
+@pytest.mark.usefixtures("standard")
 def test_wrap_survives_with_options_and_closes_like_the_client(provider):
     provider.memory = remind_at_review(1)
     bare = client_for(Chat, provider)
@@ -149,6 +151,7 @@ def test_wrap_survives_with_options_and_closes_like_the_client(provider):
     assert (provider.reminded, bare.is_closed()) == ([2], True)
 
 
+@pytest.mark.usefixtures("standard")
 def test_a_client_on_plain_httpx_is_met_too(provider):
     provider.memory = remind_at_review(1)
 
@@ -177,6 +180,7 @@ def test_a_borrowed_model_uses_the_agents_key_and_is_announced_once(provider, st
 
 
 @pytest.mark.parametrize("sdk", ["openai", "anthropic"])
+@pytest.mark.usefixtures("standard")
 def test_a_named_model_works_through_either_sdk_and_its_tokens_are_stored(provider, stored, sdk):
     provider.memory = remind_at_review(1)
     url = provider.url if sdk == "openai" else provider.root
@@ -189,7 +193,11 @@ def test_a_named_model_works_through_either_sdk_and_its_tokens_are_stored(provid
 
 @pytest.mark.parametrize(
     ("settings", "before_steps", "calls"),
-    [({"preset": "paper"}, [1, 2, 3, 4, 5], 10), ({}, [2, 3, 4, 5], 4), ({"every": 2}, [3, 5], 2)],
+    [
+        ({"preset": "paper"}, [1, 2, 3, 4, 5], 10),
+        ({"preset": "standard"}, [2, 3, 4, 5], 4),
+        ({"preset": "standard", "every": 2}, [3, 5], 2),
+    ],
 )
 def test_when_each_preset_reviews(provider, stored, settings, before_steps, calls):
     play(memagent.wrap(client_for(Chat, provider), **settings), Chat(), 5)
@@ -197,6 +205,7 @@ def test_when_each_preset_reviews(provider, stored, settings, before_steps, call
     assert len(provider.reviews) == calls
 
 
+@pytest.mark.usefixtures("standard")
 def test_shadow_records_the_reminder_and_sends_nothing(provider, stored):
     provider.memory = remind_at_review(1)
     play(memagent.wrap(client_for(Chat, provider), shadow=True), Chat(), 2)

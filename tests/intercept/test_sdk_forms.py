@@ -10,6 +10,8 @@ from loops import Messages, Responses, client_for, remind_at_review
 
 import memagent
 
+pytestmark = pytest.mark.usefixtures("standard")
+
 THINKING = {"thinking": {"type": "enabled", "budget_tokens": 1024}}
 
 

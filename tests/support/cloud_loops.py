@@ -14,9 +14,15 @@ from forms import call, settled
 from loops import SCHEMA, SYSTEM, TASK, Messages, plain
 
 
-async def _listed(stream):
+async def each(stream):
+    """The events of a sync or an async stream."""
     stream = await settled(stream)
-    return [event async for event in stream] if hasattr(stream, "__aiter__") else list(stream)
+    if hasattr(stream, "__aiter__"):
+        async for event in stream:
+            yield event
+    else:
+        for event in stream:
+            yield event
 
 
 class Loop:
@@ -32,6 +38,12 @@ class Loop:
         for _ in range(steps):
             await self.step(client, stream)
         return self
+
+    def on_text(self, text):
+        """Is given each piece of a stream's text as it arrives."""
+
+    async def listed(self, stream, text_of):
+        return [self.on_text(text_of(event) or "") or event async for event in each(stream)]
 
     def over_http(self, http, root):
         url, body = self.raw(root)
@@ -68,7 +80,7 @@ class Gemini(Loop):
         config["automaticFunctionCalling"] = {"disable": True}
         create = models.generate_content_stream if stream else models.generate_content
         got = create(model=GEMINI, contents=self.history, config=config)
-        chunks = await _listed(got) if stream else [await settled(got)]
+        chunks = await self.listed(got, _gemini_text) if stream else [await settled(got)]
         self.take(*(c.model_dump(mode="json", by_alias=True, exclude_none=True) for c in chunks))
 
     def take(self, *chunks):
@@ -85,6 +97,10 @@ class Gemini(Loop):
 
     def raw(self, root):
         return f"{root}/v1beta/models/{GEMINI}:generateContent", self.arguments
+
+
+def _gemini_text(chunk):
+    return "".join(part.text or "" for part in chunk.parts or ())
 
 
 class Vertex(Gemini):
@@ -137,6 +153,7 @@ class Converse(Loop):
                 if "toolUse" in delta:
                     block["toolUse"]["input"] += delta["toolUse"]["input"]
                 elif "text" in delta:
+                    self.on_text(delta["text"])
                     block["text"] = block.get("text", "") + delta["text"]
                 else:
                     thought = block.setdefault("reasoningContent", {"reasoningText": {}})
@@ -181,7 +198,9 @@ class Invoke(Loop):
             return self.take_json(json.load(client.invoke_model(**given)["body"]))
         chunks = client.invoke_model_with_response_stream(**given)["body"]
         read = TypeAdapter(RawMessageStreamEvent).validate_json
-        return self.take_json(plain(assembled(None, [read(chunk["chunk"]["bytes"]) for chunk in chunks])))
+        events = (read(chunk["chunk"]["bytes"]) for chunk in chunks)
+        events = await self.listed(events, lambda event: getattr(getattr(event, "delta", None), "text", ""))
+        return self.take_json(plain(assembled(None, events)))
 
     def take_json(self, response):
         self.history.append({"role": "assistant", "content": response["content"]})
@@ -224,7 +243,8 @@ class Ollama(Loop):
 
     async def step(self, client, stream):
         got = client.chat(**self.arguments, stream=stream)
-        pieces = [plain(chunk.message) for chunk in (await _listed(got) if stream else [await settled(got)])]
+        chunks = await self.listed(got, lambda c: c.message.content) if stream else [await settled(got)]
+        pieces = [plain(chunk.message) for chunk in chunks]
         message = {name: value for piece in pieces for name, value in piece.items()}
         self.take_json({"message": message | {"content": "".join(piece["content"] for piece in pieces)}})
 

@@ -95,7 +95,7 @@ def check(play, cloud, stored):
 
 def borrow(play, cloud, stored):
     cloud.memory = remind_at_review(1)
-    play(shell("ls"))
+    play(shell("ls"), preset="standard")
     assert cloud.reminded[0] == 2
 
 

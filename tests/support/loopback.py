@@ -219,8 +219,15 @@ def _responses(said, body):
     whole |= {"parallel_tool_calls": True, "tool_choice": "auto", "tools": []}
     events = [{"type": "response.created", "response": whole | {"output": [], "status": "in_progress"}}]
     for index, item in enumerate(output):
-        for stage in ("added", "done"):
-            events.append({"type": f"response.output_item.{stage}", "output_index": index, "item": item})
+        at, is_text = {"output_index": index}, item.get("content") is text
+        begun = item | {"content": []} if is_text else item
+        events.append({"type": "response.output_item.added", "item": begun} | at)
+        if is_text:
+            part = at | {"item_id": item["id"], "content_index": 0}
+            events.append({"type": "response.content_part.added", "part": text[0] | {"text": ""}} | part)
+            deltas = ({"delta": half, "logprobs": []} for half in _halves(said.text))
+            events += [{"type": "response.output_text.delta"} | delta | part for delta in deltas]
+        events.append({"type": "response.output_item.done", "item": item} | at)
     events.append({"type": "response.completed", "response": whole})
     return whole, [event | {"sequence_number": number} for number, event in enumerate(events)]
 

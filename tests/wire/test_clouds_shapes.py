@@ -6,7 +6,7 @@ import pytest
 from clouds import _frames
 
 from memagent.wire import converse, gemini, ollama, reader, wire_for
-from memagent.wire.events import AWS_FRAMES, JSON_LINES
+from memagent.wire.events import AWS_FRAMES, JSON_LINES, events_in
 
 ARN = "arn:aws:bedrock:us-east-1:1:application-inference-profile/abc"
 
@@ -128,10 +128,14 @@ def test_a_converse_note_goes_after_the_cache_point_and_a_profile_may_be_claude(
     ids=["aws", "lines"],
 )
 def test_a_stream_may_be_cut_anywhere(framing, stream):
-    feed = framing.reader()
-    assert [event for byte in stream for event in feed(bytes([byte]))] == [{"a": {"n": "é"}}, {"b": {}}]
+    frames, rest = [], b""
+    for byte in stream:
+        whole, rest = framing.cut(rest + bytes([byte]))
+        frames += whole
+    assert events_in(frames) == [{"a": {"n": "é"}}, {"b": {}}]
+    assert b"".join(frame.raw for frame in frames) + rest == stream
 
 
 def test_bytes_that_are_no_aws_frame_end_the_reading():
     with pytest.raises(ValueError, match="no AWS event frame"):
-        list(AWS_FRAMES.reader()(bytes(16)))
+        AWS_FRAMES.cut(bytes(16))

@@ -38,7 +38,7 @@ def ask(client, history, kind="turn", thread="one"):
 
 @pytest.fixture
 def client(provider):
-    with Proxied(provider.root) as proxy:
+    with Proxied(provider.root, preset="standard") as proxy:
         yield quick_client(Responses, proxy)
 
 

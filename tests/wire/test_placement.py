@@ -9,6 +9,8 @@ from loops import APIS, REMINDING, RULE, Chat, Messages, Responses, client_for, 
 
 import memagent
 
+pytestmark = pytest.mark.usefixtures("standard")
+
 THINKING = {"thinking": {"type": "enabled", "budget_tokens": 1024}}
 
 
