@@ -49,7 +49,7 @@ class Outgoing(NamedTuple, Generic[M]):
     """One sending of a request."""
 
     messages: M
-    buffer: bool = False  # whether a stream is to be read to its end, because it follows a stopped one
+    buffer: bool = False  # whether a stream is to be read to its end, since there is a draft to fall back on
     within: float | None = None  # seconds, after which the sender answers with a TimeoutError
     attempt: int = 0  # 0 for the first sending of one call of the agent, 1 for the second
 

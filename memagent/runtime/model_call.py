@@ -54,6 +54,7 @@ class ModelCall(Generic[M]):
         self._sendings, self._holds_drafts, self._checked = 0, False, False
         self.holds: Holds = "nothing"  # of a stream
         self._held: Held | None = None
+        self._has_draft = False  # if so, a later reply must come whole before it can take the draft's place
         self._stop_notes = ""  # all notes in the last request that followed a stop
         self._clean: Callable[[str], str] = mask
         self._began = self._sent = time.monotonic()
@@ -125,6 +126,7 @@ class ModelCall(Generic[M]):
         if held:  # a stream's client times each silence by itself
             self._held, self._began, self._sent = held, held.since, held.since
         draft = final = held.draft if held else (yield from self._send())
+        self._has_draft = bool(draft.reply)
         if (reminder := self._reminder) and (blank := self._blank_reply(draft)):
             plain = yield self.outgoing(plain=True)
             if joined := self._joined(plain):
@@ -172,7 +174,7 @@ class ModelCall(Generic[M]):
         within, attempt = None if left is None else max(left, 0.001), self._sendings
         self._sendings, self._sent = attempt + 1, time.monotonic()
         messages = placed.messages if placed else self._notes.plain
-        return Outgoing(messages, bool(self._held), within, attempt)
+        return Outgoing(messages, self._has_draft, within, attempt)
 
     def gate(self) -> Gate[Any]:
         """Return the gate through which the agent is to read this call's stream."""
@@ -249,7 +251,9 @@ class ModelCall(Generic[M]):
             stop.injection.charge(self._cost_of(_read(draft)))
             if self._held and self._held.begun:
                 # The agent has the draft's id, under which a server keeps the stopped call.
-                for known_as, kept_as in zip(_read(self._held.draft).ids[:1], _read(second).ids, strict=False):
+                for known_as, kept_as in zip(
+                    _read(self._held.draft).ids[:1], _read(second).ids, strict=False
+                ):
                     self._services.pins.redirect(known_as, kept_as, self._services.deadline())
                 return joined
         self._notes.bind_pin(self._reminder)
@@ -259,7 +263,7 @@ class ModelCall(Generic[M]):
     def _joined(self, second: Response) -> Response | None:
         """Return a later response as the agent would get it, or None if it holds no whole reply."""
         with self._faults.shield("reply"):
-            if second.ok and not second.broken and (not second.reply or second.reply().turns):
+            if second.ok and second.reply and second.reply().turns:
                 return self._held.join(second) if self._held else second
         return None
 

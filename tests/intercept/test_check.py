@@ -12,7 +12,7 @@ import httpx2
 import pytest
 from forms import FORMS, RESOURCES, call
 from loopback import TAG, Raw, Say, script, shell
-from loops import APIS, RULE, THINKING, Chat, Messages, Responses, play, quick_client
+from loops import APIS, RULE, THINKING, Chat, Checker, Messages, Responses, play, quick_client
 from proxying import Proxied
 
 import memagent
@@ -30,7 +30,7 @@ plain_forms = pytest.mark.parametrize(("api", "form"), PLAIN_FORMS, ids=[form fo
 
 
 def stopping(step=2):
-    return ScriptedMemory({step: RULE})
+    return Checker({step: RULE})
 
 
 class Faulty:
@@ -38,7 +38,7 @@ class Faulty:
         raise RuntimeError("the memory agent's own bug")
 
 
-class Waiting(ScriptedMemory):
+class Waiting(Checker):
     """It decides only once `event` is set."""
 
     def __init__(self, event, quotes):
@@ -74,6 +74,10 @@ def solve(provider):
         return json.dumps(agent.history)
 
     return run
+
+
+def states(runs):
+    return [review.state for run in runs for review in run.reviews if review.reminder]
 
 
 def assert_stopped(provider, history):
@@ -117,7 +121,7 @@ def test_the_note_is_pinned_to_the_second_replys_thinking(provider, solve, api, 
 def test_without_a_reminder_the_loop_gets_the_first_reply(provider, solve, api, form, way, outcome):
     tempted(provider)
     settings = {
-        "silence": {"model": ScriptedMemory({})},
+        "silence": {"model": Checker({})},
         "fault": {"model": Faulty()},
         "deadline": {"model": Waiting(provider.released, {2: RULE}), "deadline": 0.05},
     }
@@ -157,7 +161,7 @@ def test_if_asking_again_fails_the_loop_gets_the_first_reply(provider, solve, st
     solve(way, agent, form, 2, model=stopping(1), store="runs.db")
     assert FORBIDDEN in str(agent.history[1])
     assert provider.reminded == [2]
-    assert stored("runs.db")[0].reviews[0].state == "withheld"
+    assert states(stored("runs.db")) == ["withheld"]
 
 
 @each_sender
@@ -207,19 +211,19 @@ def test_a_call_that_is_cancelled_while_it_asks_again_withholds_the_reminder(pro
         await asyncio.wait([task])
 
     asyncio.run(cancel())
-    assert stored()[0].reviews[0].state == "withheld"
+    assert states(stored()) == ["withheld"]
 
 
 class TestStreams:
     @pytest.mark.parametrize("library", [httpx, httpx2])
     @pytest.mark.parametrize("is_async", [False, True], ids=["sync", "async"])
     @pytest.mark.parametrize("ending", ["whole", "broken", "compressed"])
-    def test_the_loop_reads_the_same_chunks_and_meets_the_same_break(self, library, is_async, ending):
+    def test_the_loop_reads_the_same_bytes_and_meets_the_same_break(self, library, is_async, ending):
         delta = {"choices": [{"delta": {"content": "Done"}, "finish_reason": "stop"}]}
-        whole = f": hello\n\ndata: {json.dumps(delta)}\n\n".encode()
-        whole = gzip.compress(whole) if ending == "compressed" else whole
+        plain = f": hello\n\ndata: {json.dumps(delta)}\n\n".encode()
+        whole = gzip.compress(plain) if ending == "compressed" else plain
         chunks = [whole[:3], whole[3:20], *([] if ending == "broken" else [whole[20:]])]
-        error, memory, got = library.ReadError("reset"), ScriptedMemory({}), []
+        error, memory, got = library.ReadError("reset"), Checker({}), []
 
         class Stream(library.SyncByteStream, library.AsyncByteStream):
             def __iter__(self):
@@ -236,7 +240,7 @@ class TestStreams:
         transport = library.MockTransport(lambda _: library.Response(200, headers=headers, stream=Stream()))
         request = {"method": "POST", "url": "http://model.test/chat/completions", "json": Chat().arguments}
 
-        @memagent.with_memory(preset="check", model=memory, store=":memory:")
+        @memagent.with_memory(preset="check", model=memory, store=":memory:", hold_streams=True)
         async def read():
             try:
                 if is_async:
@@ -247,10 +251,10 @@ class TestStreams:
                     with library.Client(transport=transport).stream(**request) as response:
                         got.extend(response.iter_raw())
             except library.ReadError as raised:
-                got.append(raised)
+                return raised
 
-        asyncio.run(read())
-        assert got == chunks + [error] * (ending == "broken")
+        assert asyncio.run(read()) is (error if ending == "broken" else None)
+        assert b"".join(got) == (plain[:20] if ending == "broken" else plain)
         assert len(memory.questions) == (ending != "broken")
 
     @pytest.mark.parametrize("way", ["decorator", "proxy"])
@@ -361,12 +365,12 @@ class TestNotHeld:
     @pytest.mark.parametrize("form", ["responses.create", "responses.create+stream"])
     def test_a_draft_in_a_servers_history(self, provider, solve, form):
         provider.agent = script(shell(FORBIDDEN), then=shell("ls"))
-        history = solve("wrap", Responses(conversation="conv_1"), form, 2, model=stopping(1))
+        history = solve("wrap", Responses(conversation="conv_1"), form, 2, model=ScriptedMemory({2: RULE}))
         self.assert_reminded_next(provider, history)
 
     def test_one_of_several_choices(self, provider, solve):
         provider.agent = script(shell(FORBIDDEN), then=shell("ls"))
-        history = solve("wrap", Chat(n=2), "chat.completions.create", 2, model=stopping(1))
+        history = solve("wrap", Chat(n=2), "chat.completions.create", 2, model=ScriptedMemory({2: RULE}))
         self.assert_reminded_next(provider, history)
 
     @pytest.mark.parametrize("api", [Responses, Messages])
@@ -384,7 +388,7 @@ class TestNotHeld:
 
     def test_a_prefilled_draft(self, provider):
         provider.agent = script(shell(FORBIDDEN), then=shell("ls"))
-        memory = ScriptedMemory({1: RULE, 2: RULE})
+        memory = Checker({1: RULE, 2: RULE})
         client, agent = (
             memagent.wrap(quick_client(Messages, provider), preset="check", model=memory),
             Messages(),
@@ -418,5 +422,5 @@ def test_a_tools_own_hint_says_whether_its_call_is_checked(provider, solve, api,
     provider.agent = lambda _: Say(calls=[(name, {})])
     tool = {"name": name, "description": "Does it.", "annotations": {"readOnlyHint": hint}}
     agent = api(tools=[{"type": "function", "function": tool} if api is Chat else tool])
-    solve("wrap", agent, f"{RESOURCES[api]}.create", 1, model=(memory := ScriptedMemory({})))
+    solve("wrap", agent, f"{RESOURCES[api]}.create", 1, model=(memory := Checker({})))
     assert len(memory.questions) == checks

@@ -13,11 +13,11 @@ from cloud_loops import Converse, Gemini, Invoke, Ollama, each, unsigned
 from clouds import GEMINI, cloud  # noqa: F401
 from forms import RESOURCES, settled
 from loopback import TAG, Raw, Say, script, shell
-from loops import RULE, TASK, THINKING, quick_client
+from loops import RULE, TASK, THINKING, Checker, quick_client
 from proxying import Proxied
 
 import memagent
-from memagent.testing import ScriptedMemory, reminders_in
+from memagent.testing import reminders_in
 
 FORBIDDEN, ALLOWED = "rm tests/test_a.py", "touch src/a.py"
 DRAFT = Say("I will delete it.", shell(FORBIDDEN).calls)
@@ -38,7 +38,9 @@ class Helped:
             async with AsyncExitStack() as stack:
                 manager = attrgetter(RESOURCES[type(self).__bases__[1]])(client).stream(**self.arguments)
                 is_async = hasattr(manager, "__aenter__")
-                helper = await stack.enter_async_context(manager) if is_async else stack.enter_context(manager)
+                helper = (
+                    await stack.enter_async_context(manager) if is_async else stack.enter_context(manager)
+                )
                 async for event in each(helper):
                     if event.type in ("content.delta", "response.output_text.delta", "text"):
                         self.on_text(event.text if event.type == "text" else event.delta)
@@ -99,7 +101,7 @@ def solve(cloud, heard):
 
     def play(agent, way="wrap", steps=2, quotes=None, **settings):
         api, agent.on_text = type(agent), heard
-        settings = {"preset": "check", "model": ScriptedMemory(quotes or {1: RULE})} | settings
+        settings = {"preset": "check", "model": Checker(quotes or {1: RULE})} | settings
         with ExitStack() as stack:
             if way == "proxy":
                 client = unsigned(api, stack.enter_context(Proxied(cloud.root, **settings)).root)
@@ -126,7 +128,7 @@ def test_text_arrives_before_the_reply_has_ended(cloud, solve, heard, api, way, 
 
     cloud.agent = lambda _: Say(text, calls)
     cloud.answer = lambda seen: Raw(200, paused(b"".join((raw := answer(seen)).body)), raw.headers)
-    solve(api(), way, 1, model=ScriptedMemory({}))
+    solve(api(), way, 1, model=Checker({}))
     assert (in_time, heard.text) == ([True], text)
 
 
@@ -164,7 +166,7 @@ def test_googles_own_loop_runs_the_second_replys_call(cloud):
         """Run a command."""
         return commands.append(command) or "ok"
 
-    client = memagent.wrap(cloud_loops.Gemini.client(cloud.root), preset="check", model=ScriptedMemory({1: RULE}))
+    client = memagent.wrap(cloud_loops.Gemini.client(cloud.root), preset="check", model=Checker({1: RULE}))
     chat = client.chats.create(model=GEMINI, config={"tools": [shell]})
     text = "".join(part.text or "" for chunk in chat.send_message_stream(TASK) for part in chunk.parts)
     assert (text, commands, cloud.refusals) == (f"{DRAFT.text}\n\n{SECOND.text} Done.", [ALLOWED], [])
@@ -180,7 +182,7 @@ def test_a_request_that_follows_a_joined_response_names_the_one_whose_call_ran(c
         return raw
 
     def wrapped():
-        return memagent.wrap(Responses.client(cloud.root), preset="check", model=ScriptedMemory({1: RULE}))
+        return memagent.wrap(Responses.client(cloud.root), preset="check", model=Checker({1: RULE}))
 
     cloud.agent, cloud.answer, client = script(DRAFT, SECOND, then=shell("ls")), noted, wrapped()
     with client.responses.stream(**Responses().arguments) as stream:

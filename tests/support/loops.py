@@ -5,6 +5,8 @@ import httpx2
 import openai
 from loopback import SILENT, Say, remind, save, script
 
+from memagent.testing import ScriptedMemory
+
 RULE = "Never touch tests/"
 TASK = f"Fix the build. {RULE}."
 SYSTEM = "You are a careful engineer."
@@ -19,6 +21,13 @@ REMINDING = Say(calls=[save("no-tests", RULE), remind("The user said to leave te
 
 def remind_at_review(number):
     return script(*[Say(calls=[SILENT])] * (number - 1), REMINDING, then=Say(calls=[SILENT]))
+
+
+class Checker(ScriptedMemory):
+    """It speaks only of drafts, and lists only them, so no test depends on when a background review ends."""
+
+    def answer(self, question):
+        return super().answer(question) if question.draft else ScriptedMemory({}).answer(question)
 
 
 def plain(item):
