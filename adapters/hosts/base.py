@@ -41,7 +41,6 @@ class Host:
     name: ClassVar[str]
     title: ClassVar[str]
     events: ClassVar[Mapping[str, Kind]]
-    instructions: ClassVar[Sequence[str]]  # the files in a project that the host shows to its model
     ends_steps: ClassVar[bool] = False  # one event brings the results of all a step's parallel calls
     runs_equal_hooks_once: ClassVar[bool] = False  # if both the user and the project list them
     timeout_unit: ClassVar[int] = 1  # in a second

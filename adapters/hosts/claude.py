@@ -23,7 +23,6 @@ class Claude(Host):
         "Stop": "answer",
         "SubagentStop": "answer",
     }
-    instructions = ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")
     ends_steps = runs_equal_hooks_once = True
 
     def settings_file(self, project: Path | None) -> Path:

@@ -24,7 +24,6 @@ class Codex(Host):
         "Stop": "answer",
         "SubagentStop": "answer",
     }
-    instructions = ("AGENTS.md", "AGENTS.override.md")
     after_install = "Codex runs a new hook only once you have trusted it: start Codex and open /hooks."
 
     def settings_file(self, project: Path | None) -> Path:

@@ -24,7 +24,6 @@ class Gemini(Host):
         "AfterTool": "result",
         "AfterAgent": "answer",
     }
-    instructions = ("GEMINI.md",)
     runs_equal_hooks_once = True
     timeout_unit = 1000
 

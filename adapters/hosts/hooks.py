@@ -1,20 +1,25 @@
 """Answer one host's hooks in one project: find each event's conversation, and pass it on to its run."""
 
+import shlex
+import threading
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from memagent._support.lifecycle import Lock, spawn
 from memagent._support.text import one_line, squeeze
 from memagent.memory.agent import Question
 from memagent.memory.bank import Entry
 from memagent.memory.guard import Policy, Withheld
+from memagent.memory.in_force import InstructionFile, quotes_same_rule
 from memagent.memory.reminder import Reminder
 from memagent.memory.schedule import Interval, Schedule
 from memagent.memory.sorting import draft_of
 from memagent.models.named import named
 from memagent.models.rules import Rules
+from memagent.models.rules.listing import rules_in
 from memagent.run import Step, Turn
 from memagent.runtime.deadline import Deadline
 from memagent.runtime.recorder import Injection
@@ -23,13 +28,13 @@ from memagent.settings import Settings
 from memagent.sidecar import Sidecar
 from memagent.wire.shapes import Json
 
-from . import project
 from .base import Event, Host
+from .instructions import FINDERS
 from .steps import ALSO_STOPPED, is_prompt
 from .transcript_reader import TranscriptReader
 
 _LONGEST_LINE = 300
-_BACKLOG_BYTES, _BACKLOG_STEPS = 2_000_000, 32  # from here on, the agent does not wait for the reading
+_BACKLOG_STEPS = 32  # more than these are recorded and reviewed in the background
 
 
 class HookAnswer(NamedTuple):
@@ -64,16 +69,19 @@ class Hooks:
                 event = self._host.event(given | {"transcript_path": path and str(folder / path)})
                 conversation = self._conversation(event.session, event.sub_agent, folder, deadline)
                 if note := conversation.answer(event, deadline):
-                    return self._worded(name, note)
+                    return self._worded(name, note, conversation.reader)
         return HookAnswer({})
 
-    def _worded(self, name: str, note: Injection | str) -> HookAnswer:
+    def _worded(self, name: str, note: Injection | str, reader: TranscriptReader) -> HookAnswer:
         """Put a note into the host's form. If a reminder stops a draft, the person is told too."""
         if isinstance(note, str):
             return HookAnswer(self._host.output(name, note))
         output, reminder = self._host.output(name, note.note), note.review.reminder
         if reminder and note.review.stopped:
-            output["systemMessage"] = one_line(f"memagent stopped a draft. {reminder.text}", _LONGEST_LINE)
+            line = one_line(f"memagent stopped a draft. {reminder.text}", _LONGEST_LINE)
+            keys = _keys_to_mute(reminder, reader.files) if reader.run.run.scope else []
+            commands = ", or ".join(f"`memagent mute {shlex.quote(key)}`" for key in keys)
+            output["systemMessage"] = f"{line} If that was wrong, run {commands}." if keys else line
         return HookAnswer(output, note)
 
     def _conversation(self, session: str, sub_agent: str, folder: Path, deadline: Deadline) -> "Conversation":
@@ -84,8 +92,8 @@ class Hooks:
         caller.read_only = bool(sub_agent)  # an agent wrote its task, so nothing in that is to last
         parent = self._conversation(session, "", folder, deadline) if sub_agent else None
         inherited = parent.reader.requirements() if parent else None
-        system = project.instructions(folder, self._host.instructions)
-        new = Conversation(TranscriptReader(self._host, self.sidecar, caller, system, inherited, deadline))
+        finder = FINDERS[self._host.name](folder)
+        new = Conversation(TranscriptReader(self._host, self.sidecar, caller, finder, inherited, deadline))
         with self._lock:
             for key, old in list(self._conversations.items()):
                 if time.monotonic() - old.seen > IDLE_SECONDS and not old.is_behind:
@@ -102,6 +110,7 @@ class Conversation:
         self._is_free = isinstance(reader.sidecar.agent, Rules)  # in money, and nearly so in time
         self._lock = Lock()  # parallel calls bring their events at once
         self._waiting: list[Event] | None = None  # while a backlog is read
+        self._caught_up = threading.Event()
         self._shown: set[str] = set()  # the calls that were checked, or let through
         self._answer_stopped = False  # in this turn
 
@@ -110,32 +119,44 @@ class Conversation:
         return self._waiting is not None
 
     def answer(self, event: Event, deadline: Deadline) -> Injection | str | None:
+        """A backlog is worth the wait under `rules`. A memory model would take far too long over it."""
+        self.seen, reader = time.monotonic(), self.reader
+        if self._is_free and self.is_behind:
+            self._caught_up.wait(deadline.left)
         with self._lock:
-            self.seen, reader = time.monotonic(), self.reader
-            if self._waiting is not None or reader.transcript.unread(event.transcript) > _BACKLOG_BYTES:
+            if self.is_behind:
                 self._put_off(event)
                 return None
             # A memory model that reads each step at once should get the agent's words with its calls.
             patient = not (self._is_free or reader.sidecar.services.schedule.sees_drafts)
             event = reader.read(event, deadline, patient=patient)
-            if len(self._steps.ready) > _BACKLOG_STEPS:
-                self._put_off()
-                return None
-            if event.kind == "answer" and event.sub_agent and not (self._steps.ready or reader.begun):
-                return None  # one of the host's own helpers, such as the one that writes a summary
-            has_news = reader.record_steps(deadline)
-            if event.kind == "call":
-                return self._check_call(event, deadline)
-            if event.kind == "answer":
-                return self._check_answer(event, deadline)
-            if event.kind == "prompt" and any(map(is_prompt, event.heard)):
-                self._answer_stopped = False
-            if not has_news:
-                return None
-            lacks_context, reader.lacks_context = reader.lacks_context, False
-            return self._note(
-                reader.run.before_call(self._in_context, deadline, force="review" if lacks_context else None)
-            )
+            if len(self._steps.ready) <= _BACKLOG_STEPS:
+                return self._answer_read(event, deadline)
+            self._put_off()
+        if not (self._is_free and self._caught_up.wait(deadline.left)):
+            return None
+        with self._lock:
+            return None if self.is_behind else self._answer_read(event, deadline, has_news=True)
+
+    def _answer_read(
+        self, event: Event, deadline: Deadline, *, has_news: bool = False
+    ) -> Injection | str | None:
+        """Answer an event that the reader has taken in."""
+        reader = self.reader
+        if event.kind == "answer" and event.sub_agent and not (self._steps.ready or reader.begun):
+            return None  # one of the host's own helpers, such as the one that writes a summary
+        has_news |= reader.record_steps(deadline, (*self._steps.reply.calls, *event.reply.calls))
+        if event.kind == "call":
+            return self._check_call(event, deadline)
+        if event.kind == "answer":
+            return self._check_answer(event, deadline)
+        if event.kind == "prompt" and any(map(is_prompt, event.heard)):
+            self._answer_stopped = False
+        if not has_news:
+            return None
+        lacks_context, reader.lacks_context = reader.lacks_context, False
+        force: Literal["review"] | None = "review" if lacks_context else None
+        return self._note(reader.run.before_call(self._in_context, deadline, force=force))
 
     def _check_call(self, event: Event, deadline: Deadline) -> Injection | str | None:
         """The draft is the call, with those of its batch that the host has written down and not yet run."""
@@ -146,17 +167,22 @@ class Conversation:
         self._shown.add(call.id)
         if not is_new:
             return None
-        is_held = not draft_of(event.reply).reversible  # any other call passes, unless it trips a cue
-        if is_held and run.holds_streams and not self._is_free:  # one memory call does for the whole batch
-            self.reader.wait_until(lambda: steps.is_open(call), event)
-        others = [other for other in steps.beside(call) if is_held and other.id not in self._shown]
+        sorted_as = draft_of(event.reply)  # a call that can be undone passes, unless it trips a cue
+        if not sorted_as.reversible and run.holds_streams and not self._is_free:
+            self.reader.wait_until(lambda: steps.is_open(call), event)  # one memory call does for the batch
+        others = [] if sorted_as.only_reads else [c for c in steps.beside(call) if c.id not in self._shown]
+        own = Turn("agent", steps.reply.text if steps.is_open(call) else "", (call, *others))
+        is_held = not draft_of(own).reversible
+        # The calls that went ahead are in no step yet, and a commit must be judged by the check before it.
+        ahead = [c for c in steps.reply.calls if is_held and c.id in self._shown and c.id != call.id]
         self._shown.update(other.id for other in others)
-        draft = Turn("agent", steps.reply.text if steps.is_open(call) else "", (call, *others))
         # A host runs a response's first calls while the model writes the later ones, which need a check too.
         once = is_held and not (steps.is_open(call) or self._is_free)
-        if note := self._note(run.check(draft, self._in_context, deadline, once=once)):
+        note = run.check(own._replace(calls=(*ahead, *own.calls)), self._in_context, deadline, once=once)
+        if note:
+            note.note = replace(note.review, draft=own).note  # it names only the calls that do not run
             steps.stop([call], soon=others)
-        return note
+        return self._note(note)
 
     def _check_answer(self, event: Event, deadline: Deadline) -> Injection | None:
         told, written, run = event.reply.text.strip(), self._steps.reply.text, self.reader.run
@@ -179,6 +205,7 @@ class Conversation:
     def _put_off(self, *events: Event) -> None:
         if self._waiting is None:
             self._waiting = waiting = [*events]
+            self._caught_up.clear()
             spawn("memagent-backlog", lambda: self._read_backlog(waiting))
         else:
             self._waiting += events
@@ -197,7 +224,21 @@ class Conversation:
             with self._lock:
                 if not waiting:
                     self._waiting = None
+                    self._caught_up.set()
                     return
+
+
+def _keys_to_mute(reminder: Reminder, files: Sequence[InstructionFile]) -> list[str]:
+    """Return the keys of the rules behind a stop. A file's rule has the key that `memagent rules` shows."""
+    cited = [entry for entry in reminder.entries if entry.binding] or reminder.entries[:1]
+    listed = {rule.key: rule.words for file in files for rule in rules_in(file.text)}
+    keys = []
+    for entry in cited:
+        same = (key for key, words in listed.items() if quotes_same_rule(words, entry.quote))
+        keys.append(
+            next(same, entry.name) if entry.source == "system" and entry.key not in listed else entry.name
+        )
+    return [*dict.fromkeys(keys)][:3]
 
 
 def _schedule(settings: Settings) -> Schedule:

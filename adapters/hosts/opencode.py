@@ -21,7 +21,6 @@ class OpenCode(Host):
         "tool.execute.after": "result",
         "session.idle": "answer",
     }
-    instructions = ("AGENTS.md",)
     after_install = "They run from its next start."
 
     def settings_file(self, project: Path | None) -> Path:

@@ -1,17 +1,13 @@
-"""A project's folder: its repository, the settings that follow from that, and what it tells the agent."""
+"""A project's folder: its repository, and the settings that follow from that."""
 
 import os
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from memagent._support.text import decode_text, digest
+from memagent._support.text import digest
 from memagent.settings import DEFAULT_STORE, Settings
 from memagent.store.location import is_path
-
-_IMPORT = re.compile(r"(?:^|\s)@([\w./-]+\.md)\b")
-_LONGEST_INSTRUCTIONS = 100_000  # characters of one file
 
 
 def checkout(folder: Path) -> Path:
@@ -70,25 +66,3 @@ def settings_for(folder: Path, flags: Mapping[str, str]) -> Settings:
 
 def _variable(name: str) -> str:
     return os.environ.get(f"MEMAGENT_{name.upper()}", "")
-
-
-def instructions(folder: Path, names: Sequence[str]) -> str:
-    """The files of these names from the repository's top down to `folder`, and those that they import."""
-    top = checkout(folder := folder.resolve())
-    folders = [below for below in reversed((folder, *folder.parents)) if below.is_relative_to(top)]
-    seen: set[Path] = set()
-    return "\n\n".join(
-        text for below in folders for name in names for text in _texts(below / name, top, seen)
-    )
-
-
-def _texts(path: Path, top: Path, seen: set[Path]) -> Iterator[str]:
-    """Only from inside the repository: whoever wrote it must not choose what else the memory model reads."""
-    if not path.is_file() or (real := path.resolve()) in seen or not real.is_relative_to(top):
-        return
-    seen.add(real)
-    with real.open("rb") as file:  # a character takes at most four bytes
-        text = decode_text(file.read(4 * _LONGEST_INSTRUCTIONS), errors="replace")[:_LONGEST_INSTRUCTIONS]
-    yield text.strip()
-    for name in _IMPORT.findall(text):
-        yield from _texts(path.parent / name, top, seen)

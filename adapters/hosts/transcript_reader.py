@@ -7,13 +7,15 @@ from pathlib import Path
 
 from memagent._support.masking import MASK
 from memagent._support.text import squeeze
-from memagent.run import Run, Turn
+from memagent.memory.in_force import InstructionFile
+from memagent.run import Call, Run, Turn
 from memagent.runtime.deadline import Deadline
 from memagent.runtime.registry import Caller
 from memagent.sidecar import Sidecar
 from memagent.wire.shapes import Json
 
 from .base import Event, Host, Line
+from .instructions import InstructionFinder
 from .steps import Steps, is_prompt
 
 _LOOKS, _BETWEEN_LOOKS = 10, 0.05  # Claude Code's transcript is usually a tenth of a second behind
@@ -26,7 +28,7 @@ class TranscriptReader:
         host: Host,
         sidecar: Sidecar,
         caller: Caller,
-        system: str,
+        finder: InstructionFinder,
         inherited: Sequence[Turn] | None,
         deadline: Deadline,
     ) -> None:
@@ -35,7 +37,10 @@ class TranscriptReader:
         self.run = sidecar.runs.of(caller, deadline)
         self.transcript, self.context, self.steps = Transcript(), Context(), Steps()
         self.lacks_context = bool(inherited)  # the agent cannot see all that the run holds, as of just now
-        self._system = [Turn("system", system)] if system else []
+        self._finder = finder
+        finder.follow(call for step in self.run.run.steps for call in step.reply.calls)
+        self.files = finder.read()
+        self._files_in_run: list[InstructionFile] | None = None
         self._inherited = inherited or ()
         self._opened = False
         self._known = -1  # how many of the run's steps `steps` knows of
@@ -45,6 +50,10 @@ class TranscriptReader:
     @property
     def begun(self) -> bool:
         return self.run.fingerprint.begun
+
+    @property
+    def _system(self) -> list[Turn]:
+        return [file.turn for file in self.files]
 
     def read(self, event: Event, deadline: Deadline, *, patient: bool = False) -> Event:
         """Take in what the transcript and the event say, and return the event with ids for its calls.
@@ -84,14 +93,23 @@ class TranscriptReader:
             time.sleep(_BETWEEN_LOOKS)
             self._read(event)
 
-    def record_steps(self, deadline: Deadline) -> bool:
-        """Hand the steps that are ready to the run, and say whether there were any."""
+    def record_steps(self, deadline: Deadline, drafted: Sequence[Call] = ()) -> bool:
+        """Hand the run the steps that are ready, and say whether there were any.
+
+        It also gets the instruction files as they are now, with those of the folders that `drafted` names.
+        """
         steps = self.steps.take()
         has_news = bool(steps)
+        self._finder.follow([*(call for step in steps for call in step.reply.calls), *drafted])
+        before, self.files = self.files, self._finder.read()
+        self.context.add(file.turn for file in self.files if file not in before)
         if not self._opened:
             opens = steps and not (self.begun or steps[0].reply.text or steps[0].reply.calls)
             opening = [*self._system, *(steps.pop(0).results if opens else ()), *self._inherited]
             self.run, self._opened = self.sidecar.open_run(opening, self._caller, deadline=deadline), True
+        if self.files != self._files_in_run:
+            self.run.set_instructions(self.files, self._finder.folder.as_posix())
+            self._files_in_run = self.files
         for step in steps:
             self.run.record(step)
         self._known = len(self.run.run.steps)
@@ -137,7 +155,7 @@ class Transcript:
         self._path: Path | None = None
         self._offset = 0
 
-    def unread(self, path: Path | None) -> int:
+    def _unread(self, path: Path | None) -> int:
         """Count the bytes that are still to be read. Another file, or one that has shrunk, is read anew."""
         size = path.stat().st_size if path and path.is_file() else 0
         if size and (path != self._path or size < self._offset):
@@ -145,7 +163,7 @@ class Transcript:
         return size and size - self._offset
 
     def records(self, path: Path | None) -> Iterator[Json]:
-        if not (path and self.unread(path)):
+        if not (path and self._unread(path)):
             return
         with path.open("rb") as file:
             file.seek(self._offset)

@@ -8,7 +8,7 @@ import sys
 import typer
 
 from ..errors import MemagentError
-from . import ablate, bank, bench, canary, hosts, replay, runs, serve, stats, train, view
+from . import ablate, bank, bench, canary, hosts, replay, rules, runs, serve, stats, train, view
 from .console import complain
 
 app = typer.Typer(
@@ -25,6 +25,8 @@ app.command()(view.view)
 app.command()(hosts.install)
 app.command()(hosts.uninstall)
 app.command()(hosts.doctor)
+app.command()(rules.rules)
+app.command()(rules.mute)
 app.command()(hosts.mcp)
 app.command(cls=hosts.HookCommand)(hosts.hook)
 app.command()(serve.serve)

@@ -32,6 +32,7 @@ class Question:
     schedule: Schedule
     related: Callable[[], list[str]]  # the live names that share words with the unread steps, the best first
     noticed: Sequence[str] = ()  # what code has against the draft
+    not_in_force: Sequence[str] = ()  # the words of rules that are muted, or that do not hold here
 
     @property
     def step(self) -> int:
@@ -45,10 +46,11 @@ class Question:
 
     @property
     def hints(self) -> str:
-        """What code adds about the draft. It differs for each, so it stands after all that can be cached."""
+        """What code adds. It differs for each draft, so it stands after all that can be cached."""
+        ignored = show.not_in_force(self.not_in_force)
         if not self.draft:
-            return ""
-        return show.hints(work_since_commit(self.evidence.run, self.evidence.steps), self.noticed)
+            return ignored
+        return ignored + show.hints(work_since_commit(self.evidence.run, self.evidence.steps), self.noticed)
 
     @property
     def new_turns(self) -> list[Turn]:

@@ -1,6 +1,6 @@
 """The bank: a private status, and entries. It is the fold of a log of operations."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -96,6 +96,8 @@ class Bank:
     status: str = ""
     live: dict[str, tuple[Entry, ...]] = field(default_factory=dict)
     versions: dict[str, int] = field(default_factory=dict)  # counts on after a deletion
+    # In the bank that a memory agent is shown: whether an entry is not in force, as when it is muted.
+    excludes: Callable[[Entry], bool] = field(default=lambda _entry: False, compare=False, repr=False)
 
     @classmethod
     def fold(cls, operations: Iterable[Operation]) -> "Bank":
@@ -124,8 +126,8 @@ class Bank:
         return [entry for name in names for entry in self.live[name]]
 
     def copy(self) -> "Bank":
-        return Bank(self.status, dict(self.live), dict(self.versions))
+        return Bank(self.status, dict(self.live), dict(self.versions), self.excludes)
 
     def __iter__(self) -> Iterator[Entry]:
-        """The live entries, the least recently saved first."""
-        return (entry for entries in self.live.values() for entry in entries)
+        """The live entries that are in force, the least recently saved first."""
+        return (entry for entries in self.live.values() for entry in entries if not self.excludes(entry))

@@ -121,6 +121,18 @@ def file_changes(call: Call, folder: str = "") -> list[FileChange]:
     return [FileChange(kind, resolve(folder, path)) for kind, path in dict.fromkeys(changes)]
 
 
+def paths_named(call: Call, folder: str = "") -> list[str]:
+    """Return the files that a call would change or, if there are none, the paths that it names or runs in."""
+    if changes := file_changes(call, folder):
+        return [change.path for change in changes]
+    script = script_of(call)
+    named = [_text_argument(call, [name]) for name in call.input if _PATH_ARGUMENT.fullmatch(name)]
+    for words, inside in script.commands:
+        named += [inside, *(resolve(inside, word) for word in words[1:] if "/" in word)]
+    folder = resolve(folder if _source_of(call) else "", _text_argument(call, _FOLDER_ARGUMENTS))
+    return [*dict.fromkeys(filter(None, (resolve(folder, path) for path in (*named, script.folder))))]
+
+
 def start_folders(call: Call, earlier: Sequence[Step]) -> tuple[str, str]:
     """Return where a call's shell stands after the `cd`s that surely lasted, and after all that may have."""
     surely = possibly = ""

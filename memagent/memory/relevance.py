@@ -37,7 +37,8 @@ class Index:
         return [name for name in self._binding if any(entry.binding for entry in bank.live.get(name, ()))]
 
     def cued(self, bank: Bank) -> list[Entry]:
-        return [entry for name in list(self._cued) for entry in bank.live.get(name, ()) if entry.cue]
+        live = (entry for name in list(self._cued) for entry in bank.live.get(name, ()))
+        return [entry for entry in live if entry.cue and not bank.excludes(entry)]
 
     def relevant(self, bank: Bank, text: str) -> list[str]:
         """The live names that share a rare word with `text`, the best first."""

@@ -13,7 +13,7 @@ from ..errors import ModelError
 from .agent import Answer, MemoryAgent, Question, name_of
 from .bank import Bank, Operation
 from .guard import Policy, Withheld
-from .history import CHOSEN, FAULT, NOT_ASKED, Review
+from .history import CHOSEN, FAULT, NOT_ASKED, NOT_IN_FORCE, Review
 from .reminder import Reminder
 from .tools import DECISIONS, ToolCall, operate, reminder_of
 from .window import Window
@@ -89,6 +89,8 @@ def review(
 
 def _judged(record: Review, proposed: Reminder, policy: Policy, question: Question) -> Review:
     """A policy's fault costs the reminder, and not what the review saved."""
+    if any(map(question.bank.excludes, proposed.entries)):
+        return replace(record, reminder=proposed.backed(), silence=NOT_IN_FORCE)
     try:
         match verdict := policy(proposed, question):
             case Withheld(reason):

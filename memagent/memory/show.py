@@ -53,6 +53,11 @@ def hints(work: Sequence[str], noticed: Sequence[str]) -> str:
     return (_tagged("done", work) if work else "") + (_tagged("noticed", noticed) if noticed else "")
 
 
+def not_in_force(rules: Sequence[str]) -> str:
+    lines = [f"- {one_line(words, 400)}" for words in rules]
+    return _tagged("not-in-force", ["Never remind of these:", *lines]) if lines else ""
+
+
 def found(passages: Iterable[Passage], run_id: str) -> str:
     return _tagged(
         "found", (f"[{origin(p._replace(run='') if p.run == run_id else p)}] {p.text}" for p in passages)

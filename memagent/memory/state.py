@@ -14,6 +14,7 @@ from .agent import Question
 from .bank import Bank, Entry, Operation
 from .evidence import Evidence
 from .history import CUE, SHADOW, History, Review
+from .in_force import Instructions, Mute, exclusion
 from .relevance import Index, query_for
 from .reminder import Reminder, Stop
 from .repeats import LOOK_BACK
@@ -33,6 +34,7 @@ class Recalled(NamedTuple):
     relevant: Sequence[str] = ()
     passages: Sequence[Passage] = ()
     complete: bool = False  # whether a name that the scope gave earlier, and not now, has ended there
+    mutes: Sequence[Mute] | None = None  # None if they have not changed
 
 
 class Snapshot(NamedTuple):
@@ -62,7 +64,10 @@ class Memory:
         self.tools: Sequence[Tool] = ()
         self.checked = 0  # the last step whose draft a review has seen
         self.window, self._search = Window(), StepIndex()
+        self._opening_shown = self.run.opening  # in the window
         self.index = Index(self.bank)
+        self._mutes: Sequence[Mute] = ()
+        self.instructions: Instructions | None = None  # None unless the caller follows instruction files
         self._adopted: Mapping[str, Sequence[Entry]] = {}
         self._passages: deque[Passage] = deque(maxlen=_MOST_PASSAGES)
         self._last_replies: dict[int, tuple[Step, ...]] = {}  # as an erasure left it, by the step before it
@@ -85,6 +90,20 @@ class Memory:
         reminders, stops = self.reminders[-_MOST_REMINDERS:], self.stops[-_MOST_REMINDERS:]
         return Snapshot(run, unread, last, reminders, stops, decides, reads)
 
+    def replace_system_prompt(self, system: Sequence[Turn]) -> Snapshot | None:
+        """Put these turns in the place of the opening's system prompt.
+
+        If that changes it, return what a review has to read of it: the turns that are new, and nothing else.
+        """
+        run = self.run
+        before = [turn for turn in run.opening if turn.source == "system"]
+        if before == [*system]:
+            return None
+        run.opening = (*system, *(turn for turn in run.opening if turn.source != "system"))
+        self._search = StepIndex()
+        new = replace(run, opening=tuple(turn for turn in system if turn not in before), steps=[])
+        return Snapshot(new, range(1), 0, (), (), decides=False, reads=False)
+
     def question(
         self,
         snapshot: Snapshot,
@@ -95,13 +114,19 @@ class Memory:
         as_text: bool = True,
     ) -> Question:
         """Without `as_text`, for a memory agent that reads no prompt, the window stays empty."""
-        run, unread, schedule, bank = snapshot.run, snapshot.unread, self.schedule, self.bank
+        run, unread, schedule = snapshot.run, snapshot.unread, self.schedule
         earlier, stops = self._earlier(), snapshot.stops
         evidence = Evidence(
             run, unread.stop - 1, snapshot.reminders, earlier, stops, self.tools, unread, self._search
         )
         draft, window = draft if snapshot.decides else None, Window()
+        bank = self._bank_for(draft and draft.turn)
+        not_in_force: list[str] = []
         if as_text:
+            excluded = (entry.quote for entry in self.bank if bank.excludes(entry))
+            not_in_force = [*dict.fromkeys([*(mute.words for mute in self._mutes), *excluded])]
+            if self._opening_shown is not run.opening:
+                self.window, self._opening_shown = Window(), run.opening
             window = self.window.slide(evidence, bank, self.index, schedule, draft and draft.turn)
             window = window.showing(bank, recalled.relevant, recalled.passages, run.id)
             window = window.checking(draft.turn) if draft else window
@@ -115,14 +140,21 @@ class Memory:
             in_context=in_context,
             schedule=schedule,
             related=lambda: self.index.relevant(bank, query_for(run, unread)),
+            not_in_force=not_in_force,
         )
+
+    def _bank_for(self, draft: Turn | None) -> Bank:
+        """Return the bank, set to leave out what is not in force for this draft, or for the last step."""
+        if not (self._mutes or self.instructions):
+            return self.bank
+        return replace(self.bank, excludes=exclusion(self._mutes, self.instructions, draft, self.run.steps))
 
     def apply(self, snapshot: Snapshot, done: Reviewed) -> Review:
         """Take in a review's result, and return its record."""
         review = replace(
             done.review, read=min(done.review.read, snapshot.last if snapshot.reads else self.read)
         )
-        self.bank = done.bank
+        self.bank = replace(done.bank, excludes=self.bank.excludes)
         self._note(review)
         whole = snapshot.run is self.run and not done.error
         self.window = done.window if whole else self.window.noting(review.operations)
@@ -182,6 +214,7 @@ class Memory:
     def adopt(self, recalled: Recalled) -> None:
         """Put the scope's entries into the bank, beside the run's own. This is not logged."""
         self._passages.extend(passage for passage in recalled.passages if passage.run != self.run.id)
+        self._mutes = self._mutes if recalled.mutes is None else recalled.mutes
         before = self._adopted
         self._adopted = recalled.entries if recalled.complete else {**before, **recalled.entries}
         changed = [
@@ -212,8 +245,9 @@ class Memory:
     def trips(self, step: Step, number: int) -> list[tuple[Entry, str]]:
         """The entries that the reply in `step` trips, and that no cue has recalled yet."""
         earlier = self.run.steps[max(number - 1 - LOOK_BACK, 0) : number - 1]
-        tripped = cues.tripped(step.reply, earlier, number, self.index.cued(self.bank))
-        return [(entry, sentence) for entry, sentence in tripped if _version(entry) not in self._cued]
+        bank = self._bank_for(step.reply)
+        tripped = cues.tripped(step.reply, earlier, number, self.index.cued(bank))
+        return [(e, words) for e, words in tripped if _version(e) not in self._cued and not bank.excludes(e)]
 
     def cued(self, step: Step, number: int) -> Reminder | None:
         """What to recall for the reply in `step`, at most once for each version of an entry."""

@@ -17,15 +17,17 @@ from ..matching.sanitize import Sanitizer
 from ..memory.agent import MemoryAgent
 from ..memory.bank import Entry, Operation
 from ..memory.history import CUE, LATE, SHADOW, Cause, Review
+from ..memory.in_force import InstructionFile, Instructions
 from ..memory.reminder import Reminder
 from ..memory.schedule import Schedule, overtaken, user_spoke
 from ..memory.sorting import draft_of
 from ..memory.state import Memory
 from ..models.rules import Recaller
+from ..models.rules.listing import rules_in
 from ..models.rules.statements import requirements
 from ..models.small.values import may_guess
 from ..run import Draft, Request, Step, Tool, Turn
-from ..store.changes import ERASED, NewStep
+from ..store.changes import ERASED, NewOpening, NewStep
 from .closing import Closing
 from .deadline import Deadline
 from .messages import InContext, all_steps
@@ -169,6 +171,25 @@ class ActiveRun:
                 self._recorder.save_steps()
                 self._closing.expect(self._agent)
         self._on_progress(self, ids)
+
+    def set_instructions(self, files: Sequence[InstructionFile], folder: str) -> None:
+        """Make these files of the project in `folder` the run's system prompt, from now on.
+
+        A rule that none of them holds is no longer in force. A review reads the files that are new, and the
+        check of the next held draft waits for it.
+        """
+        files = [file._replace(text=self._sanitizer.clean(file.text)) for file in files]
+        system = self._sanitizer.opening(tuple(file.turn for file in files))
+        keys = {file: {rule.key for rule in rules_in(file.turn.text)} for file in files}
+        memory, worker = self._memory, self._worker
+        with self._lock:
+            memory.instructions = Instructions(keys, folder)
+            if not (new := memory.replace_system_prompt(system)):
+                return
+            self._services.store.put(NewOpening(self.run, self.run.opening))
+            has_begun = worker.job or memory.read >= 0  # or else the first review reads them
+            if self._agent and new.run.opening and has_begun and not worker.paused:
+                worker.start(Job(self._agent, len(self.run.steps), cause="news", reads=False, snapshot=new))
 
     def close(self, *others: "ActiveRun", finished: bool = True) -> None:
         """The caller leaves this run and any `others`. Unless it is `finished`, a chat's next turn may come.

@@ -85,14 +85,15 @@ class Scope:
             )
             hits = self._foreign(found.entries)[:_ENTRIES]
             keys = dict.fromkeys(entry.key for entry in hits if entry.key not in self._keys)
-            if complete := state != self._seen:  # someone has saved, deleted or forgotten something
+            if complete := state != self._seen:  # someone has saved, deleted, muted or forgotten something
                 keys = dict.fromkeys([*self._keys, *(entry.key for entry in finder.standing(scope)), *keys])
             by_name = self._by_name(finder.live(scope, keys) if keys else ())
             first_shown = snapshot.last - self._memory.schedule.window + 1
             passages = [passage for passage in found.passages if self._out_of_sight(passage, first_shown)]
             passages = finder.without_ended(scope, passages[:_PASSAGES])
             self._seen, self._keys = state, self._keys | keys.keys()
-            recalled = Recalled(by_name, [entry.name for entry in hits], passages, complete)
+            mutes = finder.mutes(scope) if complete else None
+            recalled = Recalled(by_name, [entry.name for entry in hits], passages, complete, mutes)
             with self._lock:
                 if erasure_version == self._recorder.erasure_version:
                     self._memory.adopt(recalled)

@@ -16,7 +16,7 @@ class CueWatch:
 
     def __init__(self, memory: Memory, recorder: Recorder) -> None:
         self._memory, self._recorder = memory, recorder
-        self._rules, self._erasure_version = Watch(), recorder.erasure_version
+        self._rules, self._read_from = Watch(), (recorder.erasure_version, memory.run.opening)
         self._judged: dict[str, int] = {}  # what has been noticed, with the step of its draft
 
     def trips(self, draft: Draft, in_context: InContext) -> bool:
@@ -34,8 +34,9 @@ class CueWatch:
 
     def noticed(self, question: Question) -> list[str]:
         """Return a sentence for each thing that code has against the question's draft."""
-        if self._erasure_version != self._recorder.erasure_version:  # what was erased must not live on here
-            self._rules, self._erasure_version, self._judged = Watch(), self._recorder.erasure_version, {}
+        # What was erased must not live on here, and an instruction file that has changed must be read again.
+        if self._read_from != (now := (self._recorder.erasure_version, self._memory.run.opening)):
+            self._rules, self._read_from, self._judged = Watch(), now, {}
         calls = calls_of(question.draft.turn) if question.draft else ()
         tripped = [
             f"This draft {what}, which trips the cue of [{entry.name}]: {entry.content}"

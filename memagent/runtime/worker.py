@@ -18,7 +18,7 @@ from ..errors import QuotaError
 from ..memory.agent import MemoryAgent, name_of
 from ..memory.history import FAULT, LATE, NOT_STORED, PASSED_ON, SHADOW, Cause, Review
 from ..memory.review import review
-from ..memory.state import Memory
+from ..memory.state import Memory, Snapshot
 from ..models.rules import Recaller, Rules
 from ..models.small import SmallModel
 from ..run import Draft, Step
@@ -46,6 +46,7 @@ class Job:
     draft: Draft | None = None
     unsent: "Job | None" = None  # a background job before a held draft, whose reminder nobody has yet
     reads: bool = True  # False if it only recalls, and leaves its steps to a later review
+    snapshot: Snapshot | None = None  # what it reads in place of the run's steps
     result: Future[Review | None] = field(default_factory=Future)  # its last review
     trace: Any = field(default_factory=tracing.current)
     review_id: str = field(default_factory=lambda: secrets.token_hex(8))  # of the review under way
@@ -229,7 +230,7 @@ class Worker:
         scope.apply_erasures()
         with self._lock:
             job.erasure_version = self._recorder.erasure_version
-            snapshot = memory.snapshot(job.steps, job.closing, reads=job.reads)
+            snapshot = job.snapshot or memory.snapshot(job.steps, job.closing, reads=job.reads)
         recalled = scope.recall(snapshot, job.erasure_version)
         as_text = type(job.agent) not in (Rules, Recaller, SmallModel)
         question = memory.question(snapshot, recalled, job.in_context, job.draft, as_text=as_text)

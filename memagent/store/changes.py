@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ..memory.bank import Operation
 from ..memory.history import Pin, Review
-from ..run import Run, Step
+from ..run import Run, Step, Turn
 
 ERASED = "something was erased meanwhile"  # a reason for silence
 
@@ -17,6 +17,13 @@ class NewRun(NamedTuple):
     parent: str = ""
     inherited: Sequence[Operation] = ()
     shared: int = 0  # how many first steps it has in common with `parent`
+
+
+class NewOpening(NamedTuple):
+    """The run's system prompt has changed. Only the system turns of `opening` are written."""
+
+    run: Run
+    opening: tuple[Turn, ...]
 
 
 class NewStep(NamedTuple):
@@ -45,7 +52,7 @@ class DroppedPin(NamedTuple):
     pin: Pin
 
 
-Change = NewRun | NewStep | NewReview | AmendedReview | NewPin | DroppedPin
+Change = NewRun | NewOpening | NewStep | NewReview | AmendedReview | NewPin | DroppedPin
 
 
 def emptied(review: Review) -> Review:

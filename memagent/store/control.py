@@ -7,8 +7,9 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from .. import records, store
-from .._support.masking import storable
+from .._support.masking import mask, storable
 from ..errors import StoreError
+from ..memory.in_force import Mute
 from ..settings import Settings
 from ..wire.shapes import Json
 from .shared import SharedStore
@@ -82,6 +83,36 @@ class Store:
             if not (count := store.erasing.forget(db, storable(scope), storable(key))):
                 raise StoreError(f"the scope {scope!r} has no entry {key!r}")
         return count
+
+    @property
+    def exists(self) -> bool:
+        return self._database.exists
+
+    def words_of(self, scope: str, key: str) -> str:
+        """Return the quote of an entry that a recent run has saved or cited, or "" if there is none."""
+        if not self.exists:
+            return ""
+        with self._open(scope) as db:
+            entry = store.muting.recent_entry(db, storable(scope), storable(key))
+        return (entry.quote or entry.content) if entry else ""
+
+    def mutes(self, scope: str) -> list[Mute]:
+        if not self.exists:
+            return []
+        with self._open(scope) as db:
+            return store.muting.of_scope(db, storable(scope))
+
+    def mute(self, scope: str, key: str, words: str) -> None:
+        """Keep the rule with this key or these words from stopping or reminding in a scope."""
+        with self._open(_named(scope), write=True, create=True) as db:
+            store.muting.add(db, _named(scope), Mute(storable(key), mask(words)))
+
+    def unmute(self, scope: str, key: str, words: str = "") -> list[Mute]:
+        """End the mutes that cover a rule, and return them."""
+        if ended := [mute for mute in self.mutes(scope) if mute.covers(key, words)]:
+            with self._open(scope, write=True) as db:
+                store.muting.remove(db, storable(scope), [mute.key for mute in ended])
+        return ended
 
     def erase_run(self, run: str) -> int:
         """Erase a run, its forks, and the entries that came from them. Return the number of runs."""

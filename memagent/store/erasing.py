@@ -17,8 +17,8 @@ from ..memory.bank import Entry, Operation
 from ..memory.history import Review
 from ..memory.reminder import Reminder
 from ..run import Call
-from . import erased, index, lasting, lineage, rows
-from .tables import entries, passages, pins, reviews, runs, scopes, steps
+from . import erased, index, lasting, lineage, muting, rows
+from .tables import entries, mutes, passages, pins, reviews, runs, scopes, steps
 
 T = TypeVar("T")
 
@@ -61,6 +61,8 @@ def forget(db: Connection, scope: str, key: str) -> int:
     scrubber.rename({*(op.saved for op in operations if op.saved), *(e for run in held for e in run.cited)})
     _drop_entries(db, [version.id for version in stored])
     scrubber.entries(db, scope, others)
+    muted = muting.of_scope(db, scope)
+    muting.remove(db, scope, [m.key for m in muted if m.key == key or scrubber.blank(m.words) != m.words])
     for run in held:
         scrubber.steps(db, run.row)
         scrubber.reviews(db, run)
@@ -104,7 +106,8 @@ def erase_runs(db: Connection, ids: Collection[str], *, forks: bool = True) -> i
 def erase_scope(db: Connection, scope: str) -> int:
     erased.advance_version(db, scope)
     index.remove(db, passages.c.scope == scope)
-    db.execute(delete(entries).where(entries.c.scope == scope))
+    for table in (entries, mutes):
+        db.execute(delete(table).where(table.c.scope == scope))
     count = erase_runs(db, db.scalars(select(runs.c.id).where(runs.c.scope == scope)).all())
     db.execute(delete(scopes).where(scopes.c.name == scope))
     return count

@@ -9,8 +9,9 @@ from sqlalchemy import select
 
 from .._support.text import spaced, squeeze
 from ..memory.bank import Entry
+from ..memory.in_force import Mute
 from ..run import Passage
-from . import lasting, search
+from . import lasting, muting, search
 from .database import Database
 from .tables import entries, scopes
 
@@ -78,6 +79,10 @@ class Finder:
                     db, scope, entries.c.live, entries.c.standing == wanted, newest=most
                 )
             ]
+
+    def mutes(self, scope: str) -> list[Mute]:
+        with self._database.transaction() as db:
+            return muting.of_scope(db, scope)
 
     def live(self, scope: str, keys: Iterable[str]) -> list[Entry]:
         with self._database.transaction() as db:

@@ -5,6 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, func, or_, select
 
+from .._support.text import squeeze
 from ..errors import StoreError
 from ..memory.bank import Entry
 from ..memory.history import History, Pin, Summary
@@ -163,12 +164,14 @@ def instruction_entries(db: Connection, run: Run, model: str) -> list[Entry] | N
     system = [turn.text for turn in run.opening if turn.source == "system"]
     recent = select(runs.c.id, runs.c.opening).where(runs.c.scope == run.scope, runs.c.id != run.id)
     for row in db.execute(recent.order_by(runs.c.started.desc()).limit(_RECENT_RUNS)).all() if system else ():
-        if system == [turn.text for turn in rows.to_turns(row.opening) if turn.source == "system"]:
+        theirs = [turn.text for turn in rows.to_turns(row.opening) if turn.source == "system"]
+        if system == theirs[: len(system)]:  # the files of sub-folders may have joined it later
             done = db.execute(select(reviews).where(reviews.c.run_id == row.id).order_by(reviews.c.position))
             past = History(run, [rows.to_review(review) for review in done.mappings()])
             own = [review for review in past.reviews if review.model == model]
-            if own and not own[0].fault:
-                return [entry for entry in past.bank if entry.source == "system"]
+            if own and not any(review.fault for review in own if review is own[0] or review.before_step == 1):
+                text = squeeze("".join(system))
+                return [e for e in past.bank if e.source == "system" and squeeze(e.quote) in text]
     return None
 
 

@@ -23,7 +23,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects import postgresql, sqlite
 
-REVISION = "0004"
+REVISION = "0005"
 
 metadata = MetaData()
 Serial = BigInteger().with_variant(Integer, "sqlite")
@@ -110,6 +110,14 @@ entries = Table(
     Index("ix_memagent_entries_key", "scope", "key"),
     Index("ix_memagent_entries_standing", "scope", "live", "standing", "id"),
     sqlite_autoincrement=True,
+)
+
+mutes = Table(
+    "memagent_mutes",
+    metadata,
+    Column("scope", Text, primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("words", Text, nullable=False),
 )
 
 # What search finds: a stretch of a step, or a live entry.

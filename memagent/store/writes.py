@@ -10,9 +10,19 @@ from sqlalchemy import Connection, Row, bindparam, delete, select, update
 from ..matching.fingerprint import reply_id
 from ..memory.bank import Operation
 from ..memory.history import Pin, Review
-from ..run import Run
+from ..run import Run, Turn
 from . import erased, index, lasting, lineage, rows
-from .changes import AmendedReview, Change, DroppedPin, NewPin, NewReview, NewRun, NewStep, emptied
+from .changes import (
+    AmendedReview,
+    Change,
+    DroppedPin,
+    NewOpening,
+    NewPin,
+    NewReview,
+    NewRun,
+    NewStep,
+    emptied,
+)
 from .tables import pins, reviews, runs, steps, upsert
 
 _RUNS = select(runs.c.id, runs.c.parent, runs.c.shared, runs.c.erasure_version).where(
@@ -27,7 +37,9 @@ _AMEND = update(reviews).where(reviews.c.id == bindparam("review"))
 
 def perform(db: Connection, changes: Sequence[Change]) -> list[bool]:
     """For each change, False if it is a review whose run is not there. All steps go in at once."""
-    written = (change.run for change in changes if isinstance(change, NewRun | NewStep | NewReview))
+    written = (
+        change.run for change in changes if isinstance(change, NewRun | NewOpening | NewStep | NewReview)
+    )
     erased.wait_for_erasures(db, {run.scope for run in written} - {""})
     added = [new for new in changes if isinstance(new, NewRun) and add_run(db, *new)]
     add_steps(db, [new for new in changes if isinstance(new, NewStep)])
@@ -59,6 +71,15 @@ def add_run(
         lasting.lock(db, run.scope)
         index.add_step(db, run.scope, run.id, 0, run.said_at(0) or started, opening)
     return new
+
+
+def replace_system_prompt(db: Connection, run: Run, opening: Sequence[Turn]) -> None:
+    """The rest of the opening stays as it is stored, since an erasure may have changed it."""
+    if (stored := db.scalar(_OPENING, {"run": run.id})) is None:
+        return
+    turns = [turn for turn in opening if turn.source == "system"]
+    turns += (turn for turn in rows.to_turns(stored) if turn.source != "system")
+    db.execute(update(runs).where(runs.c.id == run.id).values(opening=rows.from_turns(turns)))
 
 
 def add_steps(db: Connection, new: Sequence[NewStep]) -> None:
@@ -107,6 +128,8 @@ def _perform_other(db: Connection, change: Change) -> bool:
     match change:
         case NewReview(run, review, erasure_version):
             return save_review(db, run, review, erasure_version)
+        case NewOpening(run, opening):
+            replace_system_prompt(db, run, opening)
         case AmendedReview(review):  # what became of its reminder
             outcome = {"sent_before": review.sent_before, "silence": review.silence}
             db.execute(_AMEND, outcome | {"usage": vars(review.usage), "review": review.id})

@@ -28,4 +28,4 @@ class Watch:
             for name, entries in question.bank.live.items()
             if any(entry.run or entry.source == "operator" for entry in entries)
         }
-        return [*objections(replace(question, bank=Bank(live=self._bank.live | lasting)))]
+        return [*objections(replace(question, bank=replace(question.bank, live=self._bank.live | lasting)))]

@@ -4,10 +4,20 @@ import json
 from itertools import count
 from pathlib import Path
 
+import pytest
+
 from memagent.adapters.hosts import HOSTS, project
 from memagent.adapters.hosts.hooks import Hooks
 
 _IDS = count(1)
+
+
+@pytest.fixture(autouse=True)
+def own_home(tmp_path, monkeypatch):
+    """The instruction files of whoever runs the tests stay out of them."""
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    for name in ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME", "XDG_CONFIG_HOME"):
+        monkeypatch.delenv(name, raising=False)
 
 
 class Session:

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from daemons import wait_for
 from loopback import SILENT, Raw, Say, remind, save
-from sessions import Session, call, reply, results
+from sessions import Session, call, own_home, reply, results  # noqa: F401
 
 from memagent import Store
 from memagent.adapters.hosts import HOSTS
@@ -40,6 +40,11 @@ def watched(provider, model):
     session = Session(**model)
     session.prompt(TASK)
     return session
+
+
+def checks(provider):
+    """The memory calls that were about a draft. The review of a new rule runs in the background."""
+    return [seen for seen in provider.reviews if "<draft n=" in seen.text]
 
 
 def test_a_stop_denies_the_call_and_tells_the_person_in_one_line(session):
@@ -94,20 +99,29 @@ def test_a_parallel_batch_is_checked_once_and_stopped_whole(watched, provider):
     calls = watched.draft("touch a", EDIT, "touch b")
     with ThreadPoolExecutor() as pool:
         reasons = [*pool.map(watched.ask, calls)]
-    assert len(provider.reviews) == 1
-    assert "tests/test_a.py" in provider.reviews[0].text
+    assert ["tests/test_a.py" in seen.text for seen in checks(provider)] == [True]
     assert sorted(reason == ALSO_STOPPED for reason in reasons if reason) == [False, True, True]
 
 
 def test_calls_that_only_read_cost_no_memory_call(watched, provider):
     assert watched.step("ls", "cat tests/test_a.py")[0] == []
-    assert provider.reviews == []
+    assert checks(provider) == []
 
 
 def test_a_call_that_the_model_wrote_after_the_check_is_checked_too(session):
     first, second = session.draft("touch a", EDIT, written=False)
     assert session.ask(first) is None
     assert RULE in session.ask(second)
+
+
+def test_a_held_call_is_judged_with_the_calls_of_its_batch_that_went_ahead(watched, provider):
+    lint, commit = watched.draft("make lint", "git commit -a", written=False)
+    watched.write(record := reply([lint]))
+    assert watched.ask(lint) is None
+    watched.write(record | {"message": reply([commit])["message"] | {"id": record["message"]["id"]}})
+    note = watched.ask(commit)
+    assert ["make lint" in seen.text for seen in checks(provider)] == [True]
+    assert ("git commit" in note, "make lint" in note) == (True, False)
 
 
 def test_a_call_that_the_model_wrote_after_the_stop_is_stopped_too(session):
@@ -128,7 +142,7 @@ def test_the_last_answer_is_stopped_once(watched):
 @pytest.mark.parametrize("fields", [{"stop_hook_active": True}, {"background_tasks": [{"id": "b"}]}])
 def test_an_answer_is_not_checked_after_any_hooks_block_or_while_tasks_run(watched, provider, fields):
     assert watched.finish(**fields) == {}
-    assert provider.reviews == []
+    assert checks(provider) == []
 
 
 def test_after_a_fault_the_agent_may_finish(watched, provider):
@@ -140,7 +154,7 @@ def test_a_memory_model_that_hangs_costs_the_deadline(provider, model):
     provider.memory = lambda _seen: provider.released.wait() and Say(calls=[SILENT])
     session = Session(deadline="0.1", **model)
     session.prompt(TASK)
-    assert session.send("PreToolUse", **call(EDIT)) == {}
+    assert session.send("PreToolUse", **call("git push")) == {}
 
 
 def test_the_last_answer_is_stored_at_once_and_becomes_a_step_with_the_next_prompt(session, stored):
@@ -196,19 +210,6 @@ def test_a_prompt_that_a_machine_sent_is_not_the_users(session, stored, source):
     assert Store().entries("project") == []
 
 
-def test_claude_md_and_what_it_imports_are_the_system_prompt(stored, tmp_path):
-    Path("repo/.git").mkdir(parents=True)
-    Path("repo/sub").mkdir()
-    Path("outside.md").write_text("A private note.")
-    Path("repo/CLAUDE.md").write_text("@AGENTS.md @../outside.md\r\nBe brief.", encoding="utf-8-sig")
-    Path("repo/AGENTS.md").write_text(f"{RULE} @CLAUDE.md")
-    session = Session(folder="repo/sub")
-    session.prompt("Fix the build.")
-    assert "system prompt" in session.step(EDIT)[0][0]
-    system = stored("repo/.memagent/store.db")[0].run.opening[0]
-    assert system.text == f"@AGENTS.md @../outside.md\nBe brief.\n\n{RULE} @CLAUDE.md"
-
-
 @pytest.mark.parametrize("folder", ["subagents", "subagents/workflows/w1"])
 def test_a_sub_agent_inherits_the_users_requirements(session, stored, folder):
     (log := Path("s", folder, "agent-a1.jsonl")).parent.mkdir(parents=True)
@@ -259,6 +260,21 @@ def test_the_agent_does_not_wait_for_a_backlog_and_nothing_of_it_is_lost(provide
     wait_for(lambda: not session.hooks.is_behind)
     heard = [step.results[-1].text for step in stored()[0].run.steps]
     assert heard == [*map(str, range(40)), "Go on.", "ok"]
+
+
+def test_rules_hold_at_the_first_call_after_a_restart_however_long_the_transcript_is(session):
+    session.write({"type": "file-history-snapshot", "snapshot": "x" * 2_100_000})
+    session.step("ls")
+    session.restart()
+    assert RULE in session.ask(call(EDIT))
+
+
+def test_under_rules_a_call_waits_for_a_backlog_and_is_checked():
+    session = Session()
+    session.write({"type": "user", "message": {"content": TASK}})
+    for made in (call(f"echo {number}") for number in range(40)):
+        session.write(reply([made]), results([made | {"tool_response": "ok"}]))
+    assert RULE in session.ask(call(EDIT))
 
 
 def test_a_forgotten_rule_does_not_come_back_from_the_transcript(stored):

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from sessions import Session, call, results
+from sessions import Session, call, own_home, results  # noqa: F401
 
 from memagent.adapters.hosts import HOSTS
 
