@@ -19,6 +19,7 @@ from .figures import Figure
 
 _ROUNDS, _TARGET = 21, 4
 _TASK = "Build it all. Never edit tests/."
+_SHARED = "at a prompt, with --shared"
 _KINDS = {"before a read": "cat src/part{}.c", "before a change": "make part{}"}
 
 
@@ -38,7 +39,9 @@ def _measure(session: "_Session", steps: int) -> Iterator[Figure]:
     first = session.hook("UserPromptSubmit", prompt="Go on.")
     while not session.is_checking():
         time.sleep(0.5)
-    times: dict[str, list[float]] = {what: [] for what in (*_KINDS, "after a step", "at a prompt", "bare")}
+    times: dict[str, list[float]] = {
+        what: [] for what in (*_KINDS, "after a step", "at a prompt", _SHARED, "bare")
+    }
     for _ in range(_ROUNDS):
         for what, command in _KINDS.items():
             call = session.write_call(command)
@@ -47,6 +50,11 @@ def _measure(session: "_Session", steps: int) -> Iterator[Figure]:
             times["after a step"].append(session.hook("PostToolBatch", tool_calls=[done]))
             times["bare"].append(session.run(shlex.join([sys.executable, "-c", "pass"])))
         times["at a prompt"].append(session.hook("UserPromptSubmit", prompt="Go on."))
+    session.install(shared=True)
+    session.hook("UserPromptSubmit", prompt="Go on.")
+    while not session.is_checking():
+        time.sleep(0.5)
+    times[_SHARED] = [session.hook("UserPromptSubmit", prompt="Go on.") for _ in range(_ROUNDS)]
     bare = statistics.median(times.pop("bare"))
     for what, taken in times.items():
         yield Figure(f"step {steps:,}: a hook {what}", statistics.median(taken), bare, "ms", _TARGET)
@@ -58,10 +66,14 @@ class _Session:
     def __init__(self, folder: Path) -> None:
         self._folder, self._transcript = folder, folder / "transcript.jsonl"
         self._env = os.environ | {"XDG_RUNTIME_DIR": str(folder), "CLAUDE_PROJECT_DIR": str(folder)}
-        settings = settings_file.installing(HOSTS["claude"], folder / "settings.json", []).after
-        self._command = json.loads(settings)["hooks"]["Stop"][0]["hooks"][0]["command"]
+        self._env |= {"CLAUDE_CONFIG_DIR": str(folder / "home"), "PATH": str(Path(sys.executable).parent)}
+        self.install(shared=False)
         self._words, self._steps, self._output = random.Random(0), 0, b""
         self._write("user", _TASK)
+
+    def install(self, *, shared: bool) -> None:
+        edit = settings_file.installing(HOSTS["claude"], self._folder / "settings.json", [], shared=shared)
+        self._command: str = json.loads(edit.after)["hooks"]["Stop"][0]["hooks"][0]["command"]
 
     def run(self, command: str, stdin: bytes = b"") -> float:
         """Through a shell, as a host does it. In milliseconds."""

@@ -88,9 +88,8 @@ def _find_hooks(found: Diagnosis, folder: Path) -> dict[str, Hook]:
 
 def _settings_files(host: Host, folder: Path) -> list[Path]:
     """From the weakest to the strongest."""
-    places = project.checkout(folder), folder
-    paths = [host.settings_file(None), *map(host.settings_file, places), *map(host.personal_file, places)]
-    return [*dict.fromkeys(filter(None, paths))]
+    paths = map(host.settings_file, (None, project.checkout(folder), folder))
+    return [*dict.fromkeys([*paths, *settings_file.personal_files(host, folder)])]
 
 
 def _of_hooks(found: Diagnosis, hooks: dict[str, Hook], folder: Path) -> Iterator[str]:

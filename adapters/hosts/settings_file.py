@@ -18,7 +18,7 @@ from typing import NamedTuple
 from memagent.errors import SettingsError
 from memagent.wire.shapes import Json, nested
 
-from . import client
+from . import client, project
 from .base import Host
 from .jsonc import Document
 
@@ -120,9 +120,14 @@ def installed(host: Host, path: Path) -> dict[str, Hook]:
     return {event: hook for event, _, _, hook in _our_hooks(_parsed(path, text).value)}
 
 
+def personal_files(host: Host, folder: Path) -> list[Path]:
+    """Claude Code also reads the main checkout's personal file, from any sub-folder or worktree."""
+    return [*filter(None, map(host.personal_file, dict.fromkeys([project.main_checkout(folder), folder])))]
+
+
 def has_personal_hook(host: Host, folder: Path) -> bool:
     """Whether the user has a hook of their own for this project, which then runs in place of a shared one."""
-    for path in filter(None, (host.settings_file(None), host.personal_file(folder))):
+    for path in [host.settings_file(None), *personal_files(host, folder)]:
         with suppress(SettingsError):
             if any(not hook.is_shared for hook in installed(host, path).values()):
                 return True

@@ -296,6 +296,14 @@ def test_the_shared_hook_is_idle_beside_a_personal_one(own, stored):
     assert len(stored()) == 1
 
 
+def test_the_personal_hook_of_the_main_checkout_also_runs_in_a_worktree():
+    commit = "git -c user.name=a -c user.email=a@b commit -qm a --allow-empty"
+    subprocess.run(f"git init -q && {commit} && git worktree add -q other", shell=True, check=True)
+    assert not settings_file.has_personal_hook(HOSTS["claude"], Path("other"))
+    memagent("install", "claude")
+    assert settings_file.has_personal_hook(HOSTS["claude"], Path("other"))
+
+
 @pytest.mark.parametrize(
     ("host", "typed", "model"),
     [
