@@ -3,7 +3,8 @@
 import pytest
 
 from memagent.memory.actions import calls_of
-from memagent.memory.effects import draft_of, only_reads
+from memagent.memory.effects import only_reads
+from memagent.memory.sorting import draft_of
 from memagent.run import Call, Tool, Turn
 
 
