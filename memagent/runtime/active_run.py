@@ -100,7 +100,7 @@ class ActiveRun:
             cause = self._due(deadline) if self._schedule.checks_drafts else cause
         if cause:
             # No step has passed unchecked since the user spoke, so there is nothing to remind about yet.
-            only_saves = cause == "news" and self._schedule.sorts_drafts
+            only_saves = cause == "news" and self._schedule.sorts_drafts and not waits
             job = self._start(Job(agent, steps, in_context, cause, () if only_saves else None))
             review = (self._wait(job, deadline) if waits else None) or review
         return self._send(review)
