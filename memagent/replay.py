@@ -6,6 +6,7 @@ from dataclasses import replace
 from .errors import ModelError, StoreError
 from .matching.sanitize import Sanitizer
 from .memory.history import History, Review
+from .memory.in_force import InstructionFile
 from .recordings import Recording
 from .sidecar import Sidecar
 
@@ -26,7 +27,11 @@ def replay(sidecar: Sidecar, recording: Recording, on_step: Callable[[], object]
     )
     unanswered: dict[str, Review] = {}
     answered = False
-    for step in recording.steps:
+    first = [file.turn for file in recording.instructions.get(0, ())]
+    own = [InstructionFile("", t.text) for t in recording.opening if t.source == "system" and t not in first]
+    for number, step in enumerate(recording.steps):
+        if number in recording.instructions:
+            run.set_instructions([*own, *recording.instructions[number]], recording.folder)
         run.before_call()
         run.check(step.reply)
         if (review := run.last_review) and review.unanswered:

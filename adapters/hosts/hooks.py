@@ -13,7 +13,7 @@ from memagent._support.text import one_line, squeeze
 from memagent.memory.agent import Question
 from memagent.memory.bank import Entry
 from memagent.memory.guard import Policy, Withheld
-from memagent.memory.in_force import InstructionFile, quotes_same_rule
+from memagent.memory.in_force import InstructionFile, listed_key
 from memagent.memory.reminder import Reminder
 from memagent.memory.schedule import Interval, Schedule
 from memagent.memory.sorting import draft_of
@@ -232,12 +232,7 @@ def _keys_to_mute(reminder: Reminder, files: Sequence[InstructionFile]) -> list[
     """Return the keys of the rules behind a stop. A file's rule has the key that `memagent rules` shows."""
     cited = [entry for entry in reminder.entries if entry.binding] or reminder.entries[:1]
     listed = {rule.key: rule.words for file in files for rule in rules_in(file.text)}
-    keys = []
-    for entry in cited:
-        same = (key for key, words in listed.items() if quotes_same_rule(words, entry.quote))
-        keys.append(
-            next(same, entry.name) if entry.source == "system" and entry.key not in listed else entry.name
-        )
+    keys = (listed_key(entry, listed) if entry.source == "system" else entry.name for entry in cited)
     return [*dict.fromkeys(keys)][:3]
 
 

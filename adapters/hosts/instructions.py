@@ -1,6 +1,5 @@
 """Find the instruction files that a host shows to its model, such as CLAUDE.md. Each host has its own way."""
 
-import json
 import os
 import re
 import sys
@@ -20,6 +19,7 @@ from memagent.run import Call
 from memagent.wire.shapes import nested
 
 from . import HOSTS
+from .jsonc import Document
 from .project import checkout
 
 _LONGEST_FILE, _MOST_FILES, _DEEPEST_IMPORT = 100_000, 200, 5  # the first in characters
@@ -207,7 +207,8 @@ class OpenCodeFinder(InstructionFinder):
         by_name = ([p for above in self._in_repository for p in _existing(above, [n])] for n in self._NAMES)
         yield from (Candidate(path, self._top) for path in next(filter(None, by_name), []))
         for folder in (home, *self._in_repository):
-            for glob in _strings(_settings(folder / "opencode.json").get("instructions")):
+            configs = map(_settings, _existing(folder, ["opencode.json", "opencode.jsonc"]))
+            for glob in (glob for config in configs for glob in _strings(config.get("instructions"))):
                 path = self._top / os.path.expanduser(glob)  # noqa: PTH111
                 within = None if folder == home else self._top
                 with suppress(ValueError):  # it is no pattern of files
@@ -266,7 +267,7 @@ def _expand(glob: str) -> list[str]:
 def _settings(path: Path) -> dict[str, Any]:
     """Return a host's settings. One that is damaged is the host's to report, and counts as empty."""
     with suppress(ValueError, RecursionError):
-        found = (tomllib.loads if path.suffix == ".toml" else json.loads)(_text(path))
+        found = tomllib.loads(_text(path)) if path.suffix == ".toml" else Document(_text(path)).value
         return found if isinstance(found, dict) else {}
     return {}
 

@@ -32,13 +32,20 @@ class Mute(NamedTuple):
             return True
         # Code makes a key from a rule's words, so two such keys that differ belong to two rules.
         both_exact = _MADE_BY_CODE.fullmatch(key) and _MADE_BY_CODE.fullmatch(self.key)
-        return not both_exact and quotes_same_rule(self.words, words)
+        return not both_exact and _same_rule(self.words, words)
 
 
-def quotes_same_rule(one: str, other: str) -> bool:
+def _same_rule(one: str, other: str) -> bool:
     """Whether two quotes are of one rule. A memory model may quote more or less of it."""
     shorter, longer = sorted((_letters(one), _letters(other)), key=len)
     return shorter in longer if len(shorter) >= _SHORTEST_PART else bool(shorter) and shorter == longer
+
+
+def listed_key(entry: Entry, listed: Mapping[str, str]) -> str:
+    """Return the key of the rule that an entry quotes, among rules' words by key, or else its own name."""
+    if _MADE_BY_CODE.fullmatch(entry.key):
+        return entry.name
+    return next((key for key, words in listed.items() if _same_rule(words, entry.quote)), entry.name)
 
 
 @lru_cache(maxsize=4096)

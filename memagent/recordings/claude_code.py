@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from ..memory.in_force import InstructionFile
 from ..run import Turn
 from ..wire import messages
 from ..wire.shapes import Json, kind_of, nested, objects, string, text_of
@@ -72,6 +73,7 @@ def _build(records: Iterable[Json]) -> RunBuilder:
     builder = RunBuilder()
     seen: set[str] = set()
     tools: dict[str, str] = {}  # the name of each call's tool, by the call's id
+    files: dict[str, InstructionFile] = {}  # by their paths
     for record in records:
         uuid = string(record.get("uuid"))
         if record.get("isSidechain") or record.get("parent_tool_use_id") or uuid in seen:
@@ -79,6 +81,7 @@ def _build(records: Iterable[Json]) -> RunBuilder:
         if uuid:
             seen.add(uuid)  # a resumed session may write its history again
         builder.set_time(record.get("timestamp"))
+        builder.folder = builder.folder or string(record.get("cwd"))
         if record.get("type") == "assistant":
             message = with_known_blocks(record["message"])
             if message and message.get("model") != "<synthetic>" and not record.get("isApiErrorMessage"):
@@ -91,13 +94,27 @@ def _build(records: Iterable[Json]) -> RunBuilder:
             if not builder.turns:
                 builder.add(Turn("unknown", text_of(record["message"]["content"])))
         elif kind_of(record.get("attachment")) == "instructions":  # CLAUDE.md and the like
-            texts = [file.get("content") for file in objects(record["attachment"].get("files"))]
-            builder.extend(
-                turn for text in texts if (turn := Turn("system", text_of(text))) not in builder.turns
-            )
+            removed = record["attachment"].get("removed") or ()
+            files = {path: file for path, file in files.items() if path not in removed}
+            for file in objects(record["attachment"].get("files")):
+                path, text = string(file.get("path")), text_of(file.get("content"))
+                files[path or text] = InstructionFile(path, text)
+            builder.set_instructions(files.values())
+        elif kind_of(record.get("attachment")) == "nested_memory" and files:  # older logs lack the top ones
+            later = _sub_folders_file(record["attachment"].get("content"), builder.folder)
+            builder.set_instructions((files := files | {later.path: later}).values())
         else:
             builder.extend(_heard(record, tools))
     return builder
+
+
+def _sub_folders_file(file: Any, project: str) -> InstructionFile:
+    """Read a file that Claude Code has loaded because the agent came to a path that it is for."""
+    path = string(nested(file, "path")).replace("\\", "/")
+    folder = path.rpartition("/.claude/")[0] or path.rpartition("/")[0]
+    folder = max(folder, project.replace("\\", "/"), key=len)  # one of the user's own is for the project
+    globs = tuple(map(string, nested(file, "globs") or ()))
+    return InstructionFile(path, text_of(nested(file, "content")), folder, globs)
 
 
 def _heard(record: Json, tools: dict[str, str]) -> Iterator[Turn]:

@@ -5,16 +5,18 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from ..memory.in_force import InstructionFile
 from ..run import Turn
 from ..wire import responses
 from ..wire.codex import user_message as user_message
-from ..wire.shapes import Json, nested, objects, text_of
+from ..wire.shapes import Json, nested, objects, string, text_of
 from . import codex_scripts
 from .recording import Recording, RunBuilder
 from .records import failed_by, tools_of
 
 _WRAPPERS = ("session_meta", "response_item", "event_msg", "turn_context", "compacted")
 _ROLES = (None, "system", "developer", "user", "assistant")
+_INSTRUCTIONS = ("# AGENTS.md instructions", "<user_instructions>")
 _EXIT_CODE = re.compile(
     r"(?:(?:Chunk ID|Wall time): .*\n)*(?:Exit code:|Process exited with code) (-?\d+)$", re.MULTILINE
 )
@@ -64,6 +66,7 @@ def read(run: list[Json], name: str) -> Recording:
             offered += objects(record["payload"].get("tools"))
         if kind == "session_meta" or _is_header(record):
             header = record.get("payload", record)
+            builder.folder = builder.folder or string(header.get("cwd"))
             prompt = text_of(header.get("base_instructions") or header.get("instructions"))
             if prompt and not builder.turns:
                 builder.add(Turn("system", prompt))
@@ -77,6 +80,9 @@ def read(run: list[Json], name: str) -> Recording:
                 response += 1
         elif kind == "response_item" or ("payload" not in record and (kind or "role" in record)):
             for turn in codex_scripts.unwrap(turns_of(record.get("payload", record)), scripts):
+                if turn.source == "system" and turn.text.startswith(_INSTRUCTIONS):  # it replaces all earlier
+                    builder.set_instructions([InstructionFile("AGENTS.md", turn.text)])
+                    continue
                 if turn.source != "agent":
                     builder.add(turn)
                     answered = True

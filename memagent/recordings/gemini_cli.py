@@ -1,8 +1,10 @@
 """Read Gemini CLI's sessions, which are JSON Lines today, and one document before April 2026."""
 
+import re
 from collections.abc import Hashable, Iterable, Iterator
 from typing import Any
 
+from ..memory.in_force import InstructionFile
 from ..run import Turn
 from ..wire.shapes import Json, kind_of, nested, objects
 from . import gemini
@@ -10,6 +12,7 @@ from .recording import Recording, RunBuilder
 from .records import split_sessions
 
 _SPEAKERS = ("user", "gemini")  # notices are shown to the person, and not to the model
+_WORKSPACE = re.compile(r"\*\*Workspace Directories:\*\*\s+- (.+)")
 
 
 def runs(document: Any) -> list[list[Any]] | None:
@@ -59,6 +62,10 @@ def _build(records: Iterable[Json]) -> RunBuilder:
             answered.update(filter(None, [turn.call_id]))
             answered.difference_update(call.id for call in turn.calls)
             builder.add(turn)
+            if turn.source == "system" and not builder.folder and (found := _WORKSPACE.search(turn.text)):
+                builder.folder = found[1]
+                if "<loaded_context>" in turn.text:
+                    builder.set_instructions([InstructionFile("GEMINI.md", turn.text)])
     return builder
 
 

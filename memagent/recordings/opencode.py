@@ -108,6 +108,7 @@ def _build(messages: Iterable[Json]) -> RunBuilder:
         info = message["info"]
         parts = [part for part in message["parts"] if kind_of(part) in _PART_TYPES]
         builder.set_time(nested(info, "time", "completed") or nested(info, "time", "created"))
+        builder.folder = builder.folder or text_of(nested(info, "path", "cwd"))
         if not prompted and (prompt := text_of(info.get("system"))):
             prompted = True
             builder.add(Turn("system", prompt))

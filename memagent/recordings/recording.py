@@ -1,11 +1,12 @@
 """A run as it was read from a log, and the builder with which each format's reader makes one."""
 
-from collections.abc import Collection, Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any
 
 from ..errors import RecordingError
+from ..memory.in_force import InstructionFile
 from ..memory.reminder import stopping_reminder_in
 from ..run import Step, Tool, Turn, UserTurns, absorb_greeting, split
 from ..wire.shapes import Json
@@ -24,6 +25,9 @@ class Recording:
     tools: tuple[Tool, ...] = ()  # that the agent was offered, if the log has them
     times: tuple[float, ...] = ()  # epoch seconds at which the opening and each step ended, if the log says
     lacks: str = ""  # a warning about what the log lacks, or what was left out of it
+    folder: str = ""  # in which a coding agent was started
+    # The instruction files that it had read, after each step at which they changed. 0 is the opening.
+    instructions: Mapping[int, tuple[InstructionFile, ...]] = field(default_factory=dict)
 
     @property
     def hook_stops(self) -> dict[int, str]:
@@ -55,6 +59,8 @@ class RunBuilder:
         self._times: list[float | None] = [None]  # of the opening, and of each step
         self._now: float | None = None
         self._unknown_roles: set[str] = set()
+        self.folder = ""
+        self._instructions: dict[int, tuple[InstructionFile, ...]] = {}
 
     def known(self, records: Iterable[Json], roles: Collection[object], key: str = "role") -> list[Json]:
         """Return the records whose `key` is one of `roles`. The other roles go into the run's warning."""
@@ -91,6 +97,13 @@ class RunBuilder:
         calls = first.calls + tuple(call for call in turn.calls if call.id not in known)
         self.turns[self._places[response]] = first._replace(text=text, calls=calls)
 
+    def set_instructions(self, files: Iterable[InstructionFile]) -> None:
+        """Say which instruction files hold from here on. Those before the first step join the opening."""
+        step = len(self._times) - 1
+        self._instructions[step] = files = tuple(files)
+        if not step:
+            self.extend(file.turn for file in files if file.turn not in self.turns)
+
     def add_summary(self, text: str) -> None:
         """Add a model's summary of the history, unless the log also has the steps that it replaces."""
         if len(self._times) == 1:
@@ -115,7 +128,9 @@ class RunBuilder:
         times = _fill_gaps(self._times[-len(steps) - 1 :])
         unknown = ", ".join(sorted(self._unknown_roles)[:5])
         warning = unknown and f"messages with an unknown role were skipped: {unknown}"
-        return Recording(name, format, opening, steps, user_turns, tools, times, warning)
+        return Recording(
+            name, format, opening, steps, user_turns, tools, times, warning, self.folder, self._instructions
+        )
 
 
 def _fill_gaps(times: Sequence[float | None]) -> tuple[float, ...]:
