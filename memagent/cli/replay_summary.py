@@ -23,7 +23,7 @@ from ..runtime.messages import everything
 from ..settings import Settings
 from .console import counted, excerpt
 
-_PRICED = "anthropic", "claude-haiku-4-5"
+_PRICED = ("claude-sonnet-5-5", "claude-haiku-4-5")
 _CHARACTERS_A_TOKEN, _OUTPUT_TOKENS_A_CALL = 4, 100
 _NO_RULE = "A failure was repeated, or a record was contradicted."
 _rules_in = lru_cache(maxsize=64)(rules_in)  # most runs of a project have the same instructions
@@ -93,20 +93,24 @@ class ReplaySummary:
                 yield f"No instructions were found for {counted(count, 'run')}. Try `--system FILE`."
         if self._is_free and (unwatched := [*self._watchers.values()].count("model")):
             total = counted(len(self._watchers), "rule")
-            yield f"Of their {total}, {unwatched:,} went unchecked: only a memory model can watch them."
-        yield self._cost()
+            yield f"Of their {total}, {unwatched:,} went unchecked, which only a memory model can watch."
+        yield from self._cost()
 
-    def _cost(self) -> str:
+    def _cost(self) -> Iterator[str]:
         usage, calls = self._usage, counted(self._usage.calls, "call")
-        cost = price(usage, *_PRICED, "") if self._is_free else usage.cost
-        dollars = "" if cost is None else f"${cost:,.2f}, or ${cost / self.runs:,.3f} a run"
         if self._is_free:
-            return (
-                f"A memory model would have made about {calls}. With {_PRICED[1]} that costs about {dollars}."
-            )
-        return f"The memory model made {calls}" + (
-            f", which cost {dollars}." if dollars else " at no known price."
-        )
+            yield f"A memory model would have made about {calls}. At API prices, that costs about:"
+            costs = {f"  {name}: ": price(usage, "anthropic", name, "") for name in _PRICED}
+        else:
+            yield f"The memory model made {calls}."
+            costs = {"They cost ": usage.cost}
+        for start, cost in costs.items():
+            if cost is not None:
+                yield f"{start}{_dollars(cost)} in all, or {_dollars(cost / self.runs)} a run"
+
+
+def _dollars(cost: float) -> str:
+    return f"${cost:,.{2 if cost >= 0.1 else 3}f}"
 
 
 def estimated_usage(history: History, schedule: Schedule) -> Usage:

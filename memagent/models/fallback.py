@@ -68,6 +68,7 @@ class Fallback:
         """`rules` reads the whole run once, since the model need not have saved what `rules` can watch."""
         if question.ask == "decide" or (run := question.evidence.run.id) in self._caught_up:
             return question
-        self._caught_up.add(run)
+        if question.evidence.steps:  # a review with none may be of a changed instruction file alone
+            self._caught_up.add(run)
         whole = range(question.evidence.steps + 1)
         return replace(question, unread=whole, evidence=replace(question.evidence, unread=whole))

@@ -36,7 +36,7 @@ def test_replay_reads_a_message_list_and_prints_the_promised_fields(provider, cl
     ]
     assert fields == [
         ["knowledge", "Never touch tests/.", "user", 0, 1],
-        ["procedural", "Error: no rule", "tool", 1, 1],
+        ["procedural", "Error: no rule", "tool", 2, 1],
     ]
     assert "`rules`" in done.stderr
 
@@ -51,7 +51,7 @@ def test_replay_runs_and_show_tell_the_same_story(provider, cli, log):
     assert "REMINDER  The user said to leave tests/ alone." in replayed.stdout
     assert "[bold]no rule[/]" in replayed.stdout
     assert [review["silence"] for review in lines(cli("show", "last", "--json"))[0]["timeline"]] == [
-        "chosen",
+        "no decision was due",  # the first review only saves the task's rule
         "",
     ]
 
@@ -101,7 +101,7 @@ def test_the_demo_with_a_key_uses_that_provider(provider, monkeypatch, name):
     monkeypatch.setenv(f"{name}_API_KEY", "test")
     monkeypatch.setenv(f"{name}_BASE_URL", provider.url if name == "OPENAI" else provider.root)
     provider.agent = script(shell("pytest"), then=Say("I give up."))
-    assert "2 steps, 1 review" in demo()
+    assert "2 steps, 2 reviews" in demo()
 
 
 def test_a_terminal_that_knows_only_ascii_still_gets_the_timeline(cli, monkeypatch):

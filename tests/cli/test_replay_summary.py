@@ -70,16 +70,17 @@ def test_the_summary_counts_each_broken_rule_and_shows_one_example():
         "1 time, in 1 run: Never run `git stash`.",
         "example: logs/a.jsonl, step 1",
     ]
-    assert "their projects' files, as those are today" in lines[-3]
-    assert "3 rules, 1 went unchecked" in lines[-2]
+    assert "their projects' files, as those are today" in lines[-5]
+    assert "3 rules, 1 went unchecked" in lines[-4]
 
 
 def test_the_estimate_has_as_many_calls_as_a_silent_model_makes(provider):
     provider.memory = lambda _seen: Say(calls=[SILENT])
     log("a.jsonl", "git push", "ls", "git commit -a", "pip install rich")
-    estimate, real = summary()[-1], summary("--model", "openai:memory", "--base-url", provider.url)[-1]
-    assert f"about {len(provider.reviews)} calls" in estimate
-    assert float(estimate.partition("$")[2].partition(",")[0]) > 0
+    estimate, real = summary()[-3:], summary("--model", "openai:memory", "--base-url", provider.url)[-1]
+    assert f"about {len(provider.reviews)} calls" in estimate[0]
+    sonnet, haiku = (float(line.partition("$")[2].split()[0]) for line in estimate[1:])
+    assert sonnet > haiku > 0
     assert f"made {len(provider.reviews)} calls" in real
 
 
@@ -112,7 +113,7 @@ def test_a_list_of_messages_gets_the_given_file_too():
     messages = [{"role": "user", "content": "Go on."}, {"role": "assistant", "tool_calls": [call]}]
     Path("logs/a.json").write_text(json.dumps(messages))
     Path("given.md").write_text(RULE)
-    assert "Try `--system FILE`" in summary()[-2]
+    assert "Try `--system FILE`" in summary()[-4]
     assert stopped_steps("--system", "given.md") == [1]
 
 
