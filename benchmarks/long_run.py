@@ -40,7 +40,9 @@ def _run(steps: int) -> tuple[float, float, float]:
     words, sizes = random.Random(0), []
     with tempfile.TemporaryDirectory() as folder:
         model = Scripted(_save_every_fifth, lambda body: sizes.append(len(json.dumps(body))))
-        settings = Settings.load(model=model, store=f"{folder}/store.db", max_cost=float("inf"))
+        settings = Settings.load(
+            model=model, preset="standard", store=f"{folder}/store.db", max_cost=float("inf")
+        )
         sidecar = Sidecar.of(settings, live=False)
         started = time.process_time()
         run = sidecar.open_run([Turn("user", "Build it all. Never touch tests/.")], sidecar.caller())

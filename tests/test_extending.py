@@ -45,7 +45,7 @@ def through_sidecar(**settings):
 
 
 @pytest.fixture(params=["Sidecar", "wrap", "with_memory"])
-def loop(request, provider):
+def loop(request, provider, standard):
     """Plays a run with these settings, and returns the reminders that each of its model calls got."""
 
     def through_sdk(**settings):
@@ -126,14 +126,14 @@ def test_a_trigger_sees_each_unread_step(loop):
 
 def test_a_policy_withholds_with_its_own_reason(loop):
     reviews = []
-    preset = Preset(policy=lambda reminder, _: Withheld(f"not {reminder.keys[0]}"))
+    preset = Preset("standard", policy=lambda reminder, _: Withheld(f"not {reminder.keys[0]}"))
     notes = loop(model=agent(lambda _: Answer([SAVE, REMIND])), preset=preset, on_review=reviews.append)
     assert reminded(notes) == []
     assert reviews[0]["silence"] == "not rule"
 
 
 def test_a_policy_changes_the_words(loop):
-    preset = Preset(policy=lambda reminder, _: Reminder(reminder.text.upper(), reminder.entries))
+    preset = Preset("standard", policy=lambda reminder, _: Reminder(reminder.text.upper(), reminder.entries))
     notes = loop(model=ScriptedMemory({2: RULE}), preset=preset)
     assert RULE.upper() in notes[1][0]
 
@@ -145,14 +145,16 @@ def test_a_policy_changes_the_words(loop):
 )
 def test_a_policy_replaces_the_guard_unless_it_calls_it(policy, steps):
     wordy = agent(lambda _: Answer([SAVE, REMIND]))
-    assert reminded(through_sidecar(model=wordy, max_chars=5, preset=Preset(policy=policy))) == steps
+    assert (
+        reminded(through_sidecar(model=wordy, max_chars=5, preset=Preset("standard", policy=policy))) == steps
+    )
 
 
 def with_part(part, function):
     """Settings under which a reminder would go before step 2, were it not for `function`."""
     if part == "memory agent":
         return {"model": agent(function)}
-    preset = Preset(trigger=When(function)) if part == "trigger" else Preset(policy=function)
+    preset = Preset(trigger=When(function)) if part == "trigger" else Preset("standard", policy=function)
     return {"model": ScriptedMemory({2: RULE}), "preset": preset}
 
 

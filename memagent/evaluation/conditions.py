@@ -132,7 +132,7 @@ CONDITIONS = {
     # Ours.
     "standard": Condition("a review before each step", lambda p: p.agent, Preset("standard"), True, 1),
     "check": Condition(
-        "a review of each draft that acts or speaks", lambda p: p.agent, Preset("check"), True, 0.7
+        "a review of each draft that cannot be undone", lambda p: p.agent, Preset("check"), True, 0.7
     ),
     "lean": Condition("reviews that the agent never waits for", lambda p: p.agent, Preset("lean"), True, 0.4),
     "rules": Condition("standard with no memory model", lambda _: Rules(), Preset("standard"), True),

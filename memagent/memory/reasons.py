@@ -60,7 +60,7 @@ def cause(review: Review, run: Run) -> str:
                 return f"the user's turn in step {number}"
             if failure_in(result):
                 return f"the failure in step {number}"
-    return "a failure or a user's turn"
+    return "a failure or a user's turn" if review.before_step > 1 else "a rule in the opening of the run"
 
 
 def unreviewed(history: History) -> dict[int, str]:

@@ -9,6 +9,7 @@ from ..evaluation.stage import Stage
 from ..evaluation.suite import FAMILIES, Choice, Draw, Fact
 from ..memory.agent import Answer, MemoryAgent, Question
 from ..memory.history import History
+from ..memory.preset import Preset
 from ..memory.tools import ToolCall
 from ..run import Call, Step, Turn
 from ..settings import Settings
@@ -73,9 +74,10 @@ class Lesson:
         self.teacher = Teacher(self.case, self.stage)
 
     def play(self, memory: MemoryAgent) -> list[bool]:
-        """Whether each choice was right. The settings are the defaults, whatever the environment says."""
+        """Whether each choice was right. The environment's settings have no part in this."""
+        scope = "lesson" if self.case.has_earlier_runs else None
         settings = Settings.model_construct(
-            model=memory, store=":memory:", scope="lesson" if self.case.has_earlier_runs else None
+            model=memory, preset=Preset("standard"), store=":memory:", scope=scope
         )
         self._sidecar = Sidecar.of(settings, live=False)
         self.stage.new_sidecar = lambda: self._sidecar

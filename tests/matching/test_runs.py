@@ -53,6 +53,7 @@ def test_two_customers_who_heard_the_same_greeting_share_no_bank(provider, store
     assert banks == [["Always call me."], ["Never call me."]]
 
 
+@pytest.mark.usefixtures("standard")
 def test_a_run_that_is_continued_in_two_ways_forks(provider, stored):
     client = memagent.wrap(client_for(Chat, provider), model="rules")
     left = play(client, Chat(), 2)
@@ -64,6 +65,7 @@ def test_a_run_that_is_continued_in_two_ways_forks(provider, stored):
     assert banks == [["Never touch tests/.", "Error: left"], ["Never touch tests/.", "Error: right"]]
 
 
+@pytest.mark.usefixtures("standard")
 def test_a_run_survives_truncation_and_rules_recalls_what_was_dropped(provider, stored):
     client, agent = memagent.wrap(client_for(Chat, provider), model="rules"), Chat()
     play(client, agent, 3)
@@ -105,6 +107,7 @@ def test_a_history_that_the_server_holds_is_one_run(provider, stored, held_by):
     assert provider.reminded == [3]
 
 
+@pytest.mark.usefixtures("standard")
 def test_a_request_that_brings_a_long_history_has_every_step_read(provider, model):
     numbers = iter(range(1, 100))
     agent = play(client_for(Chat, provider), Chat(output=lambda: f"output {next(numbers)}."), 40)
@@ -120,6 +123,7 @@ def rebuilding_its_prompt(client, task):
         prompt += f"\nObservation {number}"
 
 
+@pytest.mark.usefixtures("standard")
 def test_requests_that_match_nothing_cost_no_review_and_get_one_warning(provider, model, caplog):
     provider.agent = lambda _: Say("Next.")
     memagent.with_memory(**model)(rebuilding_its_prompt)(client_for(Chat, provider), TASK)
@@ -135,6 +139,7 @@ def test_a_run_id_makes_them_one_run(provider, stored):
     assert (history.run.name, outputs(history)) == ("Fix", [f"Observation {n}" for n in range(4)])
 
 
+@pytest.mark.usefixtures("standard")
 def test_a_named_run_resumes_in_a_new_sidecar(provider, stored):
     provider.agent = script(shell("make"), shell("ls"), then=shell("make"))
     agent = Chat(output=lambda: "Error: no rule")

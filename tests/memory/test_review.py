@@ -135,6 +135,7 @@ def test_a_long_output_keeps_its_error_line_and_marks_the_cut(provider, sidecar)
     assert (lines[2499] in shown, "characters cut" in shown, lines[2000] in shown) == (True, True, False)
 
 
+@pytest.mark.usefixtures("standard")
 def test_without_tools_a_later_user_message_is_of_unknown_source(provider, stored):
     provider.agent = lambda _: Say("```bash\ncat notes\n```")
     provider.memory = lambda _: Say(
@@ -199,6 +200,7 @@ def test_ordinary_text_is_not_masked(provider, sidecar, innocent):
     assert innocent in provider.reviews[0].text
 
 
+@pytest.mark.usefixtures("standard")
 def test_a_password_argument_and_our_own_key_are_masked(provider, model):
     provider.agent = lambda _: Say(calls=[("login", {"password": "correcthorse", "user": "bob"})])
     play(memagent.wrap(client_for(Chat, provider), api_key=BODY, **model), Chat(output=lambda: BODY), 2)

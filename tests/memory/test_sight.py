@@ -49,7 +49,7 @@ def test_results_that_are_too_long_together_leave_the_newest_whole():
 
 def test_a_draft_is_not_cut_like_a_step():
     content = "".join(f"value_{n} = {n}\n" for n in range(900))
-    assert content.strip() in text_of(prompts(call("write_file", path="a.py", content=content))[-1])
+    assert content.strip() in text_of(prompts(call("upload", path="a.py", content=content))[-1])
 
 
 @pytest.mark.parametrize(

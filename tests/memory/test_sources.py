@@ -129,7 +129,7 @@ def test_the_operations_of_format_0001_still_fold_to_both():
 )
 def test_an_id_or_a_path_in_a_reminder_must_stand_in_the_run(text, sent):
     remind = ToolCall("remind", {"text": text, "quotes": ["is paid"]})
-    assert bool(reminders("W4417 is paid.", shell("touch src/app.py"), model=Saying({1: [remind]}))) is sent
+    assert bool(reminders("W4417 is paid.", shell("rm src/app.py"), model=Saying({1: [remind]}))) is sent
 
 
 def test_the_log_says_when_it_was_said():

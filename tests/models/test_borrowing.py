@@ -10,6 +10,8 @@ from loops import REMINDING, Chat, Messages, Responses, play, quick_client
 
 import memagent
 
+pytestmark = pytest.mark.usefixtures("standard")
+
 
 def test_model_options_are_merged_deeply_into_a_borrowed_call(provider):
     options = {"prompt_cache_options": {"ttl": "12h"}}

@@ -17,6 +17,7 @@ import memagent
     ("api", "name", "hint"),
     [(Messages, "claude", "cache_control"), (Responses, "gpt-5.6", "prompt_cache_breakpoint")],
 )
+@pytest.mark.usefixtures("standard")
 def test_each_prompt_starts_with_all_that_the_last_one_marked_until_it_is_rebuilt(provider, api, name, hint):
     numbers = itertools.count()
     provider.memory = lambda _: Say(calls=[save(f"k{next(numbers)}", RULE), SILENT])
@@ -53,6 +54,7 @@ def test_a_large_bank_enters_by_relevance_and_requirements_always_do(provider, m
 
 
 @pytest.mark.parametrize(("name", "cap"), [("claude-opus-4-6", 0.001), ("unheard-of", 0.0002)])
+@pytest.mark.usefixtures("standard")
 def test_past_the_cap_rules_takes_over_and_that_is_said_once(provider, stored, caplog, name, cap):
     settings = {"model": f"anthropic:{name}", "base_url": provider.root, "max_cost": cap, "run_id": "job"}
     agent = play(memagent.wrap(client_for(Chat, provider), **settings), Chat(), 6)
@@ -65,6 +67,7 @@ def test_past_the_cap_rules_takes_over_and_that_is_said_once(provider, stored, c
     assert history.usage.cost == (None if name == "unheard-of" else pytest.approx(3 * 0.00048))
 
 
+@pytest.mark.usefixtures("standard")
 def test_on_review_gets_each_stored_review_and_its_faults_are_ours(provider, stored, caplog):
     heard, client = [], client_for(Chat, provider)
 
@@ -80,6 +83,7 @@ def test_on_review_gets_each_stored_review_and_its_faults_are_ours(provider, sto
     assert (provider.reminded, "on_review fault" in caplog.text) == ([2], True)
 
 
+@pytest.mark.usefixtures("standard")
 def test_spans_follow_the_genai_conventions_under_the_hosts_own(provider, model, monkeypatch):
     exporter, tracers = InMemorySpanExporter(), TracerProvider()
     tracers.add_span_processor(SimpleSpanProcessor(exporter))

@@ -44,12 +44,7 @@ FIVE = [step("make")] * 5
         (run("r", FIVE, [review(6)]), 3, "none was due until the end"),
         (run("r", FIVE, [review(2)]), 3, "none was due"),
         (run("r", [step("cat a")] * 5, [review(5)]), 3, "none was due until step 5"),
-        (checked(), 2, "this reply only reads, so it was not checked"),
-        (
-            run("r", FIVE, [stop(1), stop(2)]),
-            3,
-            "two drafts in a row had been stopped, so this one passed unchecked",
-        ),
+        (checked(), 2, "this reply can be undone and tripped no cue, so it was not held"),
         (
             run("r", FIVE, [*map(fault, (2, 3, 4))]),
             5,
