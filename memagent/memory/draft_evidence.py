@@ -75,9 +75,9 @@ def work_since_commit(run: Run, steps: int) -> list[str]:
                 commands = commands_run(call)
                 has_committed |= not attempt.error and any(c[:2] == ("git", "commit") for c in commands)
                 if commands or not changes:
-                    action = one_line(call.arguments if is_command(call) else describe(call), 140)
+                    action = call.arguments if is_command(call) else describe(call)
                     ending = f"FAILED: {attempt.error}" if attempt.error else attempt.output.strip()[-60:]
-                    actions.setdefault(action, (number, f"{action} → {one_line(ending, 100)}"))
+                    actions.setdefault(action, (number, f"{one_line(action, 140)} → {one_line(ending, 100)}"))
         if has_committed:
             since = f"the commit at step {number}"
             break

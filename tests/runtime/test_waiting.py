@@ -135,6 +135,12 @@ def test_a_held_draft_comes_with_what_was_changed_and_run_since_the_last_commit(
     assert "lint" not in done
 
 
+def test_two_long_calls_that_begin_alike_are_both_listed():
+    bookings = [call("book", f"Booked {seat}", flights="HAT001 " * 30, seat=seat) for seat in ("1A", "2B")]
+    replayed(TASK, *bookings, talk("Done.", ""), model=(memory := Memory()))
+    assert memory.questions[-1].text.partition("<done>")[2].count("→ Booked") == 2
+
+
 def test_a_reminder_about_an_unchecked_step_stops_the_next_held_draft():
     memory = Memory(speaks=lambda question: not question.draft)
     history = replayed(f"{TASK} {RULE}.", edit("vendor/b.py"), shell("git push"), model=memory, every=1)
