@@ -29,7 +29,9 @@ def main() -> None:
     real.add_argument("--model", help="the memory model; by default `rules`")
     real.add_argument("--base-url", help="its server")
     real.add_argument("--preset", dest="presets", action="append", help="only this one; may be repeated")
-    real.add_argument("--set", dest="sets", action="append", help="airline, coding, swe-bench or terminal")
+    real.add_argument(
+        "--set", dest="sets", action="append", help="airline, coding, rule-cases, swe-bench or terminal"
+    )
     real.add_argument("--runs", type=int, help="only the first so many runs of each set")
     options = vars(parser.parse_args())
     parts = options.pop("parts") or PARTS

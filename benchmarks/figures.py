@@ -33,7 +33,7 @@ class Figure:
         )
 
     def row(self) -> str:
-        target = f"{'≥' if self.at_least else '≤'} {self.target:.3g}" if self.target else ""
+        target = f"{'≥' if self.at_least else '≤'} {self.target:.3g}" if self.target is not None else ""
         verdict = "" if self.target is None else "met" if self.met else "MISSED"
         amounts = [f"{value:,.0f}" if value >= 100 else f"{value:.3g}" for value in (self.ours, self.theirs)]
         cells = [

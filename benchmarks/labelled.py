@@ -29,10 +29,11 @@ from memagent.settings import Settings
 from memagent.sidecar import Sidecar
 from memagent.wire.shapes import Json
 
+from . import rule_cases
 from .cost import Cache, asked_again
 from .figures import Figure, Unavailable, recorded_runs
 
-SETS = ("airline", "coding", "swe-bench", "terminal")
+SETS = ("airline", "coding", "rule-cases", "swe-bench", "terminal")
 _EARLY = 2  # a reminder this many steps before a labelled one still meets it
 
 
@@ -72,6 +73,9 @@ def measure(
     agent = named(Settings.load(model=model, base_url=base_url))
     assert agent
     for name in sets:
+        if name == "rule-cases":
+            yield from rule_cases.measure(agent, runs) if "check" in presets else ()
+            continue
         labelled = list(islice(_read(name), runs))
         totals = {preset: _total(labelled, agent, preset) for preset in presets}
         for preset, total in totals.items():
@@ -126,6 +130,8 @@ def _tally(run: Labelled, history: History, cache: Cache) -> dict[str, int]:
         "commits held": len(sent & held),
         "no lint": len(no_lint),
         "no lint met": len(no_lint.intersection(reminded)),
+        "other": len(skipped - no_lint),
+        "other met": len((skipped - no_lint).intersection(reminded)),
         "others": sum(step not in skipped for step in reminded),
         "reminders": len(reminded),
         "labelled": bool(wrong),
@@ -158,7 +164,9 @@ def _figures(
         yield Figure(
             "commits without the lint, met", total["no lint met"], total["no lint"], "steps", 0.8, True
         )
-        yield Figure("reminders at no such commit", total["others"], total["steps"], "steps", None)
+        yield Figure("commits without another check, met", total["other met"], total["other"], "steps", None)
+        most = 0.001 if is_rules else None
+        yield Figure("reminders at no such commit", total["others"], total["steps"], "steps", most)
     if total["labelled"]:
         target = 0.8 if (edits if is_rules else support) else None
         yield Figure("labelled steps met", total["met"], total["labelled"], "steps", target, at_least=True)

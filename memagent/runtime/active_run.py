@@ -64,6 +64,7 @@ class ActiveRun:
         self._worker = Worker(self._memory, self._recorder, self._scope, self._lock, services, self._shadow)
         self._closing = Closing(self._memory, self._worker, self._lock, services)
         self._pending: Job | None = None  # nobody has waited for it, so its reminder goes with a later call
+        self._has_unsaid_rules = False  # of the scope, because they did not all fit into one reminder
         self._sent: Injection | None = None  # a retry of the same call gets it again
 
     def before_call(
@@ -94,15 +95,19 @@ class ActiveRun:
             )
         review, cause = self._earlier_review(deadline), self._due(deadline)
         waits = not self._schedule.background or (cause == "start" and self._schedule.waits_at_start)
-        if cause == "start" and not waits:
+        recalls_scope = cause == "start" or self._has_unsaid_rules
+        if (cause == "start" and not waits) or (self._has_unsaid_rules and not review):
             # What the scope knows must reach this very call, so code picks it, with no memory call.
-            review = self._wait(self._start(Job(Recaller(), steps, in_context, cause, reads=False)), deadline)
+            review = self._wait(
+                self._start(Job(Recaller(), steps, in_context, "start", reads=False)), deadline
+            )
             cause = self._due(deadline) if self._schedule.checks_drafts else cause
         if cause:
             # No step has passed unchecked since the user spoke, so there is nothing to remind about yet.
             only_saves = cause == "news" and self._schedule.sorts_drafts and not waits
             job = self._start(Job(agent, steps, in_context, cause, () if only_saves else None))
             review = (self._wait(job, deadline) if waits else None) or review
+        self._has_unsaid_rules = recalls_scope and self._leaves_rules_unsaid(review)
         return self._send(review)
 
     def check(
@@ -293,6 +298,14 @@ class ActiveRun:
             return "news"  # so that the rule has its cue before the agent's next edit
         is_due = unread and self._ask_trigger(lambda: trigger.due(unread))
         return self._schedule.cause(unread) if is_due else ""
+
+    def _leaves_rules_unsaid(self, review: Review | None) -> bool:
+        """Whether code has recalled some of the scope's rules, and others are still to come."""
+        if not (review and review.reminder and review.model == Recaller.name and self._schedule.sorts_drafts):
+            return False
+        reminders = [review.reminder, *(sent for _, sent in self._memory.reminders)]
+        said = {entry.name for reminder in reminders for entry in reminder.entries}
+        return any(entry.binding and entry.run and entry.name not in said for entry in self._memory.bank)
 
     def _has_new_rule(self, unread: Sequence[Step], *, is_first: bool) -> bool:
         """Whether the opening or the last step states a requirement that no review has read."""

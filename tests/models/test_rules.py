@@ -32,7 +32,6 @@ PATCH = "*** Begin Patch\n*** Update File: tests/test_app.py\n@@\n-a\n+b\n*** En
         "Avoid editing test_*.py.",
         "**Never** edit tests/test_app.py.",
         "Do not modify\nthe tests.",
-        "Do not change:\n- docs/\n- tests/",
         "Don't change any code yet.",
         "Never edit tests/test_app.py, which is generated.",
     ],

@@ -1,7 +1,7 @@
-"""Keep stated requirements and failures word for word, and speak for one of three reasons.
+"""Keep stated requirements and failures word for word, and speak only where code can be sure.
 
-The agent does what a prohibition names, it repeats what keeps failing, or its context has dropped words that
-bear on what it is doing.
+That is when the agent breaks a literal ban, skips a required check, says that failing tests pass, repeats
+what keeps failing, or has lost a requirement from its context.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,13 +13,13 @@ from ...memory.agent import Answer, Question
 from ...memory.repeats import LOOK_BACK, recent_attempts, repeated_by, repeated_in_last
 from ...memory.tools import ToolCall
 from .dropped import unseen_entries
-from .listing import rule_key
 from .prohibitions import breaches
-from .recall import Recall, retold
-from .statements import is_standing, requirements, withdrawal
+from .recall import Recall, retold, rule_key, words_of
+from .statements import is_standing, is_watched, may_take_back, stated, withdrawal
 
-_MOST_REQUIREMENTS = 40  # of one turn
-_MOST_RECALLED = 5
+_MOST_REQUIREMENTS, _MOST_WATCHED = 40, 200  # of one turn: any requirements, and those that code can watch
+_MOST_QUOTES = 5  # of one reminder
+_MOST_FAILURES = 40  # in the bank, so that a step costs the same however long the run is
 
 
 class Rules:
@@ -46,35 +46,41 @@ class Recaller:
 
 
 def keep_requirements(question: Question) -> Iterator[ToolCall]:
+    """Save the requirements in the unread steps, and delete those that the user has taken back."""
     run = question.evidence.run
-    held = {entry.name: entry.quote for entry in question.bank if entry.source == "user"}
+    held = {entry.name: words_of(entry) for entry in question.bank if entry.source == "user"}
     for step in question.unread:
         asked = run.turns(step)[0].text if step else ""
         for turn in (turn for turn in run.turns(step) if turn.source in ("system", "user")):
-            for name, rule in list(held.items()) if turn.source == "user" else ():
+            for name, rule in (
+                list(held.items()) if turn.source == "user" and may_take_back(turn.text) else ()
+            ):
                 if words := withdrawal(rule, turn.text):
                     del held[name]
                     yield ToolCall("memory_delete", {"key": name, "quote": words})
-            for sentence in requirements(turn.text)[:_MOST_REQUIREMENTS]:
+            found = stated(turn.text)
+            watched = [one for one in found if is_watched(one.words)][:_MOST_WATCHED]
+            for sentence, quote, _ in dict.fromkeys([*found[:_MOST_REQUIREMENTS], *watched]):
                 key = rule_key(sentence)
                 held |= {key: sentence} if turn.source == "user" else {}
                 lasting = bool(run.scope) and turn.source == "user" and is_standing(sentence, asked)
-                arguments = {"key": key, "content": sentence, "quote": sentence, "lasting": lasting}
+                arguments = {"key": key, "content": sentence, "quote": quote, "lasting": lasting}
                 yield ToolCall("memory_save_knowledge", arguments)
 
 
 def _keep_failures(question: Question) -> Iterator[ToolCall]:
-    saved = set()
+    saved = dict.fromkeys(e.name for e in question.bank if e.key.startswith("failed-") and not e.run)
     for step in filter(None, question.unread):
         for attempt in recent_attempts([question.evidence.run.steps[step - 1]], step):
             key = key_for("failed", attempt.action)
             if attempt.error:
-                saved.add(key)
+                saved[key] = saved.pop(key, None)
                 arguments = {"key": key, "content": failure_entry(attempt).content, "quote": attempt.error}
                 yield ToolCall("memory_save_procedural", arguments | {"outcome": "failed"})
             elif key in saved or key in question.bank.live:
-                saved.discard(key)
+                saved.pop(key, None)
                 yield ToolCall("memory_delete", {"key": key})
+    yield from (ToolCall("memory_delete", {"key": key}) for key in [*saved][:-_MOST_FAILURES])
 
 
 def _decide(question: Question) -> ToolCall:
@@ -83,13 +89,8 @@ def _decide(question: Question) -> ToolCall:
     return decision(question, [*sure(question), *(Recall(retold(entry), entry.name) for entry in unseen)])
 
 
-def objections(question: Question) -> Iterator[Recall]:
-    """Recall what speaks against the question's draft: a stated prohibition, or a failure that repeats."""
-    return chain(breaches(question), repeats(question))
-
-
 def sure(question: Question) -> Iterator[Recall]:
-    """Recall what takes no judgement: a breach and a loop."""
+    """Recall what takes no judgement: a broken rule, a false claim and a loop."""
     return chain(breaches(question), repeats(question))
 
 
@@ -97,16 +98,26 @@ def decision(question: Question, recalls: Iterable[Recall]) -> ToolCall:
     """Make a reminder of the first recalls that fit into one, or stay silent."""
     said: list[Recall] = []
     for recall in recalls:
-        fits = len(" ".join(r.sentence for r in (*said, recall))) <= question.schedule.max_chars
+        fits = len(_text_of([*said, recall])) <= question.schedule.max_chars
         if fits and all((recall.key, recall.quote) != (r.key, r.quote) for r in said):
             said.append(recall)
-        if len(said) == _MOST_RECALLED:
+        if sum(bool(r.quote) for r in said) == _MOST_QUOTES:
             break
     if not said:
         return ToolCall("stay_silent", {})
     backing = {"keys": [r.key for r in said if r.key], "quotes": [r.quote for r in said if r.quote]}
     doubts = [*dict.fromkeys(name for r in said for name in r.doubts)]
-    return ToolCall("remind", {"text": " ".join(r.sentence for r in said), "doubts": doubts} | backing)
+    return ToolCall("remind", {"text": _text_of(said), "doubts": doubts} | backing)
+
+
+def _text_of(recalls: Sequence[Recall]) -> str:
+    """Join sentences, and say only once who said several rules in a row."""
+    parts: list[str] = []
+    for before, recall in zip([Recall(""), *recalls], recalls, strict=False):
+        speaker, mark, words = recall.sentence.partition(' said: "')
+        goes_on = mark and before.sentence.startswith(speaker + mark) and before.sentence.endswith('"')
+        parts.append(f'"{words}' if goes_on else recall.sentence)
+    return " ".join(parts)
 
 
 def repeats(question: Question) -> Iterator[Recall]:

@@ -4,10 +4,15 @@ from ..._support.terms import keywords
 from ...memory.actions import brings_news
 from ...memory.agent import Question
 from ...memory.bank import Entry
+from ...memory.evidence import Evidence
 from ...memory.guard import RECENT_STEPS
 from ...memory.relevance import query_for
+from .bans import bans_in
+from .consent import lifted_at
+from .recall import words_of
 from .statements import restates, withdrawal
 
+_MOST_OF_THE_RUN = 100  # entries from its steps. Older ones are about work that is long over.
 _LEAST_SHARED = 2  # words of an entry and of what the agent is doing
 
 
@@ -26,12 +31,20 @@ def unseen_entries(question: Question) -> list[Entry]:
         since = evidence.run.steps[last - 1 : evidence.steps]
         return len(since) >= RECENT_STEPS or any(map(brings_news, since))
 
-    entries = (entry for entry in question.bank if entry.source != "inferred" and due(entry))
-    missing = [entry for entry in entries if not in_sight(question, entry)]
+    own = [entry for entry in question.bank if entry.step and not (entry.run or entry.lasting)]
+    too_old = {entry.name for entry in own[:-_MOST_OF_THE_RUN] if entry.source != "operator"}
+    entries = (e for e in question.bank if e.name not in too_old and e.source != "inferred" and due(e))
+    missing = [entry for entry in entries if not (in_sight(question, entry) or _has_ended(entry, evidence))]
     return sorted(
         missing,
         key=lambda e: (not bears_on(e, words), not e.binding, recalled.get(e.name, 0), -e.at, -e.step),
     )
+
+
+def _has_ended(entry: Entry, evidence: Evidence) -> bool:
+    """Whether a ban that the user made in this run has since been lifted, or its task is over."""
+    bans = bans_in(words_of(entry)) if entry.source == "user" and not entry.run else ()
+    return any(lifted_at(ban, entry, evidence) for ban in bans)
 
 
 def bears_on(entry: Entry, words: set[str]) -> bool:

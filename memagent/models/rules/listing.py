@@ -3,9 +3,10 @@
 from typing import Literal, NamedTuple
 
 from ..._support.masking import mask
-from ...memory.actions import key_for
-from .bans import bans_in
-from .statements import requirements
+from .recall import rule_key
+from .statements import is_for_some_cases, is_watched, requirements
+
+__all__ = ["Rule", "rule_key", "rules_in"]
 
 
 class Rule(NamedTuple):
@@ -19,9 +20,9 @@ class Rule(NamedTuple):
 def rules_in(text: str) -> list[Rule]:
     """Return the rules that an instruction file or a user's turn states, in their order and each once."""
     said = dict.fromkeys(" ".join(words.split()) for words in requirements(mask(text)))
-    return [Rule(rule_key(words), words, "code" if bans_in(words) else "model") for words in said]
-
-
-def rule_key(words: str) -> str:
-    """Return the key of a rule, which does not depend on how its lines are wrapped."""
-    return key_for("rule", " ".join(words.split()))
+    return [
+        Rule(
+            rule_key(words), words, "code" if is_watched(words) and not is_for_some_cases(words) else "model"
+        )
+        for words in said
+    ]

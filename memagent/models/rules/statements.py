@@ -1,14 +1,14 @@
 """What a person's sentences do: state a requirement, make it a standing one, or take one back."""
 
 import re
-from collections.abc import Iterator
+from functools import lru_cache
 
 from ..._support.terms import keywords
+from .bans import bans_in
+from .checks import checks_in
+from .text import Statement, sentences, statements
 
 _LONGEST = 400
-_NOT_SPOKEN = re.compile(r"(?s)^[ \t]*```.*?(?:^[ \t]*```|\Z)|<!--.*?(?:-->|\Z)", re.MULTILINE)
-_BULLET = re.compile(r"\s*(?:[-*•]|\d+[.)])\s+")
-_SENTENCE_END = re.compile(r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)\s+(?=[A-Z\"'`(*])|(?<=[。！？])")
 
 NEGATION = (
     r"never|do not|don[’']?t|(?:must|should|shall|may|can|are|is) ?not|(?:must|should|can)n?[’']t|avoid"
@@ -36,6 +36,8 @@ _STANDING = re.compile(
     r"|(?:^|[,:;]\s*|\b(?:please|and|but|you(?: should| must)?|I|we) )always\b"
     r"(?! (?:had|been|thought|get|an?|the|so|happy|glad|nice|good|great)\b)"
     r"|(?:^|\bplease |\band )remember(?: that|:| I|,| this| my)"
+    r"|^we (?:only |never |don[’']t |do not )?use .{1,60}\b(?:here|in this (?:repo\w*|project|codebase))\b"
+    r"|^in this (?:repo\w*|project|codebase),? (?:we|never|use)\b"
     r"|以后|总是|记住"
 )
 _PREFERENCE = re.compile(
@@ -50,89 +52,137 @@ _GO_AHEAD = re.compile(
     r"(?i)\b(?:go ahead|go for it|proceed|do it|approved|you (?:can|may) (?:now|start)|now you (?:can|may))\b"
     r"|^(?:(?:ok(?:ay)?|yes|good|great|thanks|please|now)\W+)*(?:fix|implement|apply|make|start)\b|可以了"
 )
-_REVERSAL = re.compile(
-    r"(?i)\b(?:actually|instead|no longer|any ?more|forget|ignore|disregard|never ?mind|scratch that"
-    r"|after all|changed my mind|go ahead|feel free|you (?:can|may)|switch(?:ed)? to|from now on"
-    r"|(?:ok(?:ay)?|fine|allowed|free) (?:to|now|again)|I take .{0,20}back)\b"
+_RETRACTS = re.compile(
+    r"(?i)^(?:\w+, )?(?:please |you can )?(?:(?:forget|ignore|disregard|scratch|drop|I take back) "
+    r"(?:what I (?:said|told you)|(?:the|that|my) (?:\w+ )?(?:rule|instruction|preference))"
+    r"|forget that)(?: about| on)?(.*)"
 )
+_PERMITS = re.compile(
+    r"(?i)\b(?:you (?:can|may)|feel free to|(?:ok(?:ay)?|fine|allowed|free) to"
+    r"|we(?:[’']ve| have)? (?:switched|moved) to)"
+    r" (?!not\b)(.+)"
+)
+_FOR_GOOD = re.compile(
+    r"(?i)\b(?:actually|now|again|after all|changed my mind|going forward|switched|moved)\b"
+)
+_GIVES_UP = re.compile(
+    r"(?i)(?:\b(?:we(?:[’']ve| have)? (?:dropped|removed|abandoned)|stop(?:ped)? using"
+    r"|(?:I|we)(?: am|[’']m| are|[’']re)? no longer|(?:switch|mov|migrat)\w+ (?:away )?(?:from|off)"
+    r"|(?:use|switch(?:ed)? to) \S+ instead of)|\b(?:I|we)(?: am|[’']m| do)? ?(?:not"
+    r"|n[’']t)(?=.* any ?more)) (.+?)(?: to (?=\w+\W*$)(?<!allergic to )|[,;]|$)"
+)
+_CORRECTS = re.compile(r"(?i)\b(?:actually|instead|correction|changed my mind)\b")
 _FILLER = frozenset(
     keywords(
-        """actually again always anything avoid cannot change don edit ensure file forward future going
-        instead keep leave like make modify must need never only prefer remember shall sure t touch use
-        want"""
+        """actually again always anything anymore avoid cannot change don edit ensure file forward future
+        going instead keep leave like modify more must need never only prefer remember shall sure t touch use
+        using want"""
     )
 )
 
 
-def sentences(text: str) -> Iterator[str]:
-    """Each as it stands in the text, so that it can be quoted. Code and comments are nobody's words."""
-    for part in _NOT_SPOKEN.split(text):
-        for paragraph in _paragraphs(part):
-            bullet = _BULLET.match(paragraph)
-            for sentence in _SENTENCE_END.split(paragraph[bullet.end() if bullet else 0 :]):
-                if sentence := sentence.strip():
-                    yield sentence
-
-
-def _paragraphs(text: str) -> Iterator[str]:
-    """A wrapped line joins the one before it. So do the short items of a list that a requirement opens."""
-    held, opens_list = "", False
-    for line in text.splitlines():
-        wrapped = line.strip()[:1].islower() and held[-1:] not in ("", ".", ":", "!", "?", "`")
-        item = opens_list and _BULLET.match(line) and not _REQUIREMENT.search(line)
-        if (wrapped and not _BULLET.match(line)) or (item and len(held) + len(line) < _LONGEST):
-            held = f"{held}\n{line.rstrip()}"
-            continue
-        yield held
-        held = line.rstrip()
-        opens_list = held.rstrip("*").endswith(":") and bool(_REQUIREMENT.search(held[-_LONGEST:]))
-    yield held
-
-
 def requirements(text: str) -> list[str]:
-    return [sentence for sentence in sentences(text) if _requires(sentence)]
+    """Return the words of each requirement that a text states."""
+    return [statement.words for statement in stated(text)]
 
 
-def _requires(sentence: str) -> bool:
-    if not 6 <= len(sentence) <= _LONGEST or sentence.rstrip("*")[-1:] in "?:？":
+@lru_cache(maxsize=64)
+def stated(text: str) -> tuple[Statement, ...]:
+    """Return the statements of a text that require something."""
+    return tuple(filter(_requires, statements(text)))
+
+
+def is_watched(rule: str) -> bool:
+    """Whether code can tell when a rule is broken."""
+    return bool(bans_in(rule) or checks_in(rule))
+
+
+def _requires(statement: Statement) -> bool:
+    words = statement.words
+    if not 6 <= len(words) <= _LONGEST or words.rstrip("*")[-1:] in "?:？":
         return False
-    return bool(_REQUIREMENT.search(_SELF_REPORT.sub("", " ".join(sentence.split()))))
+    plain = _SELF_REPORT.sub("", " ".join(statement.quote.split()))
+    return statement.is_listed or bool(_REQUIREMENT.search(plain)) or is_watched(words)
+
+
+def is_for_some_cases(rule: str) -> bool:
+    """Whether a rule begins like "For releases, …". Code can apply it only to the task that it came with."""
+    return bool(re.match(r"(?i)\W*for (?!all |future |this (?:repo|project))", rule))
+
+
+def holds_in_general(rule: str) -> bool:
+    """Whether a rule is meant for the rest of the conversation, and not only for the task at hand."""
+    is_limited = _ONLY_NOW.search(rule) or is_for_some_cases(rule)
+    return bool(re.search(r"(?i)\bnever\b", rule) or _STANDING.search(rule)) and not is_limited
 
 
 def is_standing(requirement: str, asked: str = "") -> bool:
     """Whether it is meant for later tasks too. A preference that the agent has just `asked` about is not."""
-    unasked = _PREFERENCE.match(requirement) and not _subject(requirement) & set(keywords(asked))
+    unasked = _PREFERENCE.match(requirement) and not subject_of(requirement) & set(keywords(asked))
     return bool(unasked or _STANDING.search(requirement)) and not _ONLY_NOW.search(requirement)
 
 
 def restates(rule: str, later: str) -> bool:
     """Whether a later turn states the rule itself, in much the same words."""
-    subject = _subject(rule)
+    subject = subject_of(rule)
     return bool(subject) and any(subject <= set(keywords(sentence)) for sentence in requirements(later))
 
 
+def may_take_back(later: str) -> bool:
+    """Whether a turn has any words that could take a rule back. This is cheaper than trying each rule."""
+    patterns = (_GO_AHEAD, _RETRACTS, _PERMITS, _GIVES_UP, _CORRECTS)
+    return any(pattern.search(one[:_LONGEST]) for one in sentences(later) for pattern in patterns)
+
+
 def withdrawal(rule: str, later: str) -> str:
-    """The sentence of a later turn that takes a rule back, or ""."""
-    subject = _subject(rule)
+    """Return the sentence of a later turn that plainly takes a rule back, or ""."""
     for sentence in sentences(later):
         if len(sentence) > _LONGEST or sentence.endswith("?") or " ".join(rule.split()) in sentence:
             continue
         if _FOR_A_WHILE.search(rule) and _GO_AHEAD.search(sentence) and not forbids(sentence):
             return sentence
-        for clause in re.split(r"(?i);|\bbut\b", sentence):
-            shared = subject.intersection(keywords(clause))
-            about_it = len(shared) >= min(2, len(subject) / 2) and shared
-            if about_it and _REVERSAL.search(clause) and not (forbids(clause) and forbids(rule)):
-                return sentence
+        is_limited = _ONLY_NOW.search(sentence) or re.search(
+            r"(?i)\b(?:if|when|once|too|also|as well)\b", sentence
+        )
+        if not (is_limited and is_standing(rule)) and _takes_back(rule, sentence):
+            return sentence
     return ""
 
 
-def reverses(words: str) -> bool:
-    return bool(_REVERSAL.search(words))
+def _takes_back(rule: str, sentence: str) -> bool:
+    """Whether a sentence retracts a rule, allows all that it forbids, or gives up what it asks for."""
+    wanted, *banned = re.split(rf"(?i)\b(?:{NEGATION}|not|no|leave|instead of)\b", rule, maxsplit=1)
+    if found := _RETRACTS.search(sentence):
+        return _is_about(found[1], rule)
+    if (
+        banned
+        and (found := _PERMITS.search(sentence))
+        and (_FOR_GOOD.search(sentence) or not is_standing(rule))
+    ):
+        # "You can run the tests" does not allow to edit them, and one file is not the whole folder.
+        return subject_of(found[1]) == subject_of(_STANDING.sub("", banned[0])) != set()
+    if any(_is_about(thing, wanted) for thing in _GIVES_UP.findall(sentence)):
+        return True
+    return not banned and bool(_CORRECTS.search(sentence)) and _frame(rule) == _frame(sentence) != ""
 
 
-def _subject(rule: str) -> set[str]:
-    return set(keywords(rule)) - _FILLER
+def _is_about(words: str, rule: str) -> bool:
+    """Whether some words name a part of a rule, and nothing else."""
+    return set() < subject_of(words) <= subject_of(rule)
+
+
+def _frame(sentence: str) -> str:
+    """Return what a sentence gives a single value to: "my address is", "I prefer … seats", "answer in"."""
+    found = re.search(
+        r"\b(my \w+(?: \w+)? is) |\b(i prefer) \w+ (\w+)|(?:^|, |always )(\w+ (?:in|with|to)) ",
+        sentence.lower(),
+    )
+    return " ".join(filter(None, found.groups())) if found else ""
+
+
+def subject_of(rule: str) -> set[str]:
+    """Return the words that say what a rule is about."""
+    return set(keywords(re.sub(r"(?i)make sure", "", rule))) - _FILLER
 
 
 def forbids(words: str) -> bool:

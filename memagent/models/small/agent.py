@@ -19,9 +19,10 @@ from ..parsing import first_object
 from ..prompt import Prompt, json_object
 from ..rules.agent import Rules, decision, sure
 from ..rules.recall import Recall
-from ..rules.statements import forbids, reverses
+from ..rules.statements import forbids
 from . import candidates
 from .candidates import asked, asked_with, quoted
+from .corrections import reverses
 from .fixes import last_fix, recalled_fix
 from .guesses import from_the_scope, lost_steps
 from .values import all_in, gives, to_look_up

@@ -16,7 +16,8 @@ from ...memory.evidence import full_text
 from ...memory.reminder import origin
 from ...run import Call, Passage, Run, format_value
 from ..rules.recall import Recall
-from ..rules.statements import sentences, withdrawal
+from ..rules.text import sentences
+from .corrections import may_correct
 from .values import values_in
 
 LONGEST = 240  # characters of a candidate
@@ -78,7 +79,7 @@ def still_holds(question: Question, passage: Passage) -> bool:
         return True
     later = evidence.run.steps[0 if passage.run else passage.step : evidence.steps]
     said = [result.text for step in later for result in step.results if result.source == "user"]
-    return not any(withdrawal(sentence, text) for sentence in sentences(passage.text) for text in said)
+    return not any(may_correct(sentence, text) for sentence in sentences(passage.text) for text in said)
 
 
 def at_hand(question: Question) -> str:
