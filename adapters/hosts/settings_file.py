@@ -202,8 +202,13 @@ def _remove(document: Document, should_go: Callable[[str, Json, Hook], bool]) ->
     for event, number, index, hook in reversed([*_our_hooks(settings)]):
         if not should_go(event, settings["hooks"][event][number], hook):
             continue
-        hooks, path = document.value["hooks"], ("hooks", event, number, "hooks", index)
-        if len(hooks[event][number]["hooks"]) == 1:
-            path = path[: 3 if len(hooks[event]) > 1 else 2 if len(hooks) > 1 else 1]
-        document.remove(*path)
+        hooks = document.value["hooks"]
+        if len(hooks[event][number]["hooks"]) > 1:
+            document.remove("hooks", event, number, "hooks", index)
+        elif len(hooks[event]) > 1:
+            document.remove("hooks", event, number)
+        elif len(hooks) > 1:
+            document.remove("hooks", event)
+        else:
+            document.remove("hooks")
     return document.text != text
