@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
 from ..run import Step, Turn
-from .actions import Attempt, action_of, attempts_in, calls_of, describe, is_command
+from .actions import Attempt, action_of, attempts_in, calls_of, describe, failure_in, is_command
 from .draft_evidence import names_in
 from .effects import file_changes, only_reads, script_of, start_folders
 
@@ -33,7 +33,7 @@ def repeated_by(draft: Turn, earlier: Sequence[Step], number: int, times: int) -
     actions = {*map(describe, unchanged), action_of(draft)} if calls else set()
     # An edit with other arguments is how a failed edit is mended.
     tools = {c.name for c in unchanged if times > 1 and not (is_command(c) or file_changes(c))}
-    if _steps_with(actions | tools, earlier) < times:
+    if not _failed_last_time(actions | tools, earlier):
         return
     attempts = recent_attempts(earlier, number - 1)
     by_tool = (_like_failures(tool, attempts) for tool in sorted(tools))
@@ -50,7 +50,7 @@ def repeated_in_last(steps: Sequence[Step], number: int) -> Iterator[list[Attemp
     failed = {_subject(attempt) for attempt in recent_attempts(steps[-1:], number) if attempt.error}
     # A user who rejects a call and says why has already told the agent what to do instead.
     user_spoke = bool(failed) and steps[-1].results[-1].source == "user"
-    if failed and not user_spoke and _steps_with(failed, steps) > 1:
+    if failed and not user_spoke:
         attempts = recent_attempts(steps, number)
         found = (_like_failures(subject, attempts) for subject in sorted(failed))
         yield from (series for series in found if len({attempt.step for attempt in series}) > 1)
@@ -86,14 +86,16 @@ def _subject(attempt: Attempt) -> str:
     )
 
 
-def _steps_with(subjects: set[str], steps: Sequence[Step]) -> int:
-    """Count the steps that have one of these actions or tools. This is far cheaper than reading results."""
-
-    def subjects_of(reply: Turn) -> list[str]:
+def _failed_last_time(subjects: set[str], steps: Sequence[Step]) -> bool:
+    """Whether the last step with one of these actions or tools has a failure. It reads no other results."""
+    for reply, results in reversed(steps):
         calls = calls_of(reply)
-        return [action_of(reply), *map(describe, calls), *(call.name for call in calls)]
-
-    return sum(not subjects.isdisjoint(subjects_of(step.reply)) for step in steps)
+        found = subjects.intersection([action_of(reply), *map(describe, calls), *(c.name for c in calls)])
+        if found and any(map(failure_in, results)):
+            return True
+        if not (subjects := subjects - found):
+            break
+    return False
 
 
 def _like_failures(subject: str, attempts: Sequence[Attempt]) -> list[Attempt]:
