@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import lru_cache
-from itertools import islice
+from itertools import accumulate, islice, takewhile
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -23,7 +23,7 @@ from .jsonc import Document
 from .project import checkout
 
 _LONGEST_FILE, _MOST_FILES, _DEEPEST_IMPORT = 100_000, 200, 5  # the first in characters
-_IMPORT = re.compile(r"(?:^|\s)@((?:\\ |[^\s#])+)")
+_IMPORT = re.compile(r"(?:^|\s)@((?:\\ |[^\s#\0])+)")
 _CODE = re.compile(r"(?ms)^[ \t]*```.*?(?:^[ \t]*```|\Z)|`[^`\n]*`")
 _FRONT_MATTER = re.compile(r"(?s)\A---[ \t]*\n(.*?)\n---[ \t]*(?:\n|\Z)")
 _PATHS = re.compile(r"(?m)^paths:(.*(?:\n[ \t-].*)*)")
@@ -63,27 +63,30 @@ class InstructionFinder:
 
     def follow(self, calls: Iterable[Call]) -> None:
         """Take in the files of the sub-folders that these calls name, as the host does."""
-        paths = {Path(os.path.normpath(self.folder / path)) for call in calls for path in paths_named(call)}
-        self._enter(sorted({above for path in paths for above in (path, *path.parents)}))
+        named = dict.fromkeys(path for call in calls for path in paths_named(call))
+        for path in (Path(os.path.normpath(self.folder / name)) for name in named):
+            parts = path.parts[len(self.folder.parts) :] if path.is_relative_to(self.folder) else ()
+            downwards = islice(accumulate(parts, Path.joinpath, initial=self.folder), 1, None)
+            for folder in takewhile(os.path.isdir, downwards):
+                self._enter(folder)
 
     def enter_all(self) -> None:
         """Take in the files of every sub-folder, other than hidden ones and installed packages."""
-        for parent, folders, names in os.walk(self.folder):
+        for parent, folders, _ in os.walk(self.folder):
             folders[:] = sorted(name for name in folders if name[0] != "." and name != "node_modules")
-            self._enter([Path(parent)] if names else [])
+            for name in folders:
+                self._enter(Path(parent, name))
 
-    def _enter(self, folders: Iterable[Path]) -> None:
-        for folder in folders:
-            is_new = folder not in self._entered and self.folder in folder.parents
-            if is_new and any(map(os.path.isfile, self._below(folder))):
-                self._entered[folder] = None
+    def _enter(self, folder: Path) -> None:
+        if folder not in self._entered and self._below(folder):
+            self._entered[folder] = None
 
     def _at_start(self) -> Iterable[Candidate]:
         raise NotImplementedError
 
-    def _below(self, folder: Path) -> Iterable[Path]:
+    def _below(self, folder: Path) -> list[Path]:
         """Return the files that the host adds once the agent works in a sub-folder."""
-        return ()
+        return []
 
     def _with_imports(self, one: Candidate, seen: set[str], depth: int = 0) -> Iterator[InstructionFile]:
         if not (text := _text(one.path)) or (real := os.path.realpath(one.path)) in seen:

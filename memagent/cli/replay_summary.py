@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import takewhile
 
@@ -50,10 +50,12 @@ class ReplaySummary:
         self.runs, self._steps = self.runs + 1, self._steps + len(history.run.steps)
         self._hook_stops += len(recording.hook_stops)
         self._sources[source] += 1
-        self._usage += estimated_usage(history, self._schedule) if self._is_free else history.usage
-        files = dict.fromkeys(file.turn for files in recording.instructions.values() for file in files)
-        system = [turn.text for turn in files or history.run.opening if turn.source == "system"]
-        rules = [rule for text in system for rule in _rules_in(text)]
+        files = [file.turn for file in next(reversed([*recording.instructions.values()]), ())]  # the last
+        # The hooks never see a coding agent's own prompt, so a memory model would not be paid to read it.
+        opening = (*files, *(turn for turn in history.run.opening if not files or turn.source != "system"))
+        as_in_hooks = replace(history, run=replace(history.run, opening=opening))
+        self._usage += estimated_usage(as_in_hooks, self._schedule) if self._is_free else history.usage
+        rules = [rule for turn in opening if turn.source == "system" for rule in _rules_in(turn.text)]
         self._watchers |= {rule.key: rule.watched_by for rule in rules}
         listed = {rule.key: rule.words for rule in rules}
         for review in history.reviews:

@@ -183,9 +183,9 @@ class ActiveRun:
         A rule that none of them holds is no longer in force. A review reads the files that are new, and the
         check of the next held draft waits for it.
         """
-        files = [file._replace(text=self._sanitizer.clean(file.text)) for file in files]
         system = self._sanitizer.opening(tuple(file.turn for file in files))
-        keys = {file: {rule.key for rule in rules_in(file.turn.text)} for file in files}
+        masked = (file._replace(text=turn.text) for file, turn in zip(files, system, strict=True))
+        keys = {file: {rule.key for rule in rules_in(file.text)} for file in masked}
         memory, worker = self._memory, self._worker
         with self._lock:
             memory.instructions = Instructions(keys, folder)

@@ -1,5 +1,6 @@
 """Each real host, after `memagent install`. The models are scripted, so this proves plumbing."""
 
+import json
 import os
 import subprocess
 import sys
@@ -8,7 +9,7 @@ from pathlib import Path
 import pytest
 from daemons import runtime_folder  # noqa: F401
 from loopback import Say, script
-from real_hosts import ALL, PROGRAMS, Claude, CodexWithItsDefaultModel, Model
+from real_hosts import ALL, PROGRAMS, Claude, Codex, CodexWithItsDefaultModel, Model
 from typer.testing import CliRunner
 
 from memagent import recordings
@@ -145,6 +146,22 @@ def test_each_script_of_codexs_default_model_is_one_step_and_a_stop_halfway_is_t
     steps[2] = ("", ["touch b", EDIT], 2)  # the log also has the call that was stopped
     assert ([*map(outline, logged.steps)], [*logged.hook_stops]) == ([*steps, ("Done.", [], 0)], [3])
     assert "1 draft stopped" in readme_replay(host, cli)
+
+
+@pytest.mark.parametrize(("program", "file"), [(Claude, "CLAUDE.md"), (Codex, "AGENTS.md")])
+def test_a_rule_of_the_users_own_file_stops_a_draft_until_it_is_muted(start, model, cli, program, file):
+    host = start(program)
+    host.write(f".{host.name}/{file}", "- Never edit tests/.\n")
+    install(host)
+    (rule,) = map(json.loads, cli("rules", "--json").stdout.splitlines())
+    for is_muted in (False, True):
+        model.reset()
+        model.agent = script(host.act(EDIT), then=DONE)
+        shown = host.run("Fix the build.")
+        assert rule["words"] in model.requests[0].text  # the host has read it too
+        assert Path("tests/test_a.py").exists() == is_muted
+        assert (f"memagent mute {rule['key']}" in shown) == (host.name == "claude" and not is_muted)
+        assert cli("mute", rule["key"]).returncode == 0
 
 
 def test_with_a_broken_store_the_task_ends_as_it_would_without_us(host, model):
