@@ -29,7 +29,6 @@ from .memory.agent import MemoryAgent
 from .memory.preset import SCHEDULES, Preset, PresetName
 from .memory.schedule import Schedule
 from .run import UserTurns
-from .testing import ScriptedMemory
 
 DEFAULT_STORE = ".memagent/store.db"
 MODEL_NAME = re.compile(r"^(openai|anthropic):\S+$")  # one that can also play an agent
@@ -212,8 +211,9 @@ class Settings(BaseSettings):
     @model_validator(mode="before")
     @classmethod
     def _preset_of_the_model(cls, given: dict[str, Any]) -> dict[str, Any]:
-        """`ScriptedMemory` is told the steps before which it speaks, so it needs a review before each."""
-        return {"preset": "standard"} | given if isinstance(given.get("model"), ScriptedMemory) else given
+        """A memory agent may need a preset other than the default, as `ScriptedMemory` does."""
+        preset = getattr(given.get("model"), "default_preset", None)
+        return {"preset": preset} | given if isinstance(preset, str) else given
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

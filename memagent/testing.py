@@ -19,6 +19,7 @@ class ScriptedMemory:
     """
 
     name = "scripted"
+    default_preset = "standard"  # it is told the steps before which it speaks, so each needs a review
 
     def __init__(self, quotes: Mapping[int, str]) -> None:
         self._quotes = dict(quotes)
