@@ -94,7 +94,7 @@ def _newest_first(run: Run, steps: int) -> Iterator[tuple[Passage, str]]:
     A record is stale once the same call has been made again. An older file or output of a command is no
     record: it is long, and the agent has often changed it since.
     """
-    scanned, asked = 0, set()
+    scanned, asked = 0, set[str]()
     for step in range(steps, 0, -1):
         reply, results = run.steps[step - 1]
         calls = calls_of(reply)
