@@ -138,6 +138,7 @@ class Gemini(Program):
         settings |= {"security": {"auth": {"selectedType": "gemini-api-key"}}, "tools": {"useRipgrep": False}}
         self.write(".gemini/settings.json", settings)
         env = {"GEMINI_CLI_TRUST_WORKSPACE": "true", "GEMINI_CLI_NO_RELAUNCH": "true"}
+        env["NODE_OPTIONS"] = "--disable-wasm-trap-handler"  # it would reserve 10 GB of address space
         env["NODE_COMPILE_CACHE"] = str(PROGRAMS.with_name(".compiled"))
         return {"GOOGLE_GEMINI_BASE_URL": self.model.root, "GEMINI_API_KEY": KEY} | env
 

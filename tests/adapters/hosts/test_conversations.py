@@ -124,6 +124,17 @@ def test_a_held_call_is_judged_with_the_calls_of_its_batch_that_went_ahead(watch
     assert ("git commit" in note, "make lint" in note) == (True, False)
 
 
+@pytest.mark.parametrize(("first", "is_stopped"), [("make lint", False), ("make docs", True)])
+def test_a_check_earlier_in_the_batch_counts_for_a_commit(session, first, is_stopped):
+    session.prompt("Always run `make lint` before you commit.")
+    session.step("echo x > src/a.py")
+    check, commit = session.draft(first, "git commit -a", written=False)
+    session.write(record := reply([check]))
+    assert session.ask(check) is None
+    session.write(record | {"message": reply([commit])["message"] | {"id": record["message"]["id"]}})
+    assert bool(session.ask(commit)) == is_stopped
+
+
 def test_a_call_that_the_model_wrote_after_the_stop_is_stopped_too(session):
     first, second = session.draft(EDIT, "git commit -a", written=False)
     session.write(record := reply([first]))

@@ -169,6 +169,14 @@ def test_a_rule_holds_while_it_is_in_the_file(restarts, stored):
     assert not history.faults
 
 
+def test_a_lists_item_is_no_rule_once_its_heading_has_changed():
+    session, outcomes = started(), []
+    for heading in ("Forbidden", "Useful commands"):
+        write("up/repo/CLAUDE.md", f"## {heading}\n\n- `git stash`\n")
+        outcomes.append(stops(session, "git stash"))
+    assert outcomes == [True, False]
+
+
 def test_a_rule_that_is_added_in_the_middle_of_a_turn_stops_the_very_next_call():
     session = started()
     write("up/repo/CLAUDE.md", RULE)

@@ -87,6 +87,12 @@ def test_the_line_of_a_stop_names_the_command_that_ends_it_until_it_is_undone(st
     assert RULE in line_for(later, EDIT)
 
 
+def test_one_item_of_a_list_is_muted_and_the_others_hold():
+    Path("CLAUDE.md").write_text("## Forbidden\n\n- `git stash`\n- `git rebase`\n")
+    memagent("mute", key_in(line_for(conversation(), "git stash")))
+    assert [bool(line_for(conversation(), f"git {verb}")) for verb in ("stash", "rebase")] == [False, True]
+
+
 def test_the_agent_is_not_told_how_to_mute():
     assert "mute" not in conversation().ask(call(EDIT))
 
