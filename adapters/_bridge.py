@@ -10,22 +10,25 @@ from collections.abc import (
     Mapping,
     Sequence,
 )
-from contextlib import AbstractContextManager, AsyncExitStack
+from contextlib import AbstractContextManager, AsyncExitStack, aclosing
 from dataclasses import dataclass, field
 from functools import cache, partial
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, Generic, TypeVar
 
+from memagent._support.faults import Faults
 from memagent._support.lifecycle import off_loop
 from memagent._support.usage import Usage
 from memagent.intercept import patch
 from memagent.intercept.context import Route, mark_handled, skip, skipping
 from memagent.run import Request, Tool, Turn, UserTurns
+from memagent.runtime.gate import Gate, Held
 from memagent.runtime.messages import Note, Outgoing, Response
 from memagent.runtime.model_call import ModelCall
 from memagent.runtime.registry import Caller
 from memagent.settings import Options, Settings
 from memagent.sidecar import Sidecar
+from memagent.wire.events import Content
 from memagent.wire.shapes import Reply
 
 M = TypeVar("M")  # the harness's message
@@ -60,6 +63,15 @@ class Asked(Generic[M]):
     run_id: str = ""  # the harness's own name for the run, if it has one
     follows: str = ""  # this and the next are as in `Request`
     has_effects: bool = False
+
+
+@dataclass(frozen=True)
+class Events(Generic[E]):
+    """How to read the events of one harness's stream. The first two are as in `wire.Wire`."""
+
+    content_of: Callable[[E], Content]
+    join: Callable[[list[E], list[E], list[E], str], list[E]]
+    reply: Callable[[list[E]], Reply]
 
 
 class _HarnessMessages(Generic[M]):
@@ -111,15 +123,18 @@ class HarnessCall(Generic[M]):
     call: ModelCall[list[M]] | None  # None if the call is met later, as an HTTP request
     original: list[M]
     sending: Callable[[], AbstractContextManager[None]]
+    faults: Faults
     unusable: tuple[type[Exception], ...] = ()
     _drafted: bool = field(default=False, init=False)
 
     @property
-    def buffers(self) -> bool:
+    def holds_streams(self) -> bool:
         return bool(self.call and self.call.holds != "nothing")
 
-    def run(self, send: Callable[[list[M]], R], reply: Callable[[R], Reply] | None) -> R:
-        """With no `reply`, the harness reads the response as it comes, and `record_reply` is told of it."""
+    def run(
+        self, send: Callable[[list[M]], R], reply: Callable[[R], Reply] | None, held: Held | None = None
+    ) -> R:
+        """With no `reply`, the harness reads the response as it comes, through a `HarnessStream`."""
 
         def once(outgoing: Outgoing[list[M]]) -> Response:
             try:
@@ -128,9 +143,14 @@ class HarnessCall(Generic[M]):
                 return self._failed(error)
 
         with self.sending():
-            return _value(self.call.run(once)) if self.call else send(self.original)
+            return _value(self.call.run(once, held)) if self.call else send(self.original)
 
-    async def arun(self, send: Callable[[list[M]], Awaitable[R]], reply: Callable[[R], Reply] | None) -> R:
+    async def arun(
+        self,
+        send: Callable[[list[M]], Awaitable[R]],
+        reply: Callable[[R], Reply] | None,
+        held: Held | None = None,
+    ) -> R:
         async def once(outgoing: Outgoing[list[M]]) -> Response:
             try:
                 return self._answered(await send(outgoing.messages), reply)
@@ -138,63 +158,45 @@ class HarnessCall(Generic[M]):
                 return self._failed(error)
 
         with self.sending():
-            return _value(await self.call.arun(once)) if self.call else await send(self.original)
+            return _value(await self.call.arun(once, held)) if self.call else await send(self.original)
 
-    def stream(
-        self, send: Callable[[list[M]], Iterable[E]], reply: Callable[[list[E]], Reply]
-    ) -> Iterator[E]:
-        """Yield the events of the reply that the agent is to get, and of no other."""
-        events: list[E] = []
+    def stream(self, send: Callable[[list[M]], Iterable[E]], events: Events[E]) -> Iterator[E]:
+        """Yield the events of the one reply that the agent is to get."""
 
-        def start(messages: list[M]) -> tuple[list[E], Iterator[E]]:
-            nonlocal events
-            events, stream = [], iter(send(messages))
-            for event in islice(stream, None if self.buffers else 1):  # the first one sends the request
-                events.append(event)
-            return events, stream
+        def start(messages: list[M]) -> Iterator[E]:
+            source = iter(send(messages))
+            return chain(list(islice(source, 1)), source)  # the first event sends the request
 
+        stream = HarnessStream(self, events)
         try:
-            events, rest = self.run(start, (lambda read: reply(read[0])) if self.buffers else None)
+            for event in self.run(start, None):
+                yield from stream.take(event)
         except Exception:
-            yield from events  # as far as it came
+            yield from stream.flush()
             raise
-        yield from events
-        if not self.buffers:
-            for event in rest:
-                events.append(event)
-                yield event
-            self.record_reply(partial(reply, events))
+        yield from stream.end(lambda messages: list(send(messages)))
 
     async def astream(
-        self, send: Callable[[list[M]], AsyncIterator[E]], reply: Callable[[list[E]], Reply]
+        self, send: Callable[[list[M]], AsyncIterator[E]], events: Events[E]
     ) -> AsyncGenerator[E]:
-        events: list[E] = []
+        def opened(messages: list[M]) -> AsyncIterator[E]:
+            if isinstance(source := send(messages), AsyncGenerator):
+                stack.push_async_callback(source.aclose)
+            return source
 
-        async def start(messages: list[M]) -> tuple[list[E], AsyncIterator[E]]:
-            nonlocal events
-            events, stream = [], send(messages)
-            if isinstance(stream, AsyncGenerator):
-                opened.push_async_callback(stream.aclose)
-            async for event in stream:
-                events.append(event)
-                if not self.buffers:
-                    break
-            return events, stream
+        async def start(messages: list[M]) -> tuple[E | None, AsyncIterator[E]]:
+            return await anext(source := opened(messages), None), source
 
-        async with AsyncExitStack() as opened:
-            try:
-                events, rest = await self.arun(start, (lambda read: reply(read[0])) if self.buffers else None)
-            except Exception:
-                for event in events:
-                    yield event
-                raise
-            for event in events:
+        async def again(messages: list[M]) -> list[E]:
+            return [event async for event in opened(messages)]
+
+        stream = HarnessStream(self, events)
+        async with AsyncExitStack() as stack:
+            first, rest = await self.arun(start, None)
+            for event in [] if first is None else stream.take(first):
                 yield event
-            if not self.buffers:
-                async for event in rest:
-                    events.append(event)
-                    yield event
-                self.record_reply(partial(reply, events))
+            async for event in await stack.enter_async_context(aclosing(stream.athrough(rest, again))):
+                yield event
 
     def outgoing(self) -> list[M]:
         """Return the messages to send, for a harness that makes the call itself."""
@@ -223,6 +225,61 @@ class HarnessCall(Generic[M]):
         return Response(error, next((s for s in statuses if isinstance(s, int) and s >= 400), 0))
 
 
+class HarnessStream(Generic[M, E]):
+    """Lets a stream's text through at once, and holds its calls. Each method returns the events to pass on.
+
+    `again` sends the messages that follow a stop, and returns all events of that reply.
+    """
+
+    def __init__(self, call: HarnessCall[M], events: Events[E]) -> None:
+        self._call, self._events = call, events
+        self._gate: Gate[E] = call.call.gate() if call.call else Gate("nothing", has_tools=False)
+        self.flush = self._gate.flush  # for a stream that breaks
+
+    def take(self, event: E) -> list[E]:
+        content = Content(calls=True)  # an event that we cannot read waits, with all that follow it
+        with self._call.faults.shield("reply"):
+            content = self._events.content_of(event) if self._call.holds_streams else content
+        return self._gate.take(event, content)
+
+    def end(self, again: Callable[[list[M]], list[E]]) -> list[E]:
+        return self._call.run(again, self._events.reply, held) if (held := self._held()) else self.flush()
+
+    async def aend(self, again: Callable[[list[M]], Awaitable[list[E]]]) -> list[E]:
+        held = self._held()
+        return await self._call.arun(again, self._events.reply, held) if held else self.flush()
+
+    async def athrough(
+        self, source: AsyncIterator[E], again: Callable[[list[M]], Awaitable[list[E]]]
+    ) -> AsyncGenerator[E]:
+        try:
+            async for event in source:
+                for passing in self.take(event):
+                    yield passing
+        except Exception:
+            for event in self.flush():
+                yield event
+            raise
+        for event in await self.aend(again):
+            yield event
+
+    def _held(self) -> Held | None:
+        """Return the draft of a stream that has ended. If it is too late to stop it, record it instead."""
+        gate = self._gate
+        reply = cache(partial(self._events.reply, gate.shown + gate.held))
+        if gate.can_stop:
+            return gate.holding(Response(gate.held, 200, reply=reply), self._join)
+        self._call.record_reply(reply)
+        return None
+
+    def _join(self, second: Response) -> Response:
+        if not (gate := self._gate).shown:
+            return second
+        rest = self._events.join(gate.shown, gate.held, second.value, gate.gap)
+        reply = self._events.reply(gate.shown + rest)
+        return Response(rest, 200, reply=lambda: reply)
+
+
 def _value(response: Response) -> Any:
     if isinstance(response.value, Exception):
         raise response.value
@@ -242,11 +299,11 @@ class Bridge(Generic[M]):
             # Only an HTTP request shows the agent's client and key, so meet the call as the decorator does.
             caller.user_turns = dialect.user_turns_on_wire or caller.user_turns
             routed = partial(patch.routed, Route(self.sidecar, caller))
-            return HarnessCall(None, list(asked.messages), routed)
+            return HarnessCall(None, list(asked.messages), routed, self.sidecar.faults)
         messages = _HarnessMessages(dialect, asked)
         call = ModelCall(self.sidecar.services, self.sidecar.runs, messages, caller, only_pins=skipping())
         # A decorator around the harness must not meet this call again.
-        return HarnessCall(call, list(asked.messages), skip, dialect.unusable)
+        return HarnessCall(call, list(asked.messages), skip, self.sidecar.faults, dialect.unusable)
 
     async def aprepare(self, asked: Asked[M]) -> HarnessCall[M]:
         if not self.sidecar.agent:

@@ -1,26 +1,44 @@
 """LangChain: `create_agent(model, tools, middleware=[MemoryMiddleware()])`."""
 
-from collections.abc import Awaitable, Callable, Generator, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
-from typing import Any, Unpack
+from itertools import takewhile
+from typing import Any, NamedTuple, Unpack
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
 from langchain.agents.structured_output import AutoStrategy, ToolStrategy
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, HumanMessage, ToolMessage
-from langchain_core.outputs import ChatResult
+from langchain_core.messages import (
+    AIMessage,
+    AIMessageChunk,
+    AnyMessage,
+    BaseMessage,
+    HumanMessage,
+    ToolMessage,
+)
+from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 
 from memagent.run import Call, Source, Tool, Turn
 from memagent.settings import Options
-from memagent.wire.shapes import Reply, text_of, tools_of, with_text
+from memagent.wire.events import Content, begin_with, renumbered
+from memagent.wire.shapes import Json, Reply, kind_of, objects, string, text_of, tools_of, with_text
 
-from ._bridge import Asked, Bridge, Dialect, usage
+from ._bridge import Asked, Bridge, Dialect, Events, HarnessCall, HarnessStream, usage
 
 __all__ = ["MemoryMiddleware"]
 
 _SERVE_CLAUDE = ("anthropic", "bedrock", "bedrock_converse")
-_Read = Callable[[ChatResult], Reply]
+_THINKING = ("reasoning", "reasoning_content", "thinking", "redacted_thinking", "non_standard")
+_CALLS = (
+    "tool_call",
+    "tool_call_chunk",
+    "invalid_tool_call",
+    "tool_use",
+    "function_call",
+    "custom_tool_call",
+)
 
 
 class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
@@ -53,7 +71,7 @@ class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
         sidecar = self._bridge.sidecar
         if not (sidecar.agent and sidecar.services.schedule.sees_drafts and _is_plain(request.model)):
             return None
-        return request.override(model=_holding_copy(request.model, self._bridge, _asked(request), _result))
+        return request.override(model=_holding_copy(request.model, self._bridge, _asked(request)))
 
 
 def _is_plain(model: object) -> bool:
@@ -137,7 +155,7 @@ def _extend(message: AnyMessage, note: str) -> AnyMessage:
     return message.model_copy(update={"content": with_text(message.content, note, "text")})
 
 
-def _holding_copy(model: BaseChatModel, bridge: Bridge[Any], asked: Asked[Any], read: _Read) -> BaseChatModel:
+def _holding_copy(model: BaseChatModel, bridge: Bridge[Any], asked: Asked[Any]) -> BaseChatModel:
     """Return a copy of `model` that can be asked twice beneath its callbacks, which then see only one call.
 
     A middleware's `handler` is too late for that: by the time it returns, the reply's tokens have gone to
@@ -145,43 +163,49 @@ def _holding_copy(model: BaseChatModel, bridge: Bridge[Any], asked: Asked[Any], 
     """
 
     def generate(messages: list[Any], stop: Any = None, run_manager: Any = None, **options: Any) -> Any:
-        call, gate = bridge.prepare(replace(asked, messages=messages, system="")), _Gate(run_manager)
-        send: Callable[..., Any] = partial(model._generate_with_cache, stop=stop, **options)
-        if not call.buffers:
-            streams = model._should_stream(async_api=False, run_manager=run_manager, **options)
-            result = call.run(partial(send, run_manager=run_manager), None if streams else read)
-            if streams:
-                call.record_reply(partial(read, result))
-            return result
+        def send(sent: list[Any], manager: Any = run_manager) -> ChatResult:
+            return model._generate_with_cache(sent, stop=stop, run_manager=manager, **options)
+
+        def again(sent: list[Any]) -> list[Any]:
+            events: list[Any] = []
+            result = send(sent, _Manager(run_manager, lambda event: events.append(event) or []))
+            return [*events, result]
+
+        call = bridge.prepare(replace(asked, messages=messages, system=""))
+        if not (stream := _stream_of(call, model, async_api=False, run_manager=run_manager, **options)):
+            return call.run(send, _result)
+        manager = _Manager(run_manager, stream.take)
         try:
-            gate.kept, result = call.run(
-                lambda sent: (gate.anew(), send(sent, run_manager=gate)), lambda got: read(got[1])
-            )
-        finally:
-            for emit in gate.kept:
-                emit()
+            result = call.run(partial(send, manager=manager), None)
+        except Exception:
+            manager.emit(stream.flush())
+            raise
+        *events, result = stream.take(result) + stream.end(again)
+        manager.emit(events)
         return result
 
     async def agenerate(
         messages: list[Any], stop: Any = None, run_manager: Any = None, **options: Any
     ) -> Any:
-        call, gate = await bridge.aprepare(replace(asked, messages=messages, system="")), _Gate(run_manager)
-        send: Callable[..., Any] = partial(model._agenerate_with_cache, stop=stop, **options)
-        if not call.buffers:
-            streams = model._should_stream(async_api=True, run_manager=run_manager, **options)
-            result = await call.arun(partial(send, run_manager=run_manager), None if streams else read)
-            if streams:
-                call.record_reply(partial(read, result))
-            return result
+        async def send(sent: list[Any], manager: Any = run_manager) -> ChatResult:
+            return await model._agenerate_with_cache(sent, stop=stop, run_manager=manager, **options)
 
-        async def gated(sent: list[Any]) -> tuple[list[Callable[[], Any]], ChatResult]:
-            return gate.anew(), await send(sent, run_manager=gate)
+        async def again(sent: list[Any]) -> list[Any]:
+            events: list[Any] = []
+            result = await send(sent, _AsyncManager(run_manager, lambda event: events.append(event) or []))
+            return [*events, result]
 
+        call = await bridge.aprepare(replace(asked, messages=messages, system=""))
+        if not (stream := _stream_of(call, model, async_api=True, run_manager=run_manager, **options)):
+            return await call.arun(send, _result)
+        manager = _AsyncManager(run_manager, stream.take)
         try:
-            gate.kept, result = await call.arun(gated, lambda got: read(got[1]))
-        finally:
-            for emit in gate.kept:
-                await emit()
+            result = await call.arun(partial(send, manager=manager), None)
+        except Exception:
+            await manager.emit(stream.flush())
+            raise
+        *events, result = stream.take(result) + await stream.aend(again)
+        await manager.emit(events)
         return result
 
     copy = model.model_copy()
@@ -189,27 +213,113 @@ def _holding_copy(model: BaseChatModel, bridge: Bridge[Any], asked: Asked[Any], 
     return copy
 
 
-class _Gate:
-    """Stands in for a run manager, sync or async, and keeps back the tokens that it is given."""
+def _stream_of(
+    call: HarnessCall[Any], model: BaseChatModel, **options: Any
+) -> HarnessStream[Any, Any] | None:
+    """Return what the model's callbacks are to pass through, or None if they need no watching."""
+    if not options["run_manager"]:
+        return None
+    # A model may also report tokens that are no part of what was asked for. Those show nothing.
+    asked_for = dict if model._should_use_protocol_streaming(**options) else _Token
+    streams = asked_for is dict or model._should_stream(**options)
 
-    def __init__(self, manager: Any) -> None:
-        self._manager = manager
-        self.kept: list[Callable[[], Any]] = []
+    def content_of(event: Any) -> Content:
+        return _content_of(event) if streams and isinstance(event, asked_for) else Content()
 
-    def anew(self) -> list[Callable[[], Any]]:
-        self.kept = []
-        return self.kept
+    events = Events[Any](content_of, _join, lambda all: _result(all[-1]))
+    return HarnessStream(call, events) if streams or call.holds_streams else None
 
-    def get_sync(self) -> "_Gate":
-        return self
+
+class _Token(NamedTuple):
+    """The arguments of `on_llm_new_token`."""
+
+    token: Any
+    options: dict[str, Any]
+
+
+class _Manager:
+    """Stands in for a run manager. It passes on the events that `take` returns for each one that comes.
+
+    An event is a `_Token`, a dict of the content-block protocol, or at last the `ChatResult`.
+    """
+
+    def __init__(self, manager: Any, take: Callable[[Any], list[Any]]) -> None:
+        self._manager, self._take = manager, take
 
     def __getattr__(self, name: str) -> Any:
-        found = getattr(self._manager, name)
-        return partial(self._keep, found) if name in ("on_llm_new_token", "on_stream_event") else found
+        return getattr(self._manager, name)
 
-    def _keep(self, emit: Callable[..., Any], /, *args: Any, **kwargs: Any) -> "_Gate":
-        self.kept.append(partial(emit, *args, **kwargs))
-        return self
+    def on_llm_new_token(self, token: Any, **options: Any) -> Any:
+        return self.emit(self._take(_Token(token, options)))
 
-    def __await__(self) -> Generator[None]:
-        yield from ()
+    def on_stream_event(self, event: Json) -> Any:
+        return self.emit(self._take(event))
+
+    def emit(self, events: list[Any]) -> Any:
+        for event in events:
+            self._call_back(event)
+
+    def _call_back(self, event: Any) -> Any:
+        if isinstance(event, _Token):
+            return self._manager.on_llm_new_token(event.token, **event.options)
+        return self._manager.on_stream_event(event)
+
+
+class _AsyncManager(_Manager):
+    def get_sync(self) -> _Manager:
+        return _Manager(self._manager.get_sync(), self._take)
+
+    async def emit(self, events: list[Any]) -> None:
+        for event in events:
+            await self._call_back(event)
+
+
+def _content_of(event: Any) -> Content:
+    if isinstance(event, _Token):
+        chunk = event.options.get("chunk")
+        blocks = chunk.message.content_blocks if chunk else [{"type": "text", "text": event.token}]
+    else:
+        is_repeated = event["event"] == "content-block-finish"
+        blocks = [] if is_repeated else objects([event.get("content") or event.get("delta")])
+    kinds = {kind_of(block).removesuffix("-delta") for block in blocks}
+    text = "".join(string(block.get("text")) for block in blocks)
+    return Content(bool(text), not kinds.isdisjoint(_CALLS), text, not kinds.isdisjoint(_THINKING))
+
+
+def _join(shown: list[Any], held: list[Any], second: list[Any], gap: str) -> list[Any]:
+    draft, reply = (events[-1].generations[0].message for events in (held, second))
+    dropped = _THINKING if _signature(reply) else ()
+    if isinstance(draft.content, str) and isinstance(reply.content, str):
+        kept: Any = draft.content
+        added: Any = reply.content and gap + reply.content
+    else:
+        kept = list(takewhile(lambda block: kind_of(block) not in _CALLS, _blocks(draft)))
+        while kept and kind_of(kept[-1]) in _THINKING:  # it led to the stopped call
+            kept.pop()
+        added = [block for block in _blocks(reply) if kind_of(block) not in dropped]
+        begin_with(gap, added, "text")
+        for index, block in enumerate(added, len(_blocks(draft))):
+            block.update({"index": index} if "index" in block else {})
+    message = reply.model_copy(update={"content": kept + added, "id": draft.id})
+    rest: list[Any] = _joined_blocks(shown, held, second, gap, dropped)
+    if any(isinstance(event, _Token) for event in shown):  # the second reply came whole, so it is one chunk
+        fields = message.model_dump(exclude={"type"}) | {"content": added, "chunk_position": "last"}
+        rest.append(_Token(added, {"chunk": ChatGenerationChunk(message=AIMessageChunk(**fields))}))
+    return [*rest, second[-1].model_copy(update={"generations": [ChatGeneration(message=message)]})]
+
+
+def _joined_blocks(
+    shown: list[Any], held: list[Any], second: list[Any], gap: str, dropped: Sequence[str]
+) -> list[Json]:
+    """Join the events of the content-block protocol, if there are any."""
+    second = deepcopy(objects(second))
+    ended = [event for event in second if event["event"] == "content-block-finish"]
+    begin_with(gap, (event.get("delta") for event in second), "text")
+    begin_with(gap, (event["content"] for event in ended), "text")
+    thinking = {event["index"] for event in ended if kind_of(event["content"]) in dropped}
+    return list(renumbered(objects(shown), objects(held), second, "index", thinking))
+
+
+def _blocks(message: BaseMessage) -> list[Json]:
+    parts = [message.content] if isinstance(message.content, str) else message.content
+    return [{"type": "text", "text": part} if isinstance(part, str) else dict(part) for part in parts if part]

@@ -15,7 +15,7 @@ from memagent.settings import Options
 from memagent.wire import responses
 from memagent.wire.shapes import Json, Reply, with_text
 
-from ._bridge import Asked, Bridge, Dialect, HarnessCall, usage
+from ._bridge import Asked, Bridge, Dialect, Events, HarnessCall, usage
 
 __all__ = ["MemoryFilter", "MemoryModel"]
 
@@ -56,7 +56,8 @@ class MemoryModel(Model):
         given = _named(args, kwargs)
         call = await self._bridge.aprepare(_asked(given))
         stream = call.astream(
-            lambda items: _with_input(self.wrapped.stream_response, args, kwargs, items), reply
+            lambda items: _with_input(self.wrapped.stream_response, args, kwargs, items),
+            Events(lambda event: responses.content_of(_plain(event)), _join, reply),
         )
         async with aclosing(stream):
             async for event in stream:
@@ -91,8 +92,10 @@ class MemoryFilter(RunHooks[Any]):
         items, instructions = data.model_data.input, data.model_data.instructions
         if (held := self._held_by_server(items)) is None:
             return data.model_data
+        tools = _tools_of(data.agent.tools)
+        # The runner makes the call, so we cannot ask again.
         call = await self._bridge.aprepare(
-            Asked([*held, *items], instructions or "", _tools_of(data.agent.tools))
+            Asked([*held, *items], instructions or "", tools, has_effects=True)
         )
         _CALL.set(call)
         return ModelInputData(call.outgoing()[len(held) :], instructions)
@@ -120,6 +123,18 @@ class MemoryFilter(RunHooks[Any]):
                 "continues and adds no reminder. Pass the same MemoryFilter as `hooks` too"
             )
         return None
+
+
+def _plain(event: Any) -> Json:
+    return dict(event.model_dump(exclude_unset=True, warnings=False))
+
+
+def _join(shown: list[Any], held: list[Any], second: list[Any], gap: str) -> list[Any]:
+    """The runner reads the response's id in the last event, so it goes on from the second reply."""
+    classes = {event.type: type(event) for event in held + second}
+    shown, held, second = ([*map(_plain, events)] for events in (shown, held, second))
+    joined = responses.spliced(shown, held, second, gap, _signature)
+    return [classes[event["type"]].construct(**event) for event in joined]
 
 
 def _named(args: tuple[Any, ...], kwargs: Json) -> Json:

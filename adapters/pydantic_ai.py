@@ -1,22 +1,25 @@
 """Pydantic AI: `Agent(model, capabilities=[MemoryCapability()])`."""
 
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Sequence
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, asynccontextmanager
 from dataclasses import replace
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
 from pydantic_ai import RunContext
 from pydantic_ai import messages as pai
+from pydantic_ai._parts_manager import ModelResponsePartsManager
 from pydantic_ai.capabilities import AbstractCapability
-from pydantic_ai.models import CompletedStreamedResponse, Model, ModelRequestParameters, StreamedResponse
+from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse
 from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
+from pydantic_ai.usage import RequestUsage
 
 from memagent.run import Call, Source, Tool, Turn
 from memagent.settings import Options
+from memagent.wire.events import Content
 from memagent.wire.shapes import Reply
 
-from ._bridge import Asked, Bridge, Dialect, HarnessCall, usage
+from ._bridge import Asked, Bridge, Dialect, Events, HarnessCall, HarnessStream, usage
 
 __all__ = ["MemoryCapability"]
 
@@ -62,16 +65,26 @@ class _Reminded(WrapperModel):
         def send(sent: list[pai.ModelMessage]) -> AbstractAsyncContextManager[StreamedResponse]:
             return self.wrapped.request_stream(sent, model_settings, model_request_parameters, run_context)
 
+        async def again(sent: list[pai.ModelMessage]) -> list[Any]:
+            async with send(sent) as second:
+                return [event async for event in _events(second)]
+
         call = await self._prepare(messages, model_settings, model_request_parameters)
-        if call.buffers:
-            yield await _buffered(call, send, _reply)
-            return
         async with AsyncExitStack() as stack:
             stream = await call.arun(lambda sent: stack.enter_async_context(send(sent)), None)
+            gated = None
+            if call.holds_streams:
+                source = await stack.enter_async_context(aclosing(_events(stream)))
+                events = HarnessStream(call, Events(_content_of, _join, lambda all: _reply(all[-1])))
+                gated = _Gated(
+                    stream, await stack.enter_async_context(aclosing(events.athrough(source, again)))
+                )
+                stream = cast("StreamedResponse", gated)
             try:
                 yield stream
             finally:  # the run keeps the part of a reply that came before an interruption
-                call.record_reply(lambda: _reply(stream.get()))
+                if not (gated and gated.response):
+                    call.record_reply(lambda: _reply(stream.get()))
 
     async def _prepare(
         self, messages: list[pai.ModelMessage], settings: ModelSettings | None, given: ModelRequestParameters
@@ -81,51 +94,83 @@ class _Reminded(WrapperModel):
         return await self._bridge.aprepare(Asked(messages, system, _tools(given), options))
 
 
-class _Replayed(CompletedStreamedResponse):
-    """A stream that has been read, told again as it came: if it broke, it breaks again."""
+async def _events(stream: StreamedResponse) -> AsyncGenerator[Any]:
+    """Yield a stream's events, and then its whole response."""
+    async for event in stream:
+        yield event
+    yield stream.get()
 
-    def __init__(self, stream: StreamedResponse, events: list[Any], error: Exception | None = None) -> None:
-        parameters = stream.model_request_parameters
-        super().__init__(stream.get(), model_request_parameters=parameters, replay_events=events)
-        self._error = error
 
-    async def _iter_buffered(self, events: list[Any]) -> AsyncIterator[pai.ModelResponseStreamEvent]:
-        replay = super()._iter_buffered(events)
-        for _ in events:
-            event = await anext(replay)
+@StreamedResponse.register
+class _Gated:
+    """Stands in for a model's stream, and shows only the events and parts that have passed the gate."""
+
+    response: pai.ModelResponse | None = None  # once the stream has ended
+    final_result_event: pai.FinalResultEvent | None = None
+
+    def __init__(self, stream: StreamedResponse, events: AsyncIterator[Any]) -> None:
+        shown = ModelResponsePartsManager(model_request_parameters=stream.model_request_parameters)
+        vars(self).update(_stream=stream, _shown=shown, _events=self._read(events))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if hasattr(_Gated, name):
+            super().__setattr__(name, value)
+        else:
+            setattr(self._stream, name, value)
+
+    def __aiter__(self) -> Any:
+        return self._events
+
+    @property
+    def usage(self) -> RequestUsage:
+        return (self.response or self._stream).usage
+
+    def get(self) -> pai.ModelResponse:
+        if self.response:
+            return self.response
+        draft: pai.ModelResponse = self._stream.get()
+        state = "interrupted" if self._stream.cancelled else "incomplete"
+        return replace(draft, parts=self._shown.get_parts(), state=state)
+
+    async def _read(self, events: AsyncIterator[Any]) -> AsyncIterator[Any]:
+        async for event in events:
+            if isinstance(event, pai.ModelResponse):
+                self.response = event
+                continue
             if isinstance(event, pai.FinalResultEvent):
                 self.final_result_event = event
+            self._shown.apply_event(event)
             yield event
-        if self._error:
-            raise self._error
-        await anext(replay, None)  # which marks the response as complete
 
 
-async def _buffered(
-    call: HarnessCall[pai.ModelMessage],
-    send: Callable[[list[pai.ModelMessage]], AbstractAsyncContextManager[StreamedResponse]],
-    reply: Callable[[pai.ModelResponse], Reply],
-) -> StreamedResponse:
-    """Read the stream of the agent's reply to its end, before the agent sees any of it."""
-    broken: list[_Replayed] = []
+def _content_of(event: Any) -> Content:
+    if isinstance(event, pai.PartEndEvent | pai.ModelResponse):
+        return Content()
+    piece = event.part if isinstance(event, pai.PartStartEvent) else getattr(event, "delta", None)
+    if isinstance(piece, pai.TextPart | pai.TextPartDelta):
+        return Content(True, text=piece.content if isinstance(piece, pai.TextPart) else piece.content_delta)
+    thinks = isinstance(piece, pai.ThinkingPart | pai.ThinkingPartDelta)
+    return Content(not thinks, isinstance(piece, pai.ToolCallPart), thinks=thinks)
 
-    async def read(sent: list[pai.ModelMessage]) -> _Replayed:
-        events = []
-        async with send(sent) as stream:
-            try:
-                async for event in stream:
-                    events.append(event)
-            except Exception as error:
-                broken.append(_Replayed(stream, events, error))
-                raise
-        return _Replayed(stream, events)
 
-    try:
-        return await call.arun(read, lambda stream: reply(stream.response))
-    except Exception:
-        if broken:
-            return broken[-1]
-        raise
+def _join(shown: list[Any], held: list[Any], second: list[Any], gap: str) -> list[Any]:
+    """The second reply has come whole, so each of its parts comes in one event."""
+    begun = {event.index for event in shown if isinstance(event, pai.PartStartEvent)}
+    draft, reply = held[-1], second[-1]
+    parts, signed = list(draft.parts[: len(begun)]), bool(_turn(reply).signature)
+    events = [event for event in held if getattr(event, "index", None) in begun]
+    for part in reply.parts:
+        if isinstance(part, pai.TextPart):
+            part, gap = replace(part, content=gap + part.content), ""
+        if not (signed and isinstance(part, pai.ThinkingPart)):
+            events += [kind(index=len(parts), part=part) for kind in (pai.PartStartEvent, pai.PartEndEvent)]
+            parts.append(part)
+    if not any(isinstance(event, pai.FinalResultEvent) for event in shown):
+        events += [event for event in second if isinstance(event, pai.FinalResultEvent)]
+    return [*events, replace(reply, parts=parts)]
 
 
 def _tools(parameters: ModelRequestParameters) -> Iterator[Tool]:
@@ -180,7 +225,7 @@ def _reply(response: pai.ModelResponse) -> Reply:
     native = any(isinstance(part, pai.NativeToolCallPart) for part in response.parts)
     return Reply(
         [_turn(response)],
-        hosted=native or response.state == "suspended",
+        hosted=native or response.state in ("suspended", "interrupted"),
         model=response.model_name or "",
         usage=usage(
             used.input_tokens,

@@ -11,9 +11,10 @@ from smolagents import models  # type: ignore[import-untyped]
 from memagent._support.text import digest
 from memagent.run import Call, Tool, Turn
 from memagent.settings import Options
+from memagent.wire.events import Content
 from memagent.wire.shapes import Reply, text_of, with_text
 
-from ._bridge import Asked, Bridge, Dialect, HarnessCall, usage
+from ._bridge import Asked, Bridge, Dialect, Events, HarnessCall, usage
 
 __all__ = ["MemoryModel"]
 
@@ -59,10 +60,14 @@ class MemoryModel:
         def reply(deltas: list[Any]) -> Reply:
             return self._reply(stop_sequences, options, models.agglomerate_stream_deltas(deltas))
 
+        def content_of(delta: Any) -> Content:
+            writes_code = not options.get("tools_to_call_from")  # a CodeAgent's text is its call
+            return Content(bool(delta.content), writes_code or bool(delta.tool_calls), delta.content or "")
+
         if stop_sequences == _PLANNING:
             yield from send(messages)
         else:
-            yield from self._prepare(messages, options).stream(send, reply)
+            yield from self._prepare(messages, options).stream(send, Events(content_of, _join, reply))
 
     def _prepare(self, messages: list[Any], options: dict[str, Any]) -> HarnessCall[Any]:
         tools = (Tool(tool.name, tool.description) for tool in options.get("tools_to_call_from") or ())
@@ -75,6 +80,11 @@ class MemoryModel:
         return (
             reply._replace(model=model, usage=usage(used.input_tokens, used.output_tokens)) if used else reply
         )
+
+
+def _join(_shown: list[Any], _held: list[Any], second: list[Any], gap: str) -> list[Any]:
+    has_text = any(delta.content for delta in second)
+    return [models.ChatMessageStreamDelta(content=gap), *second] if has_text else second
 
 
 def _read(messages: Sequence[Any]) -> list[Turn]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..run import Call, Request, Turn
 from . import codex
-from .events import SSE, Content, renumbered
+from .events import SSE, Content, begin_with, renumbered
 from .shapes import (
     Json,
     Reply,
@@ -204,7 +204,6 @@ def content_of(event: Json) -> Content:
 
 
 def join(shown: list[Json], held: list[Json], second: list[Json], gap: str) -> list[Json]:
-    """The two texts are items of their own, so they need no gap."""
     taken = {nested(event, "item", "id") for event in shown} - {None}
     for event in second:  # some servers give the same ids to the items of every response
         for holder in objects([event.get("item")]) + objects(nested(event, "response", "output")):
@@ -212,16 +211,17 @@ def join(shown: list[Json], held: list[Json], second: list[Json], gap: str) -> l
                 holder["id"] += "2"
         if event.get("item_id") in taken:
             event["item_id"] += "2"
-    joined, first = spliced(shown, held, second, _signature), assemble(shown + held)
+    joined, first = spliced(shown, held, second, gap, _signature), assemble(shown + held)
     for response in objects([event.get("response") for event in joined]):
         response.update({name: first[name] for name in ("id", "created_at") if name in first})
     return joined
 
 
 def spliced(
-    shown: list[Json], held: list[Json], second: list[Json], signature: Callable[[Json], str]
+    shown: list[Json], held: list[Json], second: list[Json], gap: str, signature: Callable[[Json], str]
 ) -> list[Json]:
     """Like `join`, but each id stays as it is. `signature` finds that of Claude's thinking in an item."""
+    _begin_with(gap, second)
     drafted, output = assemble(shown + held)["output"], assemble(second)["output"]
     done = {event.get(_INDEX): event["item"] for event in shown + held if kind_of(event) == _ITEM_DONE}
     begun = sorted({event[_INDEX] for event in shown if _INDEX in event})
@@ -234,6 +234,17 @@ def spliced(
         if completes(event):
             event["response"] = event["response"] | {"output": kept}
     return joined
+
+
+def _begin_with(gap: str, events: list[Json]) -> None:
+    """A stream gives its text in pieces, and again at the end of its part, its item and its response."""
+    begin_with(gap, (e for e in events if kind_of(e) == "response.output_text.delta"), "delta")
+    begin_with(gap, (e for e in events if kind_of(e) == "response.output_text.done"), "text")
+    parts = objects([e.get("part") for e in events if kind_of(e) == "response.content_part.done"])
+    done = [event["item"] for event in events if kind_of(event) == _ITEM_DONE]
+    for items in ([{"content": parts}], done, objects(nested(events[-1], "response", "output"))):
+        parts = [part for item in items for part in objects(item.get("content"))]
+        begin_with(gap, (part for part in parts if kind_of(part) == "output_text"), "text")
 
 
 def _items(body: Json) -> list[Json]:

@@ -22,6 +22,7 @@ from memagent.testing import reminders_in
 FORBIDDEN, ALLOWED = "rm tests/test_a.py", "touch src/a.py"
 DRAFT = Say("I will delete it.", shell(FORBIDDEN).calls)
 SECOND = Say("No, I will add one.", shell(ALLOWED).calls)
+JOINED = f"{DRAFT.text}\n\n{SECOND.text}"
 
 
 class Helped:
@@ -138,14 +139,14 @@ def test_a_stopped_call_leaves_one_valid_reply_and_the_run_goes_on(
 ):
     cloud.agent = script(DRAFT, SECOND, then=shell("ls"))
     history = solve(api(), way, 3)
-    assert heard.text.replace("\n\n", "") == DRAFT.text + SECOND.text
+    assert heard.text == JOINED
     assert [part in history for part in (ALLOWED, FORBIDDEN, TAG)] == [True, False, False]
     assert (cloud.reminded, len(cloud.requests)) == ([2], 4)
     (note,) = reminders_in(cloud.requests[1].body)
     assert f'already been shown this text of your last draft: "{DRAFT.text}"' in note
     (run,) = stored()
     first = run.run.steps[0]
-    assert first.reply.text.split() == f"{DRAFT.text} {SECOND.text}".split()
+    assert first.reply.text.split() == JOINED.split()
     assert [call.id for call in first.reply.calls] == [result.call_id for result in first.results]
     assert (len(run.run.steps), run.usage.extra_agent_calls) == (3, 1)
     assert "fault" not in caplog.text
@@ -155,7 +156,7 @@ def test_a_stopped_call_leaves_one_valid_reply_and_the_run_goes_on(
 def test_a_stopped_call_may_give_way_to_text_alone(cloud, solve, heard, stored, api):
     cloud.agent = script(DRAFT, Say("I may not."), then=shell("ls"))
     assert FORBIDDEN not in solve(api())
-    assert heard.text.replace("\n\n", "") == DRAFT.text + "I may not."
+    assert heard.text == f"{DRAFT.text}\n\nI may not."
     assert [len(history.run.steps) for history in stored()] == [2]
 
 
@@ -169,7 +170,7 @@ def test_googles_own_loop_runs_the_second_replys_call(cloud):
     client = memagent.wrap(cloud_loops.Gemini.client(cloud.root), preset="check", model=Checker({1: RULE}))
     chat = client.chats.create(model=GEMINI, config={"tools": [shell]})
     text = "".join(part.text or "" for chunk in chat.send_message_stream(TASK) for part in chunk.parts)
-    assert (text, commands, cloud.refusals) == (f"{DRAFT.text}\n\n{SECOND.text} Done.", [ALLOWED], [])
+    assert (text, commands, cloud.refusals) == (f"{JOINED} Done.", [ALLOWED], [])
 
 
 @pytest.mark.parametrize("restart", [False, True], ids=["one process", "after a restart"])
@@ -262,7 +263,7 @@ def test_after_text_a_second_reply_that_breaks_another_rule_is_stopped_too(cloud
     cloud.agent = script(DRAFT, Say("Then I push.", shell("git push").calls), then=SECOND)
     history = solve(api(f"{TASK} Never run git push."), steps=1, model="rules")
     assert [part in history for part in (ALLOWED, FORBIDDEN, "I push")] == [True, False, False]
-    assert heard.text.replace("\n\n", "") == DRAFT.text + SECOND.text
+    assert heard.text == JOINED
 
 
 class Writes(memagent.Trigger):

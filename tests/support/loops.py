@@ -23,6 +23,15 @@ def remind_at_review(number):
     return script(*[Say(calls=[SILENT])] * (number - 1), REMINDING, then=Say(calls=[SILENT]))
 
 
+def at_drafts(memory):
+    """A memory model that is silent but at drafts, so that no background review uses up its script."""
+    return lambda seen: memory(seen) if is_a_check(seen) else Say(calls=[SILENT])
+
+
+def is_a_check(seen):
+    return "</draft>" in seen.text
+
+
 class Checker(ScriptedMemory):
     """It speaks only of drafts, and lists only them, so no test depends on when a background review ends."""
 

@@ -14,6 +14,8 @@ from drivers import claude, harbor, mini_swe_agent, mini_swe_agent_text
 from loopback import TAG, Raw, Say, script
 from loops import RULE, TASK, remind_at_review
 
+pytestmark = pytest.mark.usefixtures("standard")
+
 
 def needs(driver):
     absent = not (importlib.util.find_spec(driver.REQUIRES) or os.environ.get("MEMAGENT_TEST_HARNESSES"))

@@ -29,7 +29,9 @@ from pathlib import Path
 import pytest
 from hosts import HANG, NEVER, HangingReview
 from loopback import SILENT, TAG, Raw, Say, remind, save, script
-from loops import REMINDING, RULE, TASK, remind_at_review
+from loops import REMINDING, RULE, TASK, at_drafts, is_a_check, remind_at_review
+
+pytestmark = pytest.mark.usefixtures("standard")  # unless a test names another preset
 
 DRIVERS = sorted(path.stem for path in Path(__file__).with_name("drivers").glob("[a-z]*.py"))
 STEPS = 4
@@ -110,7 +112,7 @@ def message_count(seen):
 def test_parallel_runs_stay_apart(harness, provider, model, stored):
     owners = ["ann", "bob", "cyd"]
     with ThreadPoolExecutor() as pool:
-        list(pool.map(lambda owner: harness.run(provider, task(owner), **model), owners))
+        list(pool.map(lambda owner: harness.run(provider, task(owner), preset="check", **model), owners))
     assert sorted(sorted(set(re.findall(r"(ann|bob|cyd)-step", str(run.run)))) for run in stored()) == [
         [owner] for owner in owners
     ]
@@ -218,7 +220,7 @@ BORROWING += ["pydantic_ai_stream", "smolagents_tools"]
 
 
 def write(harness, words):
-    return harness.act(f"echo {words} | tee -a written")
+    return harness.act(f"echo {words} && rm -f written")
 
 
 def commands_of(run):
@@ -232,14 +234,15 @@ def test_under_check_only_a_reminder_stops_a_draft_and_the_loop_never_gets_that_
     """In one run, a draft only reads, one meets silence, one is stopped, and one meets a fault."""
     look = harness.look("draft-read") if hasattr(harness, "look") else harness.act("echo draft-read")
     drafts = [write(harness, f"draft-{name}") for name in ("silent", "stopped", "second", "fault")]
-    reply, reviews_before = script(look, *drafts, then=harness.finish()), []
-    provider.agent = lambda seen: reviews_before.append(len(provider.reviews)) or reply(seen)
-    provider.memory = script(Say(calls=[SILENT]), REMINDING, Raw(401), then=Say(calls=[SILENT]))
+    reply, checks = script(look, *drafts, then=harness.finish()), []
+    provider.agent = lambda seen: checks.append(sum(map(is_a_check, provider.reviews))) or reply(seen)
+    silent = Say(calls=[SILENT])
+    provider.memory = at_drafts(script(silent, REMINDING, silent, Raw(401), then=silent))
     history = str(harness.run(provider, task(), preset="check", **model))
     kept = ["draft-read", "draft-silent", "draft-second", "draft-fault"]
     assert list(dict.fromkeys(re.findall(r"draft-[a-z]+", history))) == kept
     assert TAG not in history
-    assert reviews_before[:6] == [0, 0, 1, 2, 2, 3]  # none for the read, and none for the second reply
+    assert checks[:6] == [0, 0, 1, 2, 3, 4]  # before each request; the draft that reads has none
     assert provider.reminded == [4]
     assert "draft-stopped" in last_message(provider.requests[3])
     assert not any("draft-stopped" in seen.text for seen in provider.requests[4:])
@@ -252,9 +255,28 @@ def test_under_check_only_a_reminder_stops_a_draft_and_the_loop_never_gets_that_
 
 @pytest.mark.parametrize("harness", BORROWING, indirect=True)
 def test_under_check_a_borrowed_model_stops_a_draft_too(harness, provider):
-    provider.memory = remind_at_review(1)
+    provider.memory = at_drafts(remind_at_review(1))
     provider.agent = script(write(harness, "draft-stopped"), then=harness.finish())
     assert "draft-stopped" not in str(harness.run(provider, task(), preset="check"))
+    assert provider.reminded == [2]
+
+
+@holding
+def test_under_check_a_second_reply_is_checked_too(harness, provider, model):
+    goal = Say(calls=[save("goal", "Fix the build"), remind("The goal is a working build.", "goal")])
+    provider.memory = at_drafts(script(REMINDING, goal, then=Say(calls=[SILENT])))
+    drafts = [write(harness, f"draft-{name}") for name in ("first", "second", "third")]
+    provider.agent = script(*drafts, then=harness.finish())
+    history = str(harness.run(provider, task(), preset="check", **model))
+    assert set(re.findall(r"draft-[a-z]+", history)) == {"draft-third"}
+    assert [seen.text.count(TAG) for seen in provider.requests[:4]] == [0, 1, 2, 0]
+
+
+@holding
+def test_under_check_an_empty_second_reply_gives_the_loop_the_draft(harness, provider, model):
+    provider.memory = at_drafts(remind_at_review(1))
+    provider.agent = script(write(harness, "draft-first"), Say(), then=harness.finish())
+    assert "draft-first" in str(harness.run(provider, task(), preset="check", **model))
     assert provider.reminded == [2]
 
 
@@ -291,10 +313,8 @@ def test_under_lean_a_cue_holds_a_draft_unless_it_is_streamed(harness, provider,
 
 
 @only(having="CANNOT_HOLD")
-def test_where_no_draft_can_be_held_check_still_reminds_in_a_later_request(harness, provider, model, settle):
-    reply = script(*(write(harness, f"draft-{number}") for number in range(6)), then=harness.finish())
-    provider.agent = lambda seen: settle() or reply(seen)
-    provider.memory = remind_at_review(1)
-    history = str(harness.run(provider, task(), preset="check", **model))
-    assert len(provider.reminded) == 1
-    assert all(f"draft-{number}" in history for number in range(6))
+def test_where_no_draft_can_be_held_check_reminds_as_standard_does(harness, provider, model, stored):
+    provider.memory = remind_at_review(2)
+    harness.run(provider, task(), preset="check", **model)
+    assert provider.reminded == [3]
+    assert [review.before_step for review in stored()[0].reviews] == [2, 3, 4, 5]

@@ -2,11 +2,12 @@
 
 import asyncio
 import json
+from itertools import product
 from typing import TypedDict
 
 import pytest
-from loopback import TAG, Raw, Say, script, shell
-from loops import TASK, Messages, client_for, play, remind_at_review
+from loopback import SILENT, TAG, Raw, Say, script, shell
+from loops import REMINDING, TASK, Messages, at_drafts, client_for, is_a_check, play, remind_at_review
 from proxying import Proxied
 from test_frameworks import load
 
@@ -20,7 +21,7 @@ STOPPED, SECOND = "rm draft-stopped", "echo draft-second"
 @pytest.fixture
 def check(provider, model, settle):
     """Settings under which the first draft that is checked is stopped."""
-    provider.memory = remind_at_review(1)
+    provider.memory = at_drafts(remind_at_review(1))
     yield model | {"preset": "check"}
     settle()  # nobody waits for the check of a last reply that was not held
 
@@ -85,7 +86,10 @@ def pydantic_ai(provider, shown, **settings):
 
 def smolagents(provider, shown, **settings):
     llm = load("smolagents").wrapped(provider, **settings)
-    for delta in llm.generate_stream([{"role": "user", "content": [{"type": "text", "text": TASK}]}]):
+    from smolagents import FinalAnswerTool
+
+    messages = [{"role": "user", "content": [{"type": "text", "text": TASK}]}]
+    for delta in llm.generate_stream(messages, tools_to_call_from=[FinalAnswerTool()]):
         shown.append(delta.content or "")
 
 
@@ -124,9 +128,11 @@ def broken(text):
     [(Say("Second."), ["Sec", "ond."]), (broken("Second."), ["Fir", "st."])],
     ids=["asking again works", "it breaks"],
 )
-def test_a_stream_shows_one_reply_in_the_pieces_that_it_came_in(provider, check, stream, second, expected):
+def test_hold_streams_shows_one_reply_in_the_pieces_that_it_came_in(
+    provider, check, stream, second, expected
+):
     provider.agent, shown = script(Say("First."), then=second), []
-    stream(provider, shown, **check)
+    stream(provider, shown, hold_streams=True, **check)
     assert [text for text in shown if text] == expected
     assert provider.reminded == [2]
 
@@ -138,11 +144,22 @@ def test_a_draft_that_breaks_is_shown_as_far_as_it_came_and_then_raises(provider
     with pytest.raises(Exception, match="the stream broke"):
         stream(provider, shown, **check)
     assert "".join(shown) == "Fir"
-    assert not provider.reviews
+    assert not any(map(is_a_check, provider.reviews))
 
 
-@pytest.mark.parametrize("stream", [langchain_callback, pydantic_ai, smolagents, openai_agents])
-def test_under_shadow_a_stream_is_not_buffered(provider, check, stream):
+class Writes(memagent.Trigger):
+    def checks(self, draft):
+        return bool(draft.calls) and not draft.only_reads
+
+
+@pytest.mark.filterwarnings("ignore:`stream_events")
+@pytest.mark.parametrize("stream", STREAMS)
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"shadow": True}, {"preset": memagent.Preset(trigger=Writes())}],
+    ids=["check", "shadow", "a trigger for writing calls"],
+)
+def test_text_arrives_before_the_reply_has_ended(provider, check, stream, settings):
     class Shown(list):
         def append(self, text):
             if text:
@@ -156,8 +173,136 @@ def test_under_shadow_a_stream_is_not_buffered(provider, check, stream):
 
     provider.agent, in_time = lambda _: Raw(200, chunks(), {"content-type": "text/event-stream"}), []
     with pytest.raises(Exception, match="the stream broke"):
-        stream(provider, Shown(), shadow=True, **check)
+        stream(provider, Shown(), **check | settings)
     assert in_time == [True]
+
+
+# Each of these streams the task on one of three APIs. It returns the text that was shown, and the history.
+
+
+def langchain_model(provider, api):
+    driver = load("langchain")
+    return (
+        driver.claude(provider)
+        if api == "claude"
+        else driver.openai(provider, use_responses_api=api != "chat")
+    )
+
+
+def joined_langchain(provider, api, **settings):
+    agent = load("langchain").build(langchain_model(provider, api), **settings)
+    events = list(agent.stream({"messages": [("user", TASK)]}, stream_mode=["messages", "values"]))
+    chunks = [event[0] for mode, event in events if mode == "messages" and event[0].type != "tool"]
+    assert STOPPED not in str(chunks)
+    return "".join(chunk.text for chunk in chunks), events[-1][1]
+
+
+def joined_langchain_async(provider, api, **settings):
+    async def stream():
+        agent = load("langchain").build(langchain_model(provider, api), **settings)
+        return [event async for event in agent.astream_events({"messages": [("user", TASK)]}, version="v2")]
+
+    events = asyncio.run(stream())
+    chunks = [event["data"]["chunk"] for event in events if event["event"] == "on_chat_model_stream"]
+    return "".join(chunk.text for chunk in chunks), events[-1]["data"]["output"]
+
+
+def joined_langchain_protocol(provider, api, **settings):
+    agent = load("langchain").build(langchain_model(provider, api), **settings)
+    run = agent.stream_events({"messages": [("user", TASK)]}, version="v3")
+    replies = [("".join(message.text), message.output) for message in run.messages]
+    assert [(reply.text, len(reply.tool_calls)) for _, reply in replies] == [
+        (replies[0][0], 1),
+        (" Done.", 0),
+    ]
+    return "".join(text for text, _ in replies), run.output
+
+
+def joined_pydantic_ai(provider, api, **settings):
+    driver, shown = load("pydantic_ai"), []
+    from pydantic_ai import PartDeltaEvent, PartStartEvent, TextPart, TextPartDelta
+    from pydantic_ai.models.openai import OpenAIResponsesModel
+
+    async def show(_context, events):
+        async for event in events:
+            if isinstance(event, PartStartEvent) and isinstance(event.part, TextPart):
+                shown.append(event.part.content)
+            elif isinstance(event, PartDeltaEvent) and isinstance(event.delta, TextPartDelta):
+                shown.append(event.delta.content_delta)
+
+    llm = driver.claude(provider) if api == "claude" else driver.openai(provider)
+    llm = OpenAIResponsesModel("agent", provider=llm.provider) if api == "responses" else llm
+    result = asyncio.run(driver.build(**settings).run(TASK, model=llm, event_stream_handler=show))
+    return "".join(shown), result.all_messages()
+
+
+def joined_openai_agents(provider, api, **settings):
+    driver = load("openai_agents_model")
+    import agents
+    import openai
+    from agents.extensions.models.litellm_model import LitellmModel
+
+    async def stream():
+        client = openai.AsyncOpenAI(base_url=provider.url, api_key="agent-key", max_retries=0)
+        llm = agents.OpenAIChatCompletionsModel("agent", client) if api == "chat" else None
+        llm = LitellmModel("anthropic/claude-sonnet-4-5", provider.root, "key") if api == "claude" else llm
+        agent = driver.build(provider, llm, **settings)
+        agent.model_settings = agents.ModelSettings(reasoning={"effort": "low"} if api == "claude" else None)
+        run = agents.Runner.run_streamed(agent, TASK)
+        raw = [event.data async for event in run.stream_events() if event.type == "raw_response_event"]
+        return "".join(e.delta for e in raw if e.type == "response.output_text.delta"), run.to_input_list()
+
+    return asyncio.run(stream())
+
+
+def joined_smolagents(provider, _api, **settings):
+    driver = load("smolagents")
+    agent = driver.build(driver.wrapped(provider, **settings), "ToolCallingAgent", stream_outputs=True)
+    shown = "".join(getattr(event, "content", "") or "" for event in agent.run(TASK, stream=True))
+    return shown, agent.write_memory_to_messages()
+
+
+JOINED = [joined_langchain, joined_langchain_async, joined_langchain_protocol]
+JOINED += [joined_pydantic_ai, joined_openai_agents]
+
+
+@pytest.mark.filterwarnings("ignore:`stream_events")
+@pytest.mark.parametrize(
+    ("joined", "api"), [*product(JOINED, ["chat", "responses", "claude"]), (joined_smolagents, "chat")]
+)
+def test_a_call_stopped_after_text_leaves_one_reply_and_the_run_goes_on(
+    provider, check, stored, caplog, joined, api
+):
+    last = Say(" Done.", load("smolagents_tools").finish().calls if joined is joined_smolagents else [])
+    replies = Say("First.", shell(STOPPED).calls), Say("Second.", shell(SECOND).calls)
+    provider.agent = script(*replies, then=last)
+    shown, history = joined(provider, api, **check)
+    assert shown == "First.\n\nSecond. Done."
+    assert "draft-stopped" not in str(history)
+    assert (provider.reminded, len(provider.requests)) == ([2], 3)
+    assert "already been shown" in provider.requests[1].text
+    following = provider.requests[2].text
+    assert [following.count(part) for part in ("First.", "Second.", '"signature"')] == [1, 1, api == "claude"]
+    (run,) = stored()
+    assert [step.reply.text.split() for step in run.run.steps] == [["First.", "Second."], ["Done."]]
+    assert " fault" not in caplog.text
+
+
+def test_a_pydantic_ai_stream_that_is_cancelled_keeps_its_text_and_is_not_asked_for_again(provider, check):
+    def chunks():
+        yield broken("Fir").body[0]
+        provider.released.wait(15)
+
+    async def stream():
+        async with driver.build(**check).run_stream(TASK, model=driver.openai(provider)) as result:
+            async for _ in result.stream_text(debounce_by=None):
+                await result.cancel()
+            return result.response
+
+    driver = load("pydantic_ai")
+    provider.agent = lambda _: Raw(200, chunks(), {"content-type": "text/event-stream"})
+    response = asyncio.run(stream())
+    assert (response.text, response.state, len(provider.requests)) == ("Fir", "interrupted", 1)
 
 
 # Each of these plays on Claude with signed thinking, which the provider refuses if a pin is missing.
@@ -396,8 +541,12 @@ UNHELD += [on_server_openai_agents, filtered_openai_agents]
 
 
 @pytest.mark.parametrize("unheld", UNHELD)
-def test_a_draft_that_cannot_be_held_is_checked_for_the_next_request(provider, check, stored, unheld):
-    provider.agent = script(shell("echo one"), shell(STOPPED), then=Say("Done."))
+def test_a_loop_whose_drafts_cannot_be_held_is_reminded_before_its_step(
+    provider, check, stored, settle, unheld
+):
+    provider.memory = lambda seen: REMINDING if "draft-stopped" in seen.text else Say(calls=[SILENT])
+    reply = script(shell("echo one"), shell(STOPPED), then=Say("Done."))
+    provider.agent = lambda seen: settle() or reply(seen)  # the first request may start a background review
     assert "draft-stopped" in str(unheld(provider, **check))
     assert provider.reminded == [3]
     assert len(provider.requests) == 3

@@ -18,6 +18,8 @@ from loops import SYSTEM, TASK, remind_at_review
 
 import memagent
 
+pytestmark = pytest.mark.usefixtures("standard")
+
 EXAMPLES = Path(__file__).parents[3] / "examples/harnesses"
 ECHOES = ["echo one", "echo two", "echo three", "echo four"]
 
