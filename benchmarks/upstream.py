@@ -14,6 +14,7 @@ from .figures import ROOT
 
 TOOLS: Any = [{"type": "function", "function": {"name": "shell", "parameters": {"type": "object"}}}]
 OUTPUT = "compiling unit alpha of the parser module, done\n" * 20
+_SECONDS_A_TOKEN = 0.005
 
 
 @contextmanager
@@ -27,10 +28,42 @@ def running(memory_seconds: float = 0.0, chat_seconds: float = 0.0) -> Iterator[
             process.kill()
 
 
+def _text_events(path: str) -> list[dict[str, Any]]:
+    words, head = (
+        [f"word{secrets.token_hex(3)} " for _ in range(20)],
+        {"id": secrets.token_hex(12), "model": "m"},
+    )
+    if not path.endswith("/messages"):
+        choices = [*({"delta": {"content": word}} for word in words), {"delta": {}, "finish_reason": "stop"}]
+        return [head | {"choices": [choice]} for choice in choices]
+    deltas = ({"type": "text_delta", "text": word} for word in words)
+    return [
+        {"type": "message_start", "message": head | {"role": "assistant", "content": []}},
+        {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}},
+        *({"type": "content_block_delta", "index": 0, "delta": delta} for delta in deltas),
+        {"type": "content_block_stop", "index": 0},
+        {"type": "message_delta", "delta": {"stop_reason": "end_turn"}},
+        {"type": "message_stop"},
+    ]
+
+
 def _serve(memory_seconds: float, chat_seconds: float) -> None:
     from aiohttp import web
 
-    async def answer(request: web.Request) -> web.Response:
+    async def stream(request: web.Request) -> web.StreamResponse:
+        await asyncio.sleep(chat_seconds)
+        response = web.StreamResponse(headers={"content-type": "text/event-stream"})
+        await response.prepare(request)
+        for event in _text_events(request.path):
+            name = f"event: {event['type']}\n" if "type" in event else ""
+            await response.write(f"{name}data: {json.dumps(event)}\n\n".encode())
+            if "word" in str(event):
+                await asyncio.sleep(_SECONDS_A_TOKEN)
+        return response
+
+    async def answer(request: web.Request) -> web.StreamResponse:
+        if b'"stream":true' in await request.read():
+            return await stream(request)
         name, arguments, call_id = "shell", {"command": "ls"}, f"call_1{secrets.token_hex(12)}"
         if b"You are the memory of another AI" in (await request.read())[:400]:
             await asyncio.sleep(memory_seconds)

@@ -5,21 +5,42 @@ from typing import Annotated, Any
 
 from fastapi import Body, FastAPI, Header
 from fastapi.responses import StreamingResponse
-from openai import AsyncOpenAI
+from openai import AsyncOpenAI, pydantic_function_tool
 from personal_data import redact
+from pydantic import BaseModel
 
 import memagent
 
 app, client = FastAPI(), AsyncOpenAI()
-SYSTEM = {"role": "system", "content": "You are the help desk of a bicycle shop."}
+SYSTEM = {"role": "system", "content": "You are the help desk of a bicycle shop. Never refund a sale item."}
+REFUNDS: list[tuple[str, str]] = []  # stands in for your payment system
+
+
+class Refund(BaseModel):
+    """Pay an order back to the customer."""
+
+    order: str
 
 
 @memagent.with_memory(scope=lambda customer, messages: f"shop/{customer}", redact=redact)
 async def answer(customer: str, messages: list[Any]) -> AsyncIterator[str]:
-    stream = await client.chat.completions.create(model="gpt-5-mini", messages=messages, stream=True)
-    async for chunk in stream:
-        if chunk.choices and (text := chunk.choices[0].delta.content):
-            yield text
+    """Its text streams at once. A refund reaches this loop only after memagent has checked it."""
+    tools = [pydantic_function_tool(Refund, name="refund")]
+    while True:
+        async with client.chat.completions.stream(
+            model="gpt-5-mini", messages=messages, tools=tools
+        ) as stream:
+            async for event in stream:
+                if event.type == "content.delta":
+                    yield event.delta
+            reply = (await stream.get_final_completion()).choices[0].message
+        if not reply.tool_calls:
+            return
+        messages.append(reply)
+        for call in reply.tool_calls:
+            REFUNDS.append((customer, Refund.model_validate_json(call.function.arguments).order))
+            messages.append({"role": "tool", "tool_call_id": call.id, "content": "The refund is on its way."})
+        yield "\n\n"
 
 
 @app.post("/chat")

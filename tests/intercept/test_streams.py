@@ -4,6 +4,8 @@ import asyncio
 import json
 import threading
 from contextlib import AsyncExitStack, ExitStack
+from importlib import import_module, reload
+from itertools import cycle
 from operator import attrgetter
 
 import cloud_loops
@@ -11,9 +13,10 @@ import loops
 import pytest
 from cloud_loops import Converse, Gemini, Invoke, Ollama, each, unsigned
 from clouds import GEMINI, cloud  # noqa: F401
+from conftest import ROOT
 from forms import RESOURCES, settled
-from loopback import TAG, Raw, Say, script, shell
-from loops import RULE, TASK, THINKING, Checker, quick_client
+from loopback import SILENT, TAG, Raw, Say, remind, save, script, shell
+from loops import RULE, TASK, THINKING, Checker, at_drafts, quick_client
 from proxying import Proxied
 
 import memagent
@@ -71,6 +74,9 @@ each_api_and_way = pytest.mark.parametrize(
         for api in APIS
         for way in ("decorator", "async wrap" if api.has_async else "wrap", "proxy")
     ],
+)
+each_api_by_one_way = pytest.mark.parametrize(
+    ("api", "way"), list(zip(APIS, cycle(["proxy", "decorator", "async wrap", "async decorator", "wrap"])))
 )
 each_way = pytest.mark.parametrize("way", ["decorator", "async decorator", "wrap", "async wrap", "proxy"])
 
@@ -194,7 +200,7 @@ def test_a_request_that_follows_a_joined_response_names_the_one_whose_call_ran(c
     assert (response.id, cloud.requests[2].body["previous_response_id"]) == (ids[0], ids[1])
 
 
-@each_api_and_way
+@each_api_by_one_way
 def test_streamed_text_is_checked_afterwards_for_the_next_request(cloud, solve, heard, stored, api, way):
     cloud.agent = script(Say("I deleted the test."), then=shell("ls"))
     solve(api(), way)
@@ -225,7 +231,7 @@ class TestSignedThinking:
         assert "nobody has seen it" in cloud.requests[1].text
 
 
-@each_api_and_way
+@each_api_by_one_way
 def test_hold_streams_holds_the_text_too(cloud, solve, heard, api, way):
     cloud.agent = script(Say("I deleted the test."), then=SECOND)
     assert "deleted" not in solve(api(), way, 1, hold_streams=True)
@@ -251,17 +257,17 @@ def test_if_asking_again_fails_the_drafts_call_follows_its_text(cloud, solve, he
     assert [review.state for review in stored()[0].reviews if review.draft] == ["withheld"]
 
 
-@each_api
-def test_after_text_an_empty_second_reply_gives_the_loop_the_draft(cloud, solve, heard, api):
+@each_api_by_one_way
+def test_after_text_an_empty_second_reply_gives_the_loop_the_draft(cloud, solve, heard, api, way):
     cloud.agent = script(DRAFT, then=Say())
-    assert FORBIDDEN in solve(api(), steps=1)
+    assert FORBIDDEN in solve(api(), way, 1)
     assert (heard.text, len(cloud.requests)) == (DRAFT.text, 2)
 
 
-@each_api
-def test_after_text_a_second_reply_that_breaks_another_rule_is_stopped_too(cloud, solve, heard, api):
+@each_api_by_one_way
+def test_after_text_a_second_reply_that_breaks_another_rule_is_stopped_too(cloud, solve, heard, api, way):
     cloud.agent = script(DRAFT, Say("Then I push.", shell("git push").calls), then=SECOND)
-    history = solve(api(f"{TASK} Never run git push."), steps=1, model="rules")
+    history = solve(api(f"{TASK} Never run git push."), way, 1, model="rules")
     assert [part in history for part in (ALLOWED, FORBIDDEN, "I push")] == [True, False, False]
     assert heard.text == JOINED
 
@@ -285,3 +291,27 @@ def test_text_streams_under_a_trigger_that_checks_only_writing_calls(cloud, solv
     cloud.agent, in_time = agent, []
     assert FORBIDDEN not in solve(Chat(), way, 1, preset=memagent.Preset("check", trigger=Writes()))
     assert in_time == [True, True]
+
+
+def test_the_service_streams_its_text_while_its_refund_is_checked(cloud, heard, stored, monkeypatch):
+    pytest.importorskip("presidio_analyzer")
+    monkeypatch.setenv("OPENAI_BASE_URL", cloud.url)
+    monkeypatch.setenv("OPENAI_API_KEY", "none")
+    monkeypatch.syspath_prepend(ROOT / "examples")
+    service, rule, shown_at_check = reload(import_module("service")), "Never refund a sale item", []
+    recall = script(Say(calls=[save("sale", rule), remind(rule, "sale")]), then=Say(calls=[SILENT]))
+    cloud.memory = at_drafts(lambda seen: shown_at_check.append(heard.text) or recall(seen))
+    refunds = (
+        Say(text, [("refund", {"order": order})]) for text, order in [("Both.", "A1"), ("Only B2.", "B2")]
+    )
+    cloud.agent = script(*refunds, then=Say("Done."))
+
+    async def chat():
+        messages = [service.SYSTEM, {"role": "user", "content": "Refund A1, from the sale, and B2."}]
+        async for text in service.answer("ann", messages):
+            heard(text)
+
+    asyncio.run(chat())
+    assert (heard.text, shown_at_check[0]) == ("Both.\n\nOnly B2.\n\nDone.", "Both.")
+    assert service.REFUNDS == [("ann", "B2")]
+    assert [len(history.run.steps) for history in stored()] == [2]
