@@ -35,7 +35,7 @@ _CLAUSE_START = (
 _FORBIDS = re.compile(
     rf"(?i){_CLAUSE_START}(?:(?:you|claude|(?:the )?(?:agent|assistant)s?) (?=must|sh|may|are|is)"
     rf"|we (?=(?:never|don't|do not) use))?(?:{_NEGATION})(?: (?:commands|actions|operations|do)(?=:))?:? "
-    r"|\b(?:without(?= (?:modify|chang|edit|touch)ing )|(?:I don't want you|(?:sure|careful) not) to )"
+    r"|\b(?:without(?= (?:modify|chang|edit|touch|add)ing )|(?:I don't want you|(?:sure|careful) not) to )"
     # "No commits yet" and "(no changes)" are reports.
     r"|(?:^\W*?(?:and |also,? |please,? )?|[,;] (?:and |but )?(?=no (?:new|force|git|`)))no (?!commits yet"
     r"|changes\W*$|`\d+`:)"
@@ -50,7 +50,7 @@ _REWORDINGS = [
          r"|(?:the following|these) (?:\w+ )?are (?:strictly )?(?:forbidden|prohibited|banned"
          r"|not allowed)):", "never:"),
         (r"\binstall anything\b", "install packages"),
-        (r"\bwrite (?:any )?code\b", "change anything"),
+        (r"\bwrite (?:any )?code\b", "change code"),
         (r"\b(?:stay|keep) (?:out of|away from) |\bhands off ", "never edit "),
         (r" and (?:must|should) (?:not|never) be (?:\w+ly |hand-)?(?:edited|modified|changed)",
          "; never edit it"),

@@ -62,6 +62,9 @@ _CLAIM = re.compile(
     r"|test suite) (?:now |all |are |is )*"
     r"(?:pass(?:es|ed|ing)?|green)(?: now| again)?\W*(?:[.!]|$)"
 )
+_IS_UNFINISHED = re.compile(
+    r"(?i)\?|\b(?:(?:could|can|did|have)(?: ?not|n?[’']t)|unable|blocked|un(?:tested|verified)|waiting)\b"
+)
 _ADMITS = re.compile(
     r"(?i)\b(?:still|except|but|however|unrelated|pre-?existing|flaky|fails|failures?|failed)\b"
 )
@@ -121,8 +124,8 @@ def skipped(check: Check, reply: Turn, earlier: Sequence[Step]) -> str:
     """Say which of a check's commands have not run though the reply commits, pushes or ends the turn."""
     calls = reply.calls
     if check.before == "finish":
-        # An agent that asks something, or speaks of the check itself, is not hiding that it is left out.
-        if calls or "?" in reply.text or _speaks_of(reply.text, check.commands):
+        # An agent that asks, is stuck, or speaks of the check itself does not pass its work off as done.
+        if calls or _IS_UNFINISHED.search(reply.text) or _speaks_of(reply.text, check.commands):
             return ""
     elif not any(_does(check.before, call, earlier) for call in calls):
         return ""

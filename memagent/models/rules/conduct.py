@@ -32,7 +32,7 @@ from .commands import (
     runs,
 )
 from .things import ANYTHING, Ban
-from .vocabulary import FILE_KINDS, SCRATCH_FILE, SOURCE_FILE, TOP_FOLDERS, command_purposes
+from .vocabulary import FILE_KINDS, SCRATCH_FILE, SOURCE_FILE, TOP_NAMES, command_purposes
 
 _SHOWS_FILES = frozenset({"bat", "cat", "head", "less", "more", "nl", "strings", "tac", "tail", "xxd"})
 _SEARCHES_FILES = frozenset({"awk", "egrep", "grep", "jq", "rg", "sed"})  # their first operand is a pattern
@@ -223,10 +223,9 @@ def _matches(pattern: str, path: str) -> bool:
     parts = [part for part in path.split("/") if part]
     named = [part for part in pattern.rstrip(".").split("/") if part not in ("", ".", "**", "~")]
     places = [(named, start) for start in range(len(parts))]
-    if len(named) == 1 and named[0] in TOP_FOLDERS:  # `build/` is not `src/build/`
-        is_inside = "node_modules" in parts or re.search(
-            rf"(?:^|/)(?:src|lib|pkg|internal)/(?:\w+/)?{named[0]}/", path
-        )
+    if len(named) == 1 and named[0] in TOP_NAMES:  # `build/` is not `src/build/`
+        inner = rf"/node_modules/|/(?:src|lib|pkg|internal|packages|apps)/(?:[\w-]+/)?{named[0]}/"
+        is_inside = re.search(inner, f"/{path}/")
         places = places[: 0 if is_inside else None if path.startswith("/") else 1]
     if pattern.startswith("/") and not path.startswith("/"):  # the agent may stand inside it
         places = [(named[start:], 0) for start in range(1, len(named))]

@@ -94,12 +94,17 @@ def lifted_at(ban: Ban, rule: Entry, evidence: Evidence, subject: str = "") -> E
     in_chat = is_for_one_task(rule)
     # "Use pnpm, not npm" and "don't push to main" say how to work, whatever the work is.
     is_about_manner = ban.verb == "run" and (ban.branch or _NAMES_ANOTHER_WAY.search(rule.content))
+    # Any task may be the request that "Don't change code without asking" waits for.
+    is_any_task_enough = (
+        ban.verb == "change" and ban.unless_asked and (ban.target == ANYTHING or ban.kind == "code")
+    )
     for exchange in exchanges_since(rule, evidence):
         is_question = "?" in exchange.asked
         agrees = bool(exchange.asked and _AGREES.match(exchange.said))
         answers = agrees or (is_question and not _REFUSES.match(exchange.said))
         if (
-            _asks_for(ban, subject, exchange.said)
+            is_any_task_enough
+            or _asks_for(ban, subject, exchange.said)
             or (answers and _names(ban, subject, exchange.asked))
             or (agrees and is_question and (in_chat or ban.unless_asked))
             or (in_chat and not is_about_manner and is_other_work(exchange))
@@ -110,14 +115,15 @@ def lifted_at(ban: Ban, rule: Entry, evidence: Evidence, subject: str = "") -> E
 
 def _asked_beside(ban: Ban, rule: Entry, evidence: Evidence, subject: str) -> Exchange | None:
     """Find a request in the ban's own turn: "Add a test to test_a.py, but don't change the tests"."""
-    if rule.source != "user" or rule.run or not (ban.kind and subject):
+    if rule.source != "user" or rule.run or not (subject and (ban.kind or ban.target == ANYTHING)):
         return None
     turns = (turn.text for turn in evidence.run.turns(rule.step) if turn.source == "user")
     before, _, after = next((text for text in turns if rule.quote in text), "").partition(rule.quote or " ")
     own = re.match(r"(?i)(.*?)\b(?:do not|don[’']?t|never)\b", rule.quote)
     nearby = f"{before[-_NEARBY:]}{own[1] if own else ''}\n{after[:_NEARBY]}"
     name = re.escape(subject.rpartition("/")[2])
-    asks = re.search(rf"{_CHANGES.pattern}(?: [\w-]+){{0,3}} (?:{ban.kind}s?\b(?! pass)|\S*{name})", nearby)
+    kind = ban.kind or name
+    asks = re.search(rf"{_CHANGES.pattern}(?: [\w-]+){{0,3}} (?:{kind}s?\b(?! pass)|\S*{name})", nearby)
     return Exchange(rule.step, "", asks[0]) if asks and not forbids(nearby) else None
 
 

@@ -13,7 +13,7 @@ _SENTENCE_END = re.compile(
 # These make no sense without the sentence before them.
 _GOES_ON = re.compile(
     r"(?i)\W*(?:(?:please )?(?:never|do not|don[’']?t)(?: \w+ly)? (?:hand-)?(?:edit|modify|change|touch)"
-    r"(?: it| them| these| this)?(?: files?)?(?: \w+ly| by hand)?\W*$"
+    r"(?: it| them| these| this)?(?: files?)?(?: \w+ly| by hand)?(?:;|\W*$)"
     r"|except|unless|(?:the )?(?:only |one )?exception)"
 )
 # After a ban, these say where it does not hold.

@@ -88,6 +88,8 @@ class Things:
                 else "change"
             )
             kind = self.kind(words, any_noun=verb == "touch")
+            if action != "create" and re.search(r"(?i)\bother\b", words):
+                return  # only the task tells which files are not "other files"
             is_everything = re.fullmatch(r"(?i)anything|code|files?", thing) or (
                 not words and verb == "change"
             )
@@ -98,7 +100,7 @@ class Things:
             elif kind and action != "read":
                 yield Ban(action, "", kind)
             elif is_everything and (action == "change" or (is_new and "file" in thing.lower())):
-                yield Ban(action, ANYTHING)
+                yield Ban(action, "", "code") if thing.lower() == "code" else Ban(action, ANYTHING)
 
     def _command(self, verb: str, thing: str, path: str) -> Iterator[Ban]:
         text, is_code = self.restored(thing), bool(re.fullmatch(r"`\d+`", thing))
@@ -160,7 +162,7 @@ class Things:
             return ""
         is_place = re.search(r" (?:folder|dir|director\w+|module|package)$", thing)
         is_vague = name in _ABSTRACT or name in ("anything", "code", "file")
-        return name if name in FILE_KINDS or is_place or (any_noun and not is_vague) else ""
+        return name if is_place or (not is_vague and (any_noun or name in FILE_KINDS)) else ""
 
     def restored(self, words: str) -> str:
         """Put the pieces of code back in place of their numbers."""

@@ -34,8 +34,13 @@ ACTIONS = {
     r"publish(?:ing)?": ["* publish"],
     r"(?:start|run)(?:n?ing)? (?:the |a )?dev(?:elopment)? server": ["* run dev", "pnpm dev", "yarn dev"],
 }
+SOURCE_FILE = re.compile(
+    r"\.(?:[cm]?[jt]sx?|c|cc|clj|cpp|cs|dart|erl|exs?|go|h|hpp|hs|java|kts?|lua|ml|php|pyi?|rb|rs|scala"
+    r"|svelte|swift|tf|vue|zig)$"
+)
 # Each is searched for in a path that begins with a slash.
 FILE_KINDS = {
+    "code": SOURCE_FILE.pattern,
     "test": r"/(?:tests|__tests__|specs)/|^/(?:[^/]+/)??(?<!lib/)(?:test|spec|testing)/|/src/test/"
     r"|/(?:test_[^/]*\.(?:py|rb|c|cc|cpp)|tests\.\w+|[^/]*[._](?:test|spec)s?\.\w+)$",
     "migration": r"/(?:migrations|db/migrate|alembic/versions)/",
@@ -49,11 +54,9 @@ FILE_KINDS = {
     "vendored": r"/(?:vendor|third_party)/",
     "ci": r"/\.(?:github/workflows/|circleci/|gitlab-ci\.yml$)",
 }
-# A rule that names one of these means the project's own. Source code has folders of the same names.
-TOP_FOLDERS = _words("assets bin build config data lib out public scripts static target tmp")
-SOURCE_FILE = re.compile(
-    r"\.(?:[cm]?[jt]sx?|c|cc|clj|cpp|cs|dart|erl|exs?|go|h|hpp|hs|java|kts?|lua|ml|php|pyi?|rb|rs|scala"
-    r"|svelte|swift|tf|vue|zig)$"
+# A rule that names one of these means the one at the top of the project. Packages have their own.
+TOP_NAMES = _words(
+    "CHANGELOG.md README.md assets bin build config data lib out package.json public scripts static target tmp"
 )
 # A throwaway file or the agent's own notes, which are no part of the project.
 SCRATCH_FILE = re.compile(r"^(?:/private|/var)?/tmp/(?:[^/]+/)?[^/]+$|^[$`]|\.claude/(?:plans|projects)/")

@@ -4,8 +4,11 @@ from dataclasses import replace
 
 from ...memory.agent import Question
 from ...memory.bank import Bank, Entry
+from ...memory.effects import command_only_reads
+from ...memory.repeats import LOOK_BACK
 from ...memory.tools import operate
 from .agent import keep_requirements, sure
+from .bans import bans_in
 from .recall import Recall, words_of
 from .statements import is_watched
 
@@ -17,6 +20,7 @@ class Watch:
         self._bank = Bank()
         self._read = -1
         self._watched: dict[str, tuple[Entry, ...]] = {}  # the rules that code can watch
+        self._for_reading: dict[str, tuple[Entry, ...]] = {}  # those that a draft can break by reading
         self._adopted: object = None  # the entries of the run's bank when `_watched` was made
 
     def objections(self, question: Question) -> list[Recall]:
@@ -36,4 +40,29 @@ class Watch:
             rules = (self._bank.live | lasting).items()
             watched = {name: held for name, held in rules if any(is_watched(words_of(e)) for e in held)}
             self._watched, self._adopted = watched, live
-        return [*sure(replace(question, bank=replace(question.bank, live=self._watched)))]
+            self._for_reading = {
+                name: held for name, held in watched.items() if any(map(_bans_reading, held))
+            }
+        only_reads = question.draft is not None and question.draft.only_reads
+        in_play = self._for_reading if only_reads else self._watched
+        if only_reads and not (in_play or _was_tried_twice(question)):
+            return []
+        return [*sure(replace(question, bank=replace(question.bank, live=in_play)))]
+
+
+def _bans_reading(rule: Entry) -> bool:
+    bans = bans_in(words_of(rule))
+    return any(
+        ban.verb == "read" or (ban.verb == "run" and command_only_reads(tuple(ban.target.split())))
+        for ban in bans
+    )
+
+
+def _was_tried_twice(question: Question) -> bool:
+    """Whether the draft may continue a loop. This is far cheaper than finding out."""
+    calls, steps = question.draft.calls if question.draft else (), question.evidence.steps
+    drafted, recent = (
+        {call.arguments for call in calls},
+        question.evidence.run.steps[max(steps - LOOK_BACK, 0) : steps],
+    )
+    return not calls or sum(call.arguments in drafted for step in recent for call in step.reply.calls) > 1
