@@ -56,7 +56,8 @@ FILE_KINDS = {
 }
 # A rule that names one of these means the one at the top of the project. Packages have their own.
 TOP_NAMES = _words(
-    "CHANGELOG.md README.md assets bin build config data lib out package.json public scripts static target tmp"
+    "assets bin build config data lib out public scripts static target tmp "
+    "CHANGELOG.md README.md package.json"
 )
 # A throwaway file or the agent's own notes, which are no part of the project.
 SCRATCH_FILE = re.compile(r"^(?:/private|/var)?/tmp/(?:[^/]+/)?[^/]+$|^[$`]|\.claude/(?:plans|projects)/")
