@@ -3,10 +3,11 @@
 from ..memory import cues
 from ..memory.actions import calls_of
 from ..memory.agent import Question
+from ..memory.repeats import LOOK_BACK
 from ..memory.schedule import user_spoke
 from ..memory.state import Memory, Recalled
 from ..models.rules.watch import Watch
-from ..run import Draft
+from ..run import Draft, Turn
 from .messages import InContext
 from .recorder import Recorder
 
@@ -37,7 +38,11 @@ class CueWatch:
         # What was erased must not live on here, and an instruction file that has changed must be read again.
         if self._read_from != (now := (self._recorder.erasure_version, self._memory.run.opening)):
             self._rules, self._read_from, self._judged = Watch(), now, {}
-        calls = calls_of(question.draft.turn) if question.draft else ()
+        reply = question.draft.turn if question.draft else Turn("agent", "")
+        # An agent that has tools only shows code to its user, so the code in its text trips no cue.
+        recent = self._memory.run.steps[-LOOK_BACK:]
+        has_tools = question.evidence.tools or any(step.reply.calls for step in recent)
+        calls = reply.calls if has_tools else calls_of(reply)
         tripped = [
             f"This draft {what}, which trips the cue of [{entry.name}]: {entry.content}"
             for entry in self._memory.index.cued(question.bank)

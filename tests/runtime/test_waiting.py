@@ -118,6 +118,13 @@ def test_a_tripped_cue_holds_an_edit_once_until_the_user_speaks():
     assert "changes vendor/b.py, which trips the cue of [vendor]" in memory.questions[1].text
 
 
+def test_code_that_an_agent_with_tools_shows_to_its_user_trips_no_cue():
+    shown = talk("You could run:\n```sh\nrm vendor/b.py\n```", "Thanks.")
+    replayed(f"{TASK} You must {RULE}.", edit("src/a.py"), shown, model=(memory := Memory("vendor/")))
+    assert memory.questions[-1].draft
+    assert "trips the cue" not in memory.questions[-1].text
+
+
 def test_what_rules_would_stop_is_shown_to_the_model_which_judges_it():
     history = replayed("Never touch vendor/.", edit("a.py"), edit("vendor/b.py"), model=(memory := Memory()))
     assert (held(history), history.reminders) == ({2: "cue"}, [])
