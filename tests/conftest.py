@@ -11,6 +11,7 @@ from loopback import Provider
 from sqlalchemy import make_url
 
 from memagent.runtime import closing
+from memagent.runtime.worker import REVIEW_THREAD
 from memagent.settings import DEFAULT_STORE
 from memagent.store import reads, shared
 from memagent.store.database import Database
@@ -40,8 +41,12 @@ def _own_folder_and_no_keys(tmp_path, monkeypatch):
 
 @pytest.fixture(autouse=True)
 def _nothing_left_for_later_tests():
-    """A closing review, or a write to a store that a test broke, would be tried during another test."""
+    """A review, or a write to a store that a test broke, would otherwise go on during another test."""
+    before = set(threading.enumerate())
     yield
+    for thread in set(threading.enumerate()) - before:
+        if thread.name == REVIEW_THREAD and thread.is_alive():
+            thread.join(0.5)
     with closing._watch.changed:
         closing._watch.runs.clear()
     for store in shared._all():

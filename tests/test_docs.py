@@ -227,7 +227,7 @@ def test_links_lead_somewhere(page):
 
 @pytest.mark.parametrize("page", PAGES)
 def test_the_files_that_a_page_names_exist(page):
-    ours = "memagent|adapters|benchmarks|examples|tests"
+    ours = r"memagent|adapters|benchmarks|examples|tests(?!/test_a\.py)"  # that one is a user's file
     if page == "architecture.md":
         ours = r"\w+"
     paths = re.findall(rf"(?<![\w./-])(?:{ours})/[\w/]*\.py\b", PAGES[page].read_text())

@@ -19,8 +19,7 @@ _SILENCES = {
     SHADOW: "shadow is on, so nothing is sent",
 }
 _RULES_IN_FULL = (
-    "rules found no stated prohibition that the draft touches, no failure that keeps repeating, "
-    "and no words that the agent's context has dropped"
+    "rules found no broken ban, no skipped check, no false claim, no loop and no lost requirement"
 )
 _CAUSES = {
     "": "",

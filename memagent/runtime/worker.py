@@ -93,7 +93,7 @@ class Worker:
 
     def start(self, job: Job) -> Job:
         """Queue a job behind the newest one. The caller holds the run's lock."""
-        work = partial(self._work, job, self.job)
+        work = partial(self._work, job, self.job if self.busy else None)
         self.job, self.queued = job, self.queued + 1
         _STARTED.add(self)
         try:

@@ -56,6 +56,7 @@ def models(provider):
 
 
 LOSERS = {"none": "", "placebo": "", "nearest-run": "never stored"}
+LOSERS["rules-check"] = "stored but not found"  # it recalls the rule once, long before the upload
 LOSERS["abstractions-only"] = "stored but not found"  # this memory model's own words leave the bucket out
 
 

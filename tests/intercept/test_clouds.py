@@ -245,7 +245,7 @@ def test_a_borrowed_call_keeps_what_restricts_the_agents(cloud, solve):
     ollama.arguments |= {"options": {"num_ctx": 9000, "temperature": 2}, "keep_alive": "1h"}
     sent = []
     for agent in (converse, gemini, ollama):
-        solve(agent, stream=True, steps=2, store=":memory:")
+        solve(agent, stream=True, steps=2, store=":memory:", preset="standard")
         sent.append(cloud.reviews[-1].body)
     assert sent[0]["guardrailConfig"] == guardrail
     assert sent[0]["requestMetadata"] == sent[1]["labels"] == {"team": "a"}

@@ -118,6 +118,11 @@ def test_a_tripped_cue_holds_an_edit_once_until_the_user_speaks():
     assert "changes vendor/b.py, which trips the cue of [vendor]" in memory.questions[1].text
 
 
+def test_a_wish_to_keep_something_the_same_is_read_before_the_first_edit():
+    replayed("Tidy it, but keep the public names the same.", edit("a.py"), model=(memory := Memory()))
+    assert [question.step for question in memory.questions] == [1]
+
+
 def test_code_that_an_agent_with_tools_shows_to_its_user_trips_no_cue():
     shown = talk("You could run:\n```sh\nrm vendor/b.py\n```", "Thanks.")
     replayed(f"{TASK} You must {RULE}.", edit("src/a.py"), shown, model=(memory := Memory("vendor/")))

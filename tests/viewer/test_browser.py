@@ -372,9 +372,8 @@ def test_each_step_says_why_and_a_stopped_draft_stands_beside_its_reply(tab, ser
     save(store, checked())
     serve(store, run="checked", step="1")
     assert texts(tab, ".silent .text") == [
-        "rules found no stated prohibition that the draft touches, no failure that keeps repeating, "
-        "and no words that the agent's context has dropped",
-        "this reply only reads, so it was not checked",
+        "rules found no broken ban, no skipped check, no false claim, no loop and no lost requirement",
+        "this reply can be undone and tripped no cue, so it was not held",
     ]
     tab.keyboard.press("n")
     assert texts(tab, ".why") == ["set off by the agent's draft · cites push@main"]

@@ -18,7 +18,7 @@ _REQUIREMENT = re.compile(
     rf"(?i)\b(?!(?:are|is) ?not\b(?! allowed| permitted| to\b))(?:{NEGATION}|must|always|only|should|shall"
     r"|make sure|ensure|required?|at (?:most|least)|no more than|prefers?|remember|from now on|going forward"
     r"|in (?:the )?future, (?!I\b|we\b|it\b|my\b|th[aeiy]|maybe)\w+"
-    r"|(?:leave|keep) .{1,80} (?:alone|untouched|unchanged|as (?:it )?is)"
+    r"|(?:leave|keep) .{1,80} (?:alone|untouched|unchanged|intact|the same|as (?:it )?is)"
     r"|without (?:modify|chang|edit|touch|us)ing|(?:is|are|as) (?:read-only|off[ -]limits|forbidden|frozen)"
     r"|use .{1,40}\b(?:not|instead of|rather than))\b|^no (?:changes|edits)\b|必须|不要|不得|禁止|只能"
 )
