@@ -48,7 +48,7 @@ def test_a_bad_memory_model_is_a_counted_fault_and_never_a_chosen_silence(
 ):
     provider.memory = lambda _: NONSENSE[kind]
     run_untouched(provider, **{} if borrowed else model)
-    reviews = [review for review in stored()[0].reviews if review.cause == "draft"]
+    reviews = [review for review in stored()[0].reviews if review.fault or review.cause != "news"]
     assert reviews
     assert all(review.fault and review.silence == "fault" for review in reviews)
     assert "review fault" in caplog.text
