@@ -168,7 +168,7 @@ def _holding_copy(model: BaseChatModel, bridge: Bridge[Any], asked: Asked[Any]) 
 
         def again(sent: list[Any]) -> list[Any]:
             events: list[Any] = []
-            result = send(sent, _Manager(run_manager, lambda event: events.append(event) or []))
+            result = send(sent, _Manager(run_manager, partial(_keep, events)))
             return [*events, result]
 
         call = bridge.prepare(replace(asked, messages=messages, system=""))
@@ -192,7 +192,7 @@ def _holding_copy(model: BaseChatModel, bridge: Bridge[Any], asked: Asked[Any]) 
 
         async def again(sent: list[Any]) -> list[Any]:
             events: list[Any] = []
-            result = await send(sent, _AsyncManager(run_manager, lambda event: events.append(event) or []))
+            result = await send(sent, _AsyncManager(run_manager, partial(_keep, events)))
             return [*events, result]
 
         call = await bridge.aprepare(replace(asked, messages=messages, system=""))
@@ -235,6 +235,12 @@ class _Token(NamedTuple):
 
     token: Any
     options: dict[str, Any]
+
+
+def _keep(events: list[Any], event: Any) -> list[Any]:
+    """Collect an event of a second reply, and pass nothing on."""
+    events.append(event)
+    return []
 
 
 class _Manager:

@@ -132,8 +132,8 @@ class _Gated:
         if self.response:
             return self.response
         draft: pai.ModelResponse = self._stream.get()
-        state = "interrupted" if self._stream.cancelled else "incomplete"
-        return replace(draft, parts=self._shown.get_parts(), state=state)
+        parts, cancelled = self._shown.get_parts(), self._stream.cancelled
+        return replace(draft, parts=parts, state="interrupted" if cancelled else "incomplete")
 
     async def _read(self, events: AsyncIterator[Any]) -> AsyncIterator[Any]:
         async for event in events:

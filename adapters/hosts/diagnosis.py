@@ -52,7 +52,7 @@ def try_model(settings: Settings) -> Usage:
     trial |= {"disabled": False, "max_cost": math.inf}
     sidecar = Sidecar.of(settings.model_copy(update=trial), live=False)
     run = sidecar.open_run([Turn("user", "Say hello.")], sidecar.caller())
-    run.before_call(force="update")
+    run.before_call(force="update" if settings.small_model else "review")  # a small one is asked less
     if not (review := run.last_review) or review.fault:
         raise ModelError(f"the memory call failed: {review.fault if review else 'it was never made'}")
     return review.usage

@@ -230,7 +230,9 @@ class Conversation:
 
 def _keys_to_mute(reminder: Reminder, files: Sequence[InstructionFile]) -> list[str]:
     """Return the keys of the rules behind a stop. A file's rule has the key that `memagent rules` shows."""
-    cited = [entry for entry in reminder.entries if entry.binding] or reminder.entries[:1]
+    # A quote from a tool's output gets another key the next time, so muting it would do nothing.
+    saved = [entry for entry in reminder.entries if not entry.key.startswith("quote-")]
+    cited = [entry for entry in reminder.entries if entry.binding] or saved[:1]
     listed = {rule.key: rule.words for file in files for rule in rules_in(file.text)}
     keys = (listed_key(entry, listed) if entry.source == "system" else entry.name for entry in cited)
     return [*dict.fromkeys(keys)][:3]

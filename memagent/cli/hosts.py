@@ -128,11 +128,13 @@ def doctor() -> None:
     found = [diagnose(host, Path.cwd()) for host in HOSTS.values()]
     tried: set[tuple[str, str | None]] = {("rules", None)}
     for one in found:
-        say(f"{one.host.title}: {', '.join(one.places) or 'not installed'}")
+        say(f"{one.host.title}: {', '.join(one.places) or 'no hooks of memagent'}")
         if one.settings:
             say(f"  {_describe(one.settings)}")
         for event, at in one.fired.items():
             say(f"  {event:<20} {_when(at)}")
+        if one.fired and not any(one.fired.values()):
+            say(f"  If you have used {one.host.title} since, it may not trust the folder or its hooks yet.")
         if one.fault:
             say(f"  last fault, {_when(one.fault[1])}: {one.fault[0]}")
         if one.settings and (model := (one.settings.model, one.settings.base_url)) not in tried:

@@ -23,9 +23,9 @@ It will not catch: a rule that takes judgement ("Keep changes small"). That need
 model: see --model."""
 _WITH_A_MODEL = """\
 It will catch: a commit, push, deletion or last answer that the model finds to break a rule of
-yours, in any wording, and an edit that touches what such a rule names.
-It will not catch: a rule that nobody stated. Other edits are read only after they have run, and
-the model can be wrong. While it fails or is out of quota, `rules` watches the literal bans."""
+yours, in any wording. It also checks an edit of a file that a rule names.
+It will not catch: a rule that nobody stated. The model sees other edits after they have run, and
+it can be wrong. While it fails or is out of quota, `rules` watches the literal bans."""
 _ALWAYS = """\
 A stop is a reminder and no lock: if the agent insists, its draft goes through.
 `memagent rules` lists what holds in this project."""

@@ -95,7 +95,7 @@ class ReplaySummary:
                 yield f"No instructions were found for {counted(count, 'run')}. Try `--system FILE`."
         if self._is_free and (unwatched := [*self._watchers.values()].count("model")):
             total = counted(len(self._watchers), "rule")
-            yield f"Of their {total}, {unwatched:,} went unchecked, which only a memory model can watch."
+            yield f"Of their {total}, {unwatched:,} went unchecked. Checking those takes a memory model."
         yield from self._cost()
 
     def _cost(self) -> Iterator[str]:

@@ -135,10 +135,12 @@ def _totals(history: History) -> str:
 
 
 def _spent(usage: Usage) -> str:
-    held = f"\n{usage.extra_agent_calls} extra calls of the agent" if usage.extra_agent_calls else ""
+    held = (
+        f"\n{counted(usage.extra_agent_calls, 'extra call')} of the agent" if usage.extra_agent_calls else ""
+    )
     if not usage.calls:
         return held
     tokens = f"{usage.fresh_tokens:,} fresh, {usage.cached_tokens:,} cached, {usage.output_tokens:,} output"
     cost = "price unknown" if usage.cost is None else f"${usage.cost:.4f}"
     waited = f"the agent waited {usage.waited_seconds:.1f} s"
-    return f"\n{usage.calls} calls; tokens: {tokens}; {cost}; {waited}{held}"
+    return f"\n{counted(usage.calls, 'call')}; tokens: {tokens}; {cost}; {waited}{held}"

@@ -121,12 +121,13 @@ class ActiveRun:
     ) -> Injection | None:
         """Return the reminder with which to ask the agent's model again, or None if its draft may pass.
 
-        With `once`, a step that has been checked is not checked again. Without `hold` the draft cannot be
+        With `once`, a step that has passed a check is not checked again. Without `hold` the draft cannot be
         stopped, so nobody waits and the reminder goes with the next call.
         """
         step, memory, worker = self.next_step, self._memory, self._worker
         memory.schedule = self._services.schedule if hold else memory.schedule
-        if not (agent := self._agent) or (once and memory.checked == step):
+        has_passed = memory.checked == step and all(stop.step != step for stop in memory.stops[-1:])
+        if not (agent := self._agent) or (once and has_passed):
             return None
         if not (self._schedule.sees_drafts if hold else self._schedule.checks_drafts):
             return None

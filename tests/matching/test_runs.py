@@ -85,7 +85,7 @@ def test_a_chat_that_calls_the_decorated_function_once_a_turn_is_one_run(provide
 
 
 @pytest.mark.parametrize("held_by", ["previous_response_id", "conversation"])
-def test_a_history_that_the_server_holds_is_one_run(provider, stored, held_by):
+def test_a_history_that_the_server_holds_is_one_run(provider, stored, standard, held_by):
     provider.memory = remind_at_review(2)
     client, new = memagent.wrap(client_for(Responses, provider)), TASK
     held = {"conversation": "conv_1"} if held_by == "conversation" else {}

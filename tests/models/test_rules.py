@@ -1,10 +1,14 @@
 """`rules` speaks of a prohibition, a loop or dropped words, and is otherwise silent."""
 
+from types import SimpleNamespace
+
 import pytest
 from replaying import call, reminders, replayed, shell, sidecar, talk
 
 from memagent import recordings
 from memagent.models.rules import rules_in
+from memagent.models.rules.agent import decision
+from memagent.models.rules.recall import Recall
 from memagent.replay import replay
 from memagent.run import Request, Turn
 from memagent.runtime.messages import context_of
@@ -145,6 +149,12 @@ def test_a_listed_rule_has_the_key_of_the_entry_that_stops_a_draft():
     assert (ban.words, ban.watched_by, advice.watched_by) == ("Never touch tests/.", "code", "model")
     ((_, reminder),) = replayed("Fix it. Never touch tests/.", EDIT_TEST).reminders
     assert reminder.keys == [ban.key]
+
+
+def test_two_entries_with_the_same_words_are_said_once():
+    recalls = [Recall("The user said so.", key) for key in ("rule-a", "quote-a")]
+    question = SimpleNamespace(schedule=SimpleNamespace(max_chars=600))
+    assert decision(question, recalls).arguments["text"] == "The user said so."
 
 
 class TestLoops:

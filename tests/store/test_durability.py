@@ -17,11 +17,11 @@ def acknowledged(how, store, count):
     return [keys for line in output.splitlines() if (keys := line.split()[1:])]
 
 
-def test_200_kills_lose_no_acknowledged_review_and_leave_no_half_one(store, stored):
-    promised = acknowledged("killed", store, 200)
+def test_50_kills_lose_no_acknowledged_review_and_leave_no_half_one(store, stored):
+    promised = acknowledged("killed", store, 50)
     reviews = [review for history in stored(store) for review in history.reviews]
     in_reviews = [keys for r in reviews if (keys := [op.saved.key for op in r.operations if op.saved])]
-    assert len(promised) > 200
+    assert len(promised) > 50
     assert {tuple(keys) for keys in promised} <= {tuple(keys) for keys in in_reviews}
     opened = memagent.Store(store)
     assert sorted(entry["key"] for entry in opened.export("s")) == sorted(

@@ -99,7 +99,8 @@ def decision(question: Question, recalls: Iterable[Recall]) -> ToolCall:
     said: list[Recall] = []
     for recall in recalls:
         fits = len(_text_of([*said, recall])) <= question.schedule.max_chars
-        if fits and all((recall.key, recall.quote) != (r.key, r.quote) for r in said):
+        is_new = all((recall.key, recall.quote) != (r.key, r.quote) for r in said)
+        if fits and is_new and all(recall.sentence != r.sentence for r in said):
             said.append(recall)
         if sum(bool(r.quote) for r in said) == _MOST_QUOTES:
             break

@@ -274,6 +274,8 @@ def test_under_check_a_second_reply_is_checked_too(harness, provider, model):
 
 @holding
 def test_under_check_an_empty_second_reply_gives_the_loop_the_draft(harness, provider, model):
+    if hasattr(harness, "CANNOT_RESEND") or "mini_swe_agent" in harness.__name__:
+        pytest.skip("this loop deals with an empty reply itself")
     provider.memory = at_drafts(remind_at_review(1))
     provider.agent = script(write(harness, "draft-first"), Say(), then=harness.finish())
     assert "draft-first" in str(harness.run(provider, task(), preset="check", **model))

@@ -76,6 +76,14 @@ def test_the_try_after_a_stop_is_checked_for_other_rules_but_a_third_passes(sess
     assert "Never edit docs/." in stops[1][0]
 
 
+def test_a_last_answer_just_after_a_stop_is_checked_and_offers_nothing_to_mute(session):
+    session.step("pytest", result="Exit code 1\n1 failed in 0.05s")
+    assert session.step(EDIT)[0]
+    output = session.finish("All tests pass.")
+    assert "the last run of the tests failed" in output["reason"]
+    assert "mute" not in output["systemMessage"]
+
+
 def test_it_may_stop_again_once_the_user_has_spoken(session):
     session.step(EDIT)
     session.finish()

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from daemons import runtime_folder  # noqa: F401
-from loopback import Raw
+from loopback import Raw, Say
 from typer.testing import CliRunner
 
 from memagent import SettingsError
@@ -188,7 +188,7 @@ def test_doctor_says_what_is_in_use_and_when_each_hook_fired():
     assert lines["model"] == f"rules, preset check; store {Path.cwd()}/.memagent/store.db, scope project"
     assert lines["UserPromptSubmit"].startswith("20")
     assert lines["Stop"].startswith("not since")
-    assert lines["Codex:"] == "not installed"
+    assert lines["Codex:"] == "no hooks of memagent"
 
 
 def edit(change):
@@ -243,6 +243,8 @@ def test_doctor_makes_one_memory_call_for_all_hosts_and_stores_nothing(provider)
     assert not Path(".memagent").exists()
     provider.memory = lambda _: Raw(402, {"error": "Add credit."})
     assert ((done := memagent("doctor")).exit_code, "Add credit." in done.stdout) == (1, True)
+    provider.memory = lambda _: Say("Hello!")
+    assert ((done := memagent("doctor")).exit_code, "no decision" in done.stdout) == (1, True)
 
 
 def test_a_comment_inside_our_own_hook_outlives_it():

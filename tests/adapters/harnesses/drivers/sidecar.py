@@ -35,8 +35,9 @@ def run(provider, task, **settings):
         while not loop.done:
             reminded = as_messages(handle.reminder())
             response = loop.ask(client, *reminded)
-            if note := handle.check(commands_in(response)):
-                response = loop.ask(client, *reminded, *as_messages(note))
+            while note := handle.check(commands_in(response)):
+                reminded += as_messages(note)
+                response = loop.ask(client, *reminded)
             for command, output in loop.take(response):
                 handle.record(command, output)
     return loop.history

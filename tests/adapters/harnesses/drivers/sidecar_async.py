@@ -21,8 +21,9 @@ async def arun(provider, task, **settings):
         while not loop.done:
             reminded = as_messages(await handle.areminder())
             response = await loop.ask(client, *reminded)
-            if note := await handle.acheck(commands_in(response)):
-                response = await loop.ask(client, *reminded, *as_messages(note))
+            while note := await handle.acheck(commands_in(response)):
+                reminded += as_messages(note)
+                response = await loop.ask(client, *reminded)
             for command, output in loop.take(response):
                 handle.record(command, output)
     return loop.history
