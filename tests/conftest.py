@@ -1,3 +1,4 @@
+import logging
 import os
 import secrets
 import subprocess
@@ -25,6 +26,9 @@ os.environ |= {"HARBOR_TELEMETRY": "0", "HF_HUB_DISABLE_TELEMETRY": "1"}
 os.environ |= {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True"}
 # At import, so that it also holds for a fixture of any scope and the processes that it starts.
 os.environ["MEMAGENT_FETCH_TOKENIZER"] = "0"
+
+# An SDK's client that an earlier test left open tries to close itself when it is collected, in any later test.
+logging.getLogger("asyncio").addFilter(lambda record: ".aclose()" not in record.getMessage())
 
 ROOT = Path(__file__).parent.parent
 

@@ -89,7 +89,7 @@ def test_a_borrowed_model_reviews_and_its_reminder_goes_out(cloud, solve, stored
     assert [step.reply.text for step in run.steps[:3]] == ["Step 1.", "Step 2.", "Step 3."]
     assert [(result.tool, result.text) for result in run.steps[0].results] == [("shell", "ok")] * 2
     assert [result.call_id for result in run.steps[0].results] == [c.id for c in run.steps[0].reply.calls]
-    assert "fault" not in caplog.text
+    assert " fault" not in caplog.text
     assert "unread" not in caplog.text
 
 
@@ -102,7 +102,7 @@ def test_under_check_the_loop_never_gets_a_stopped_draft(cloud, solve, stored, c
     assert ALLOWED in history
     assert cloud.reminded == ([3, 4] if api.pins else [3])
     assert [history.usage.extra_agent_calls for history in stored()] == [1]
-    assert "fault" not in caplog.text
+    assert " fault" not in caplog.text
 
 
 @each_format

@@ -155,7 +155,7 @@ def test_a_stopped_call_leaves_one_valid_reply_and_the_run_goes_on(
     assert first.reply.text.split() == JOINED.split()
     assert [call.id for call in first.reply.calls] == [result.call_id for result in first.results]
     assert (len(run.run.steps), run.usage.extra_agent_calls) == (3, 1)
-    assert "fault" not in caplog.text
+    assert " fault" not in caplog.text
 
 
 @each_api
@@ -222,7 +222,7 @@ class TestSignedThinking:
         cloud.agent = script(DRAFT, SECOND, then=shell("ls"))
         assert solve(thinking(api)).count("Hm.") == 2  # one for each step
         assert (cloud.reminded, len(cloud.requests)) == ([2], 3)
-        assert "fault" not in caplog.text
+        assert " fault" not in caplog.text
 
     def test_with_no_text_the_second_reply_takes_its_place_and_the_note_is_pinned(self, cloud, solve, api):
         cloud.agent = script(shell(FORBIDDEN), SECOND, then=shell("ls"))

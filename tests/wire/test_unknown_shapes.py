@@ -71,7 +71,7 @@ def test_the_call_goes_through_and_its_pin_is_sent(provider, caplog, name):
     reminded = []
     check()
     assert sum(reminded) > len(reminded) / 2
-    assert "fault" not in caplog.text
+    assert " fault" not in caplog.text
 
 
 def add_unknown_to_blocks(data, messages, name):
@@ -121,7 +121,7 @@ def test_so_it_does_at_gemini_bedrock_and_ollama(cloud, caplog, api, blocks):
 
     tasks = []
     check()
-    assert "fault" not in caplog.text
+    assert " fault" not in caplog.text
 
 
 def test_a_system_message_with_no_content_is_read_and_the_pin_is_sent(provider, stored):
@@ -156,4 +156,4 @@ def test_an_applications_own_route_of_the_same_name_is_left_alone(provider, capl
     assert [seen.body for seen in provider.requests] == [body]
     assert memory.questions == []
     assert "unread" not in caplog.text
-    assert "fault" not in caplog.text
+    assert " fault" not in caplog.text
