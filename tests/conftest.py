@@ -27,7 +27,7 @@ os.environ |= {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_LOCAL_ANTHROPIC_
 # At import, so that it also holds for a fixture of any scope and the processes that it starts.
 os.environ["MEMAGENT_FETCH_TOKENIZER"] = "0"
 
-# An SDK's client that an earlier test left open tries to close itself when it is collected, in any later test.
+# A client that one test leaves open tries to close itself when it is collected, during any later test.
 logging.getLogger("asyncio").addFilter(lambda record: ".aclose()" not in record.getMessage())
 
 ROOT = Path(__file__).parent.parent
