@@ -46,8 +46,15 @@ def _own_folder_and_no_keys(tmp_path, monkeypatch):
 @pytest.fixture(autouse=True)
 def _nothing_left_for_later_tests():
     """A review, or a write to a store that a test broke, would otherwise go on during another test."""
-    before = set(threading.enumerate())
+    before, log = set(threading.enumerate()), logging.getLogger("memagent")
+
+    def is_of_this_test(_record):  # an earlier test's review may still be retrying its closed server
+        thread = threading.current_thread()
+        return thread.name != REVIEW_THREAD or thread not in before
+
+    log.addFilter(is_of_this_test)
     yield
+    log.removeFilter(is_of_this_test)
     for thread in set(threading.enumerate()) - before:
         if thread.name == REVIEW_THREAD and thread.is_alive():
             thread.join(0.5)
