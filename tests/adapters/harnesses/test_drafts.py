@@ -7,7 +7,7 @@ from typing import TypedDict
 
 import pytest
 from loopback import SILENT, TAG, Raw, Say, script, shell
-from loops import REMINDING, TASK, Messages, at_drafts, client_for, play, remind_at_review
+from loops import REMINDING, TASK, Messages, at_drafts, client_for, is_a_check, play, remind_at_review
 from proxying import Proxied
 from test_frameworks import load
 
@@ -145,6 +145,8 @@ def test_a_draft_that_breaks_is_shown_as_far_as_it_came_and_then_raises(provider
         stream(provider, shown, **check)
     assert "".join(shown) == "Fir"
     assert len(provider.requests) == 1
+    if stream is not pydantic_ai:  # its run keeps the part that came, so that is checked afterwards
+        assert not any(map(is_a_check, provider.reviews))
 
 
 class Writes(memagent.Trigger):
