@@ -135,9 +135,8 @@ def _totals(history: History) -> str:
 
 
 def _spent(usage: Usage) -> str:
-    held = (
-        f"\n{counted(usage.extra_agent_calls, 'extra call')} of the agent" if usage.extra_agent_calls else ""
-    )
+    extra = usage.extra_agent_calls
+    held = f"\n{counted(extra, 'extra call')} of the agent" if extra else ""
     if not usage.calls:
         return held
     tokens = f"{usage.fresh_tokens:,} fresh, {usage.cached_tokens:,} cached, {usage.output_tokens:,} output"

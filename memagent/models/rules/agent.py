@@ -99,8 +99,10 @@ def decision(question: Question, recalls: Iterable[Recall]) -> ToolCall:
     said: list[Recall] = []
     for recall in recalls:
         fits = len(_text_of([*said, recall])) <= question.schedule.max_chars
-        is_new = all((recall.key, recall.quote) != (r.key, r.quote) for r in said)
-        if fits and is_new and all(recall.sentence != r.sentence for r in said):
+        is_said = any(
+            (recall.key, recall.quote) == (r.key, r.quote) or recall.sentence == r.sentence for r in said
+        )
+        if fits and not is_said:
             said.append(recall)
         if sum(bool(r.quote) for r in said) == _MOST_QUOTES:
             break

@@ -60,9 +60,7 @@ def _bans_reading(rule: Entry) -> bool:
 
 def _was_tried_twice(question: Question) -> bool:
     """Whether the draft may continue a loop. This is far cheaper than finding out."""
-    calls, steps = question.draft.calls if question.draft else (), question.evidence.steps
-    drafted, recent = (
-        {call.arguments for call in calls},
-        question.evidence.run.steps[max(steps - LOOK_BACK, 0) : steps],
-    )
+    calls, now = question.draft.calls if question.draft else (), question.evidence.steps
+    drafted = {call.arguments for call in calls}
+    recent = question.evidence.run.steps[max(now - LOOK_BACK, 0) : now]
     return not calls or sum(call.arguments in drafted for step in recent for call in step.reply.calls) > 1
