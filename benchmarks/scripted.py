@@ -33,6 +33,6 @@ class Scripted:
             return {"content": [{"type": "text", "text": text}], "choices": [{"message": {"content": text}}]}
 
         capabilities = ModelCapabilities(needs_json=self._api.takes_schema, tried=True)
-        return LanguageModel("anthropic", "claude-sonnet-4-5", self._api, post, "", capabilities).answer(
+        return LanguageModel("anthropic", "claude-sonnet-4-6", self._api, post, "", capabilities).answer(
             question
         )

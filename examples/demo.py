@@ -27,7 +27,7 @@ def recorded_client() -> openai.OpenAI:
 def main() -> None:
     client: openai.OpenAI | anthropic.Anthropic
     if os.environ.get("OPENAI_API_KEY"):
-        loop, client, model = "openai_loop", openai.OpenAI(), os.environ.get("DEMO_MODEL", "gpt-5-mini")
+        loop, client, model = "openai_loop", openai.OpenAI(), os.environ.get("DEMO_MODEL", "gpt-5.4-mini")
     elif os.environ.get("ANTHROPIC_API_KEY"):
         loop, client = "anthropic_loop", anthropic.Anthropic()
         model = os.environ.get("DEMO_MODEL", "claude-haiku-4-5")

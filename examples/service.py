@@ -28,7 +28,7 @@ async def answer(customer: str, messages: list[Any]) -> AsyncIterator[str]:
     tools = [pydantic_function_tool(Refund, name="refund")]
     while True:
         async with client.chat.completions.stream(
-            model="gpt-5-mini", messages=messages, tools=tools
+            model="gpt-5.4-mini", messages=messages, tools=tools
         ) as stream:
             async for event in stream:
                 if event.type == "content.delta":

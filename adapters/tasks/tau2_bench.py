@@ -27,7 +27,7 @@ class Tau2Bench:
     checkout: str
     domains: Annotated[tuple[str, ...], Field(min_length=1)]
     split: str = "base"
-    user: ModelName = "openai:gpt-4.1-2025-04-14"  # the simulated one
+    user: ModelName = "openai:gpt-5.4"  # the simulated one
 
     def cases(self, agent: Endpoint) -> list[Case]:
         """The domains take turns, so that the first few tasks are a sample of all of them."""

@@ -2,9 +2,9 @@
 #   harbor run --config examples/harnesses/harbor_job.yaml --path FOLDER_OF_TASKS
 agents:
   - name: terminus-2
-    model_name: anthropic/claude-sonnet-4-5
+    model_name: anthropic/claude-sonnet-4-6
   - import_path: memagent.adapters.harbor:MemoryTerminus2
-    model_name: anthropic/claude-sonnet-4-5
+    model_name: anthropic/claude-sonnet-4-6
     kwargs:
       memagent:
         model: anthropic:claude-opus-4-6

@@ -12,7 +12,7 @@ from minisweagent.models.litellm_model import LitellmModel
 
 from memagent.adapters.mini_swe_agent import MemoryModel
 
-model = MemoryModel(LitellmModel(model_name=f"openai/{os.environ.get('OPENAI_MODEL', 'gpt-4.1-mini')}"))
+model = MemoryModel(LitellmModel(model_name=f"openai/{os.environ.get('OPENAI_MODEL', 'gpt-5.4-mini')}"))
 with tempfile.TemporaryDirectory() as folder:
     agent = DefaultAgent(
         model,

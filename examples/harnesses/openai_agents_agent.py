@@ -16,7 +16,7 @@ def stock(item: str) -> int:
     return {"bolt": 40, "nut": 3}.get(item, 0)
 
 
-model = os.environ.get("OPENAI_MODEL", "gpt-4.1-mini")
+model = os.environ.get("OPENAI_MODEL", "gpt-5.4-mini")
 agent = Agent("buyer", model=model, tools=[stock])
 memory = MemoryFilter(model=f"openai:{model}", base_url=os.environ.get("OPENAI_BASE_URL"))
 config = RunConfig(call_model_input_filter=memory, tracing_disabled=True)

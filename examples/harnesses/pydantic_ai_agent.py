@@ -15,7 +15,7 @@ def stock(item: str) -> int:
     return {"bolt": 40, "nut": 3}.get(item, 0)
 
 
-model = f"openai-chat:{os.environ.get('OPENAI_MODEL', 'gpt-4.1-mini')}"
+model = f"openai-chat:{os.environ.get('OPENAI_MODEL', 'gpt-5.4-mini')}"
 agent = Agent(model, tools=[stock], capabilities=[MemoryCapability()])
 task = "Check bolt, then nut, and say what to reorder. Never reorder an item with over 10 units."
 print(agent.run_sync(task).output)

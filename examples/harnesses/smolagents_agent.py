@@ -19,6 +19,6 @@ def stock(item: str) -> int:
     return {"bolt": 40, "nut": 3}.get(item, 0)
 
 
-model = MemoryModel(OpenAIModel(os.environ.get("OPENAI_MODEL", "gpt-4.1-mini")))
+model = MemoryModel(OpenAIModel(os.environ.get("OPENAI_MODEL", "gpt-5.4-mini")))
 agent = ToolCallingAgent([tool(stock)], model)
 print(agent.run("Check bolt, then nut, and say what to reorder. Never reorder an item with over 10 units."))
