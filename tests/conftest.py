@@ -37,6 +37,7 @@ ROOT = Path(__file__).parent.parent
 def _own_folder_and_no_keys(tmp_path, monkeypatch):
     """No test can reach a real provider or another test's store."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / ".state"))
     kept = ("MEMAGENT_TEST_", "MEMAGENT_FETCH_TOKENIZER")
     for name in list(os.environ):
         if name.startswith(("OPENAI_", "ANTHROPIC_", "MEMAGENT_")) and not name.startswith(kept):

@@ -1,9 +1,12 @@
 """memagent view"""
 
+import html
 import os
 import re
 import webbrowser
+from contextlib import ExitStack
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from threading import Thread
 from typing import TYPE_CHECKING, Annotated
 
@@ -29,7 +32,10 @@ def view(
         Argument(help="Runs to put in the file, or the one to open: an id, its start, a name, or 'last'."),
     ] = None,
     out: Annotated[Path | None, Option(help="Write one HTML file to share, and serve nothing.")] = None,
-    port: Annotated[int, Option(min=0, max=65535, help="On 127.0.0.1. 0 takes a free one.")] = 0,
+    port: Annotated[
+        int | None,
+        Option(min=0, max=65535, help="On 127.0.0.1. By default a store keeps its port; 0 takes a free one."),
+    ] = None,
     limit: Annotated[int, Option(min=1, help="How many runs a page of the list, or the file, holds.")] = 200,
     browser: Annotated[bool, Option("--open", help="Open the page in a browser.")] = False,
     store: options.Store = None,
@@ -53,7 +59,7 @@ def _write(settings: Settings, wanted: list[str], limit: int, out: Path) -> None
         cut = not wanted and len(ids) > limit
         histories = [history for run_id in ids[: len(ids) - cut] if (history := reads.history(db, run_id))]
         contents = _contents(db, histories)
-    html = page(histories)
+    document = page(histories)
     try:
         if _belongs_to_a_database(out):
             raise MemagentError(f"{out} belongs to a store or another database; give --out a file of its own")
@@ -61,7 +67,7 @@ def _write(settings: Settings, wanted: list[str], limit: int, out: Path) -> None
         if out.is_file():
             out.chmod(0o600)
         with open(out, "w", encoding="utf-8", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-            file.write(html)
+            file.write(document)
     except OSError as error:
         raise MemagentError(f"cannot write {out}: {error.strerror}") from None
     complain(f"wrote {out}; it holds {contents}, so read it before you share it")
@@ -93,7 +99,7 @@ def _contents(db: "Connection", histories: list[History]) -> str:
     return ", and ".join(parts)
 
 
-def _serve(settings: Settings, wanted: list[str], limit: int, port: int, browser: bool) -> None:
+def _serve(settings: Settings, wanted: list[str], limit: int, port: int | None, browser: bool) -> None:
     from ..store.database import Database
     from ..viewer.server import Server
 
@@ -103,11 +109,15 @@ def _serve(settings: Settings, wanted: list[str], limit: int, port: int, browser
             ids = _resolved(db, wanted)
     if len(ids) > 1:
         raise MemagentError("the local page opens at one run; several can be named only with --out")
-    with Server(settings.store, port, limit) as server:
+    with Server(settings.store, port, limit) as server, ExitStack() as cleanup:
         address = server.address(run=ids[0]) if ids else server.address()
         complain(f"the runs are at {address} (Ctrl-C stops)")
-        if browser:  # in a thread, since opening a terminal browser returns only when it quits
-            Thread(target=webbrowser.open, args=[address], daemon=True).start()
+        if browser:
+            # Other users can read a command line, so the browser gets a private file that redirects it.
+            redirect = Path(cleanup.enter_context(TemporaryDirectory(prefix="memagent-"))) / "open.html"
+            redirect.write_text(f'<meta http-equiv="refresh" content="0;url={html.escape(address)}">')
+            # In a thread, since opening a terminal browser returns only when it quits.
+            Thread(target=webbrowser.open, args=[redirect.as_uri()], daemon=True).start()
         server.serve_forever()
 
 

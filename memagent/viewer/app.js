@@ -22,7 +22,7 @@ function nameAt(address) {
 
 function followAddress() {
   const { token, ...address } = parsed(location.hash);
-  if (token) kept.token = token;
+  if (token && index.served) keepToken(token);
   if (nameAt(address) === "run") address.run ||= index.runs?.[0]?.run ?? "";
   readdress(address, history.state); // without the token, so that a copied link does not pass it on
   refresh({ arriving: true, place: history.state });

@@ -30,9 +30,9 @@ def page(histories: Sequence[History], *, heading: str = "", back: str = "") -> 
     return _document([_block("index", index), *runs], connect="'none'")
 
 
-def served_page() -> str:
-    """The page that asks its server for everything."""
-    return _document([_block("index", {"served": True})], connect="'self'")
+def served_page(start: str) -> str:
+    """The page that asks its server for everything. `start` is the id of that server's start."""
+    return _document([_block("index", {"served": True, "start": start})], connect="'self'")
 
 
 def _document(blocks: list[str], connect: str) -> str:

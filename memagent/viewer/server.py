@@ -1,4 +1,4 @@
-"""Serve the page and its data on loopback. Only a request with this start's token changes anything."""
+"""Serve the page and its data on loopback. Without the token, a request gets only the empty page."""
 
 import json
 import secrets
@@ -14,6 +14,7 @@ from pydantic import ValidationError
 from .._support.faults import first_problem
 from ..errors import MemagentError
 from ..store.writer import UnavailableError
+from .access import Access, signed
 from .answers import Answers, EntryEdit, MissingError, Query
 from .document import served_page
 
@@ -42,15 +43,30 @@ class _HttpResponse(NamedTuple):
 
 
 _NO_SUCH_PAGE = _HttpResponse(HTTPStatus.NOT_FOUND, "There is no such page.")
+_NO_TOKEN = _HttpResponse(HTTPStatus.FORBIDDEN, "Open the address that `memagent view` printed at its start.")
 
 
 class Server(ThreadingHTTPServer):
-    def __init__(self, location: str, port: int, limit: int) -> None:
-        self.answers, self.token = Answers(location, limit), secrets.token_urlsafe(18)
+    def __init__(self, location: str, port: int | None, limit: int) -> None:
+        """With no `port`, listen on the store's default port, or on a free one if that is taken."""
+        access = Access(location)
+        self.answers, self.start = Answers(location, limit), secrets.token_hex(16)
+        self._any_port_will_do = port is None
+        port = access.default_port if port is None else port
         try:
             super().__init__(("127.0.0.1", port), _Handler)
         except OSError as error:
             raise MemagentError(f"cannot listen on port {port}: {error.strerror}") from None
+        self.token = access.token(self.server_port)
+
+    def server_bind(self) -> None:
+        try:
+            super().server_bind()
+        except OSError:
+            if not self._any_port_will_do:
+                raise
+            self.server_address = ("127.0.0.1", 0)
+            super().server_bind()
 
     @property
     def url(self) -> str:
@@ -78,7 +94,9 @@ class _Handler(BaseHTTPRequestHandler):
     def _read(self) -> _HttpResponse:
         path, _, fields = self.path.partition("?")
         if path == "/":
-            return _HttpResponse(HTTPStatus.OK, served_page(), "text/html")
+            return _HttpResponse(HTTPStatus.OK, served_page(self.server.start), "text/html")
+        if not self._is_admitted():
+            return _NO_TOKEN
         if path not in _READS:
             return _NO_SUCH_PAGE
         query = Query.model_validate(dict(parse_qsl(fields, keep_blank_values=True)))
@@ -93,22 +111,28 @@ class _Handler(BaseHTTPRequestHandler):
         own = f"http://{self.headers['Host']}"
         if self.headers.get("Origin", own) != own:
             return _HttpResponse(HTTPStatus.FORBIDDEN, "Another site's page cannot make changes.")
-        if not secrets.compare_digest(
-            self.headers.get("Memagent-Token", "").encode(), self.server.token.encode()
-        ):
-            return _HttpResponse(
-                HTTPStatus.FORBIDDEN,
-                "To make changes, open the address that `memagent view` printed at its start.",
-            )
+        if not self._is_admitted():
+            return _NO_TOKEN
         if self.path not in _CHANGES:
             return _NO_SUCH_PAGE
         return _json(_CHANGES[self.path](self.server.answers, EntryEdit.model_validate_json(body)))
+
+    def _is_admitted(self) -> bool:
+        """A script sends the token. The page sends the token's signature of this start's id instead.
+
+        An open tab goes on asking after we stop, and another user's program may then take the port.
+        The signature that it would get is of no use at any later start.
+        """
+        given, token = self.headers.get("Memagent-Token", "").encode(), self.server.token
+        accepted = token, signed(token, self.server.start)
+        return any(secrets.compare_digest(given, one.encode()) for one in accepted)
 
     def _respond(self, answer: Callable[[], _HttpResponse]) -> None:
         with suppress(ConnectionError):  # the reader closed the tab
             status, text, kind = self._guarded(answer)
             body = text.encode(errors="replace")
             headers = {"Content-Type": f"{kind}; charset=utf-8", "Content-Length": str(len(body))}
+            headers["Memagent-Start"] = self.server.start
             self.send_response(status)
             for name, value in (_HEADERS | headers).items():
                 self.send_header(name, value)

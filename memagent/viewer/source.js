@@ -6,10 +6,14 @@ const index = JSON.parse(byId("index").textContent);
 class Missing extends Error {}
 
 async function ask(path, options) {
-  const response = await fetch(path, options).catch(() => {
+  const { start } = index;
+  const headers = { "Memagent-Token": await signed(start) };
+  const response = await fetch(path, { ...options, headers }).catch(() => {
     throw new Error("The server does not answer. Start `memagent view` again.");
   });
   const text = await response.text();
+  index.start = response.headers.get("Memagent-Start") ?? start;
+  if (response.status === 403 && index.start !== start) return ask(path, options); // the server was restarted
   if (!response.ok) throw new (response.status === 404 ? Missing : Error)(text);
   return text;
 }
@@ -25,11 +29,40 @@ async function readRun(id) {
   return byId(`run-${index.runs.indexOf(listed)}`).textContent;
 }
 
-function change(path, fields) {
-  return ask(path, { method: "POST", headers: { "Memagent-Token": kept.token ?? "" }, body: JSON.stringify(fields) });
+const change = (path, fields) => ask(path, { method: "POST", body: JSON.stringify(fields) });
+
+// Another user's program may take the port once the server stops. So the token is never sent, and is stored as a
+// key that can sign but that no script can read. A request carries its signature of the id of the server's start.
+
+let tokenKey = null; // a promise, if this tab was opened with the token
+const bytes = (text) => new TextEncoder().encode(text);
+
+function keepToken(token) {
+  tokenKey = crypto.subtle.importKey("raw", bytes(token), { name: "HMAC", hash: "SHA-256" }, false, ["sign"]);
+  tokenKey = tokenKey.then((key) => inKeyStore((keys) => keys.put(key, "token")).then(() => key));
 }
 
-/** What outlasts a reload: the token and the theme. A browser may refuse, and then they last until one. */
+async function signed(start) {
+  const key = await (tokenKey ?? inKeyStore((keys) => keys.get("token")));
+  const signature = key ? await crypto.subtle.sign("HMAC", key, bytes(start)) : [];
+  return Array.from(new Uint8Array(signature), (byte) => byte.toString(16).padStart(2, "0")).join("");
+}
+
+/** The result of one request to the browser's IndexedDB, or null if the browser refuses. */
+function inKeyStore(makeRequest) {
+  return new Promise((resolve, reject) => {
+    const opening = Object.assign(indexedDB.open("memagent"), { onerror: reject });
+    opening.onupgradeneeded = () => opening.result.createObjectStore("keys");
+    opening.onsuccess = () => {
+      const transaction = opening.result.transaction("keys", "readwrite");
+      const request = makeRequest(transaction.objectStore("keys"));
+      Object.assign(transaction, { oncomplete: () => resolve(request.result), onabort: reject });
+      opening.result.close();
+    };
+  }).catch(() => null);
+}
+
+/** What outlasts a reload: the theme. A browser may refuse, and then it lasts until one. */
 const kept = (() => {
   try {
     return localStorage ?? {};

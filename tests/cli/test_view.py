@@ -3,6 +3,7 @@
 import json
 import os
 from pathlib import Path
+from queue import Queue
 
 import pytest
 from stories import entry, review, run, save, save_all, step
@@ -77,6 +78,22 @@ def test_a_file_that_leaves_runs_out_says_so():
 def test_the_printed_address_opens_the_named_run(monkeypatch):
     monkeypatch.setattr(Server, "serve_forever", lambda _server: None)
     assert "/#run=support&token=" in said("view", "last").stderr
+
+
+def test_the_browser_is_given_a_private_file_and_not_the_token(monkeypatch):
+    opened, seen = Queue(), {}
+
+    def serve(server):
+        file = Path(opened.get(timeout=30).removeprefix("file://"))
+        seen.update(file=file, text=file.read_text(), mode=file.parent.stat().st_mode, token=server.token)
+
+    monkeypatch.setattr("webbrowser.open", opened.put)
+    monkeypatch.setattr(Server, "serve_forever", serve)
+    said("view", "--open")
+    assert seen["token"] in seen["text"]
+    assert seen["token"] not in str(seen["file"])
+    assert seen["mode"] & 0o077 == 0
+    assert not seen["file"].exists()
 
 
 def test_show_says_what_set_a_reminder_off_and_what_it_stopped():

@@ -16,5 +16,5 @@ def running(server):
             server.shutdown()
 
 
-def serving(location, limit=50):
-    return running(Server(location, 0, limit))
+def serving(location, limit=50, port=0):
+    return running(Server(location, port, limit))

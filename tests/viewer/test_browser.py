@@ -419,17 +419,31 @@ def test_an_entry_can_be_added_corrected_and_forgotten(tab, serve, store):
     assert Store(store).history("mia", "seat") == []
 
 
-def test_a_page_opened_without_the_token_is_told_where_to_get_it(tab, serve):
+def test_a_page_opened_without_the_token_is_told_where_to_get_it(tab):
     save_all("store.db")
-    serve("store.db", page="scope", scope="mia")
-    tab.evaluate("localStorage.clear()")
-    tab.click(".forget")
-    tab.click("#forget .danger")
-    comes_to_show(
-        tab,
-        "#forget .problem",
-        "To make changes, open the address that `memagent view` printed at its start.",
-    )
+    with serving("store.db") as server:
+        tab.goto(server.url + "#page=scope&scope=mia")
+        comes_to_show(tab, "#notice", "Open the address that `memagent view` printed at its start.")
+        assert "Aisle" not in tab.content()
+        tab.goto("about:blank")
+
+
+def test_a_correction_is_saved_across_a_restart_and_the_token_is_never_sent(tab):
+    save_all("store.db")
+    with serving("store.db", port=None) as server:
+        tab.goto(server.address(page="scope", scope="mia"))
+        tab.wait_for_selector(".correct")
+        tab.reload()
+        tab.click(".correct")
+        tab.fill("textarea", "Window")
+    tab.click("text=Save")
+    comes_to_show(tab, "#edit .problem", "The server does not answer. Start `memagent view` again.")
+    with serving("store.db", port=None):
+        with tab.expect_request("**/set") as sent:
+            tab.click("text=Save")
+        comes_to_show(tab, "article p", ["Window v2", "Aisle v1"])
+        assert server.token not in str(sent.value.headers) + tab.evaluate("JSON.stringify(localStorage)")
+        tab.goto("about:blank")
 
 
 def test_another_sites_page_can_change_nothing_even_with_the_token(tab, serve, store):

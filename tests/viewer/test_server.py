@@ -13,6 +13,7 @@ from stories import MONDAY, run, save, save_all
 from viewing import serving
 
 from memagent import Store
+from memagent.viewer.access import signed
 
 SEAT = {"scope": "mia", "key": "seat", "content": "Window"}
 
@@ -31,6 +32,10 @@ def ask(port, path="/", body=None, headers=()):
             return response.status, response.read().decode()
 
 
+def read(server, path):
+    return ask(server.server_port, path, None, {"Memagent-Token": server.token})
+
+
 def seats():
     return [entry["content"] for entry in Store("store.db").entries("mia")]
 
@@ -47,7 +52,7 @@ def test_it_answers_only_to_its_own_name(server):
 
 def test_what_is_not_there_is_not_found(server):
     paths = ("/run?id=absent", "/run?id=supp", "/run", "/store.db", "/set?scope=mia&key=a&content=b")
-    assert {ask(server.server_port, path)[0] for path in paths} == {404}
+    assert {read(server, path)[0] for path in paths} == {404}
 
 
 @pytest.mark.parametrize("path", ["/set", "/forget"])
@@ -65,17 +70,42 @@ def test_a_change_needs_the_token_and_our_own_page(server, path):
     assert seats() == {"/set": ["Window"], "/forget": []}[path]
 
 
-def test_the_token_is_new_at_each_start_and_in_no_page(server):
-    with serving("store.db") as other:
-        assert other.token != server.token
+@pytest.mark.parametrize("path", ["/stats", "/runs", "/run?id=support", "/scopes", "/scope?scope=mia"])
+def test_reading_needs_the_token_which_is_in_no_page(server, path):
+    refusal = (403, "Open the address that `memagent view` printed at its start.")
+    for headers in ({}, {"Memagent-Token": server.token[:-1]}, {"Memagent-Token": server.start}):
+        assert ask(server.server_port, path, None, headers) == refusal
+    assert read(server, path)[0] == 200
     assert server.token not in ask(server.server_port)[1]
+
+
+def test_a_restart_keeps_the_address_and_refuses_what_a_tab_sent_before():
+    with serving("store.db", port=None) as first:
+        sent = {"Memagent-Token": signed(first.token, first.start)}
+        assert ask(first.server_port, "/scopes", None, sent)[0] == 200
+        with serving("store.db", port=None) as beside:
+            assert beside.token != first.token
+    with serving("store.db", port=None) as second:
+        assert second.address() == first.address()
+        assert ask(second.server_port, "/scopes", None, sent)[0] == 403
+    with serving("other.db", port=first.server_port) as other:
+        assert other.token != first.token
+
+
+def test_a_secret_that_others_could_read_is_replaced():
+    secret = Path(".state/memagent/viewer-secret")
+    with serving("store.db") as first:
+        secret.chmod(0o644)
+    with serving("store.db", port=first.server_port) as second:
+        assert second.token != first.token
+    assert secret.stat().st_mode & 0o077 == 0
 
 
 def test_bad_input_gets_its_cause(server):
     port, token = server.server_port, {"Memagent-Token": server.token}
     answers = {
-        "days": ask(port, "/stats?days=nan"),
-        "with": ask(port, "/runs?with=luck"),
+        "days": read(server, "/stats?days=nan"),
+        "with": read(server, "/runs?with=luck"),
         "key": ask(port, "/set", SEAT | {"key": 7}, token),
         "content": ask(port, "/set", SEAT | {"content": " "}, token),
         "the scope 'mia' has no entry": ask(port, "/forget", SEAT | {"key": "bags"}, token),
@@ -90,7 +120,7 @@ def test_the_pages_of_the_list_hold_each_run_once_even_if_they_tie(store, sort):
     seen, more = [], True
     with serving(store, limit=3) as server:
         while more:
-            page = json.loads(ask(server.server_port, f"/runs?sort={sort}&after={''.join(seen[-1:])}")[1])
+            page = json.loads(read(server, f"/runs?sort={sort}&after={''.join(seen[-1:])}")[1])
             seen, more = seen + [listed["run"] for listed in page["runs"]], page["more"]
     assert seen == [f"run{n}" for n in reversed(range(7))]
 
@@ -102,7 +132,7 @@ def test_the_command_prints_an_address_that_can_make_changes_before_a_store_exis
             port, token = re.search(
                 r"http://127.0.0.1:(\d+)/#token=(\S+)", process.stderr.readline()
             ).groups()
-            assert json.loads(ask(int(port), "/stats")[1])["runs"] == 0
+            assert json.loads(ask(int(port), "/stats", None, {"Memagent-Token": token})[1])["runs"] == 0
             assert not Path("store.db").exists()
             ask(int(port), "/set", SEAT, {"Memagent-Token": token})
         finally:
