@@ -113,7 +113,7 @@ class RunHandle:
         if not self._sidecar.settings.disabled:
             with self._sidecar.faults.shield("run"):
                 self._backlog.append(_step_of(action, result, source))
-            self._use()
+            self._use(lambda run, _: run.prepare_for_termination())
 
     def __enter__(self) -> Self:
         return self

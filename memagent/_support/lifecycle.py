@@ -120,6 +120,12 @@ def no_fork() -> Iterator[None]:
         _unforkable.discard(thread)
 
 
+def in_pool_worker() -> bool:
+    """Whether this is a worker of a `multiprocessing.Pool`, which may be killed as soon as a task returns."""
+    module = sys.modules.get("multiprocessing.process")
+    return module is not None and "PoolWorker" in module.current_process().name
+
+
 @cache
 def _finish_with_worker(_pid: int) -> None:
     """A `multiprocessing` worker leaves by `os._exit`, so `atexit` never runs there."""

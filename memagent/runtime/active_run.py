@@ -7,10 +7,11 @@ Every way in drives it with the same three methods:
     run.record(step)
 """
 
+import time
 from collections.abc import Callable, Sequence
 from typing import Literal
 
-from .._support.lifecycle import Lock
+from .._support.lifecycle import Lock, in_pool_worker
 from ..matching.fingerprint import RunFingerprint, reply_id
 from ..matching.matcher import Match
 from ..matching.sanitize import Sanitizer
@@ -26,9 +27,9 @@ from ..models.rules import Recaller
 from ..models.rules.listing import rules_in
 from ..models.rules.statements import requirements
 from ..models.small.values import may_guess
-from ..run import Draft, Request, Step, Tool, Turn
+from ..run import Draft, Request, Run, Step, Tool, Turn
 from ..store.changes import ERASED, NewOpening, NewStep
-from .closing import Closing
+from .closing import Closing, abandoned_runs
 from .deadline import Deadline
 from .messages import InContext, all_steps
 from .recorder import Injection, Recorder
@@ -65,6 +66,7 @@ class ActiveRun:
         self._closing = Closing(self._memory, self._worker, self._lock, services)
         self._pending: Job | None = None  # nobody has waited for it, so its reminder goes with a later call
         self._has_unsaid_rules = False  # of the scope, because they did not all fit into one reminder
+        self._may_adopt = services.live and self.run.feeds_scope  # other runs' closing reviews, once
         self._sent: Injection | None = None  # a retry of the same call gets it again
 
     def before_call(
@@ -87,6 +89,9 @@ class ActiveRun:
         self._closing.expect(agent)
         if not self._services.live:  # results must not depend on how fast a background review is
             self._worker.join()
+        if self._may_adopt and not self._worker.paused:
+            self._may_adopt = False
+            self._close_abandoned_runs(agent, deadline)
         if force:
             return self._send(self._forced_review(agent, in_context, deadline, decides=force == "review"))
         if saves := self._scope.instructions_read_before(agent, deadline):
@@ -176,7 +181,20 @@ class ActiveRun:
                 self.fingerprint.add(step, masked)
                 self._recorder.save_steps()
                 self._closing.expect(self._agent)
+            if self._services.live:
+                self._closing.quiet_since = time.monotonic()
         self._on_progress(self, ids)
+
+    def prepare_for_termination(self) -> None:
+        """In a pool's worker, store the steps and review the user's words before the caller goes on."""
+        if not in_pool_worker():
+            return
+        deadline = self._services.deadline()
+        with self._services.faults.shield("review"):
+            if self._closing.review_users_words():
+                self._worker.join(deadline.left)
+        with self._services.faults.shield("store"):
+            self._services.store.flush()
 
     def set_instructions(self, files: Sequence[InstructionFile], folder: str) -> None:
         """Make these files of the project in `folder` the run's system prompt, from now on.
@@ -203,6 +221,7 @@ class ActiveRun:
         Runs with a scope get a review of their last steps, and all of them share one deadline.
         """
         services, deadline = self._services, self._services.deadline()
+        finished = finished or in_pool_worker()
         waits = finished or not (services.live and (self._schedule.background or self._shadow))
         with services.faults.shield("review"):
             runs = [run for run in (self, *others) if not run._worker.paused]
@@ -282,13 +301,26 @@ class ActiveRun:
             with self._lock:
                 self._pending = self._worker.resume_after(last)
 
+    def _close_abandoned_runs(self, agent: MemoryAgent, deadline: Deadline) -> None:
+        """Start the closing reviews that dead processes owe the scope. `Scope.first_look` waits for them."""
+        with self._services.faults.shield("recall"):
+            for run_id, read in abandoned_runs(self.run, self._services, deadline).items():
+                run = Run(run_id, tenant=self.run.tenant, scope=self.run.scope)
+                abandoned = ActiveRun(RunFingerprint(run), self._services, lambda *_: None)
+                abandoned.catch_up(deadline)
+                if abandoned.fingerprint.begun:
+                    abandoned._memory.read = read
+                    abandoned._closing.expect(agent)
+                    abandoned._closing.leave(finished=True)
+
     def _due(self, deadline: Deadline) -> Cause:
         """Say why a review is due, or "" if none is. The trigger decides, except before the first review."""
         worker, trigger = self._worker, self._schedule.trigger
         with self._lock:
             # A shadow queues each review that the agent would have waited for.
             queues = self._shadow and not self._schedule.background and worker.queued < _MOST_QUEUED
-            if worker.paused or (worker.busy and not queues):
+            is_closing = worker.queued == 1 and worker.job and worker.job.cause == "end"  # it never reminds
+            if worker.paused or (worker.busy and not (queues or is_closing)):
                 return ""
             reviewed = worker.reviewed
             unread = self.run.steps[max(reviewed, 0) :]

@@ -1,19 +1,30 @@
-"""A run with a scope gets a closing review of its last steps: when its caller leaves, goes idle, or exits."""
+"""A run with a scope gets a closing review of its last steps: when its caller leaves, goes idle, or exits.
 
+A signal can end the process at any time, and a handler of ours would change how the host ends. So the user's
+words are reviewed within seconds, and the scope's next run does what a dead process left undone.
+"""
+
+import math
 import threading
 import time
 from concurrent.futures import Future
 
+from .. import store
 from .._support import lifecycle
 from ..memory.agent import MemoryAgent
 from ..memory.history import Review
+from ..memory.schedule import user_spoke
 from ..memory.state import Memory
-from ..run import Step
+from ..run import Run, Step
+from ..store.location import MEMORY
+from ..store.shared import SharedStore
 from .deadline import Deadline
 from .services import Services
 from .worker import REVIEW_THREAD, Job, Worker
 
 IDLE_SECONDS = 120.0
+QUIET_SECONDS = 3.0  # after a reply, if no review has read the user's last words
+_ABANDONED_AFTER = 180.0  # seconds: a live process would have stored its closing review by then
 _MOST_TRIES = 3
 
 _Ending = tuple[int, tuple[Step, ...]]  # the number of whole steps, and the reply after them if there is one
@@ -27,11 +38,13 @@ class Closing:
         self._tried: tuple[_Ending | None, Job | None, int] = None, None, 0
         self.last_reply: tuple[int, Step] | None = None  # with the number of the step that it may become
         self.scope, self.longest_wait, self.seen = memory.run.scope, services.wait_at_exit, 0.0
+        self.run_id = memory.run.id
+        self.quiet_since = math.inf  # the time of the last reply, unless another model call has begun
 
     def expect(self, agent: MemoryAgent | None) -> None:
         """Note that the run goes on. If it ends without a word, `agent` will review its end."""
         if agent and self._memory.run.feeds_scope:
-            self._agent, self.seen = agent, time.monotonic()
+            self._agent, self.seen, self.quiet_since = agent, time.monotonic(), math.inf
             self.pending_reviews.discard(self)
             _watch.add(self)
 
@@ -45,6 +58,17 @@ class Closing:
             return False
         review = job.result.result()
         return (review is None or review.unanswered) and tries < _MOST_TRIES
+
+    def review_users_words(self) -> Job | None:
+        """Start the closing review if the user's last words need it, and return the job that reads them."""
+        with self._lock:
+            if not self._agent or self._worker.paused or not self._user_spoke_after(self._memory.read):
+                return None
+            job = self._worker.job if self._worker.busy else None
+            return job if job and not self._user_spoke_after(self._worker.reviewed) else self.start()
+
+    def _user_spoke_after(self, step: int) -> bool:
+        return step < 0 or user_spoke(self._memory.run.steps[step:])
 
     def leave(self, *, finished: bool) -> Job | None:
         """Return the job that reads the last steps. A chat's last reply is left for its next turn."""
@@ -84,6 +108,22 @@ class Closing:
         return steps, (reply[1],) if is_read and reply and reply[0] == steps + 1 else ()
 
 
+def abandoned_runs(run: Run, services: Services, deadline: Deadline) -> dict[str, int]:
+    """Return the runs of this run's scope whose process died before their closing review.
+
+    Each id comes with the last step that was reviewed.
+    """
+    if services.settings.store == MEMORY:
+        return {}
+    before = time.time() - _ABANDONED_AFTER
+    found = SharedStore.at(services.settings.store).read(
+        lambda db: store.reads.unreviewed_runs(db, run, before, _MOST_TRIES), deadline.for_store
+    )
+    with _watch.changed:
+        ours = {closing.run_id for closing in _watch.runs} if found else set()
+    return {run_id: read for run_id, read in (found or {}).items() if run_id not in ours}
+
+
 class _Watch:
     """Starts the closing reviews of runs that have gone idle, and of all runs when the process ends."""
 
@@ -111,7 +151,7 @@ class _Watch:
     def _watch(self) -> None:
         while True:
             with self.changed:
-                self.changed.wait_for(lambda: self.ending, IDLE_SECONDS / 10)
+                self.changed.wait_for(lambda: self.ending, min(IDLE_SECONDS, QUIET_SECONDS) / 6)
                 if not self.runs:
                     self.watching = False
                     self.changed.notify_all()
@@ -123,8 +163,12 @@ class _Watch:
                     if self.ending or not closing.is_needed:
                         del self.runs[closing]
                         closing.pending_reviews.discard(closing)
+                quiet = [closing for closing in self.runs if now - closing.quiet_since > QUIET_SECONDS]
             for closing in idle:
                 closing.start()
+            for closing in quiet:
+                closing.quiet_since = math.inf
+                closing.review_users_words()
 
 
 _watch = _Watch()

@@ -199,6 +199,7 @@ class ModelCall(Generic[M]):
                 if is_a_move and not self._checked and self._step == run.next_step:
                     self._checked = True
                     run.check(turn, self._in_context, hold=False)
+                run.prepare_for_termination()
 
     def abandon(self) -> None:
         """Note that the agent will hold no reply to this request, because it failed or was cancelled."""

@@ -129,7 +129,9 @@ class Database:
                     )
             elif rewrite:
                 names = ", ".join([*tables.metadata.tables, "memagent_words"])
-                connection.execution_options(isolation_level="AUTOCOMMIT").exec_driver_sql(f"VACUUM {names}")
+                # VACUUM runs in no transaction, so it has no lock_timeout and must not wait for a lock.
+                vacuum = f"VACUUM (SKIP_LOCKED) {names}"
+                connection.execution_options(isolation_level="AUTOCOMMIT").exec_driver_sql(vacuum)
 
     def close(self) -> None:
         """Close the connections. The next transaction opens new ones."""
@@ -141,7 +143,7 @@ class Database:
         self.engine = (
             _sqlite_engine(self._url, self._patience, bool(self.path), self._thread)
             if self._sqlite
-            else _postgresql_engine(self._url, self._patience)
+            else _postgresql_engine(self._url)
         )
         weakref.finalize(self, self.engine.dispose).atexit = False  # the last writes come at exit
 
@@ -169,8 +171,7 @@ class Database:
     def _set_patience(self, connection: Connection) -> None:
         patience = getattr(self._thread, "patience", None) or self._patience
         if not self._sqlite:
-            if patience != self._patience:
-                connection.exec_driver_sql(f"SET LOCAL lock_timeout = {patience * 1000:.0f}")
+            connection.exec_driver_sql(f"SET LOCAL lock_timeout = {patience * 1000:.0f}")
         elif connection.info.get("patience", self._patience) != patience:
             connection.exec_driver_sql(f"PRAGMA busy_timeout = {patience * 1000:.0f}")
             connection.info["patience"] = patience
@@ -273,21 +274,16 @@ def _sqlite_engine(url: URL, patience: float, in_file: bool, thread: threading.l
     return engine
 
 
-def _postgresql_engine(url: URL, patience: float) -> Engine:
+def _postgresql_engine(url: URL) -> Engine:
+    """Nothing may outlast a transaction, since a pooler then gives the session to another client."""
     url = url if "+" in url.drivername else url.set(drivername="postgresql+psycopg")
     limits = _POSTGRESQL_LIMITS | (_LIBPQ_LIMITS if "psycopg" in url.drivername else {})
     url = url.update_query_dict({name: value for name, value in limits.items() if name not in url.query})
+    unprepared = {"prepare_threshold": None} if url.get_driver_name() == "psycopg" else {}
     try:
-        engine = _engine(url, pool_size=2, pool_pre_ping=True)
+        return _engine(url, pool_size=2, pool_pre_ping=True, connect_args=unprepared)
     except ImportError:
         raise StoreError("a PostgreSQL store needs memagent's extra [postgres]") from None
-
-    @event.listens_for(engine, "connect")
-    def configure(connection: Any, _record: Any) -> None:
-        connection.cursor().execute(f"SET lock_timeout = {patience * 1000:.0f}")
-        connection.commit()
-
-    return engine
 
 
 def _create_private(path: Path, *, again: bool) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
-from sqlalchemy import Connection, Row, func, or_, select
+from sqlalchemy import Connection, Row, case, func, or_, select
 
 from .._support.text import squeeze
 from ..errors import StoreError
@@ -13,7 +13,7 @@ from ..run import Run, Step
 from ..wire.shapes import Json
 from . import lineage, rows
 from .selection import EVERY_RUN, Selection, rank, tallies, usage_of
-from .tables import entries, pins, reviews, runs, scopes, steps
+from .tables import entries, passages, pins, reviews, runs, scopes, steps
 
 _NO_LIMIT = 2**31 - 1
 _RECENT_RUNS = 8
@@ -173,6 +173,33 @@ def instruction_entries(db: Connection, run: Run, model: str) -> list[Entry] | N
                 text = squeeze("".join(system))
                 return [e for e in past.bank if e.source == "system" and squeeze(e.quote) in text]
     return None
+
+
+def unreviewed_runs(db: Connection, run: Run, before: float, most_faults: int) -> dict[str, int]:
+    """Find recent runs of this run's scope that have been still since `before`, and have unread steps.
+
+    Return the last step that was read of each, by its id. A run whose closing review has failed
+    `most_faults` times is left out, and so is one that adds nothing to the scope, which has no passages.
+    """
+    recent = (
+        select(runs.c.id, runs.c.parent, runs.c.shared)
+        .where(runs.c.scope == run.scope, runs.c.tenant == run.tenant, runs.c.started < before)
+        .order_by(runs.c.started.desc())
+        .limit(4 * _RECENT_RUNS)
+        .subquery()
+    )
+    its_reviews, its_steps = reviews.c.run_id == recent.c.id, steps.c.run_id == recent.c.id
+    failed = its_reviews, reviews.c.cause == "end", reviews.c.fault != ""
+    last_read = select(func.max(reviews.c.read)).where(its_reviews).scalar_subquery()
+    last_step = select(func.max(steps.c.number)).where(its_steps, ~steps.c.open).scalar_subquery()
+    read = func.coalesce(last_read, case((recent.c.parent != "", recent.c.shared), else_=-1))
+    query = select(recent.c.id, read).where(
+        read < func.coalesce(last_step, 0),
+        ~select(steps.c.number).where(its_steps, steps.c.at >= before).exists(),
+        select(func.count()).where(*failed).scalar_subquery() < most_faults,
+        select(passages.c.id).where(passages.c.run_id == recent.c.id).exists(),
+    )
+    return {row[0]: row[1] for row in db.execute(query.limit(_RECENT_RUNS))}
 
 
 def find_pins(db: Connection, signatures: Collection[str], anchors: Collection[str]) -> list[Pin]:

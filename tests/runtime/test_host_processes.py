@@ -86,6 +86,24 @@ def test_a_worker_that_exits_stores_its_last_step_and_its_last_rule(provider, mo
     assert [entry["quote"] for entry in memagent.Store().entries("home")] == [LAST_RULE]
 
 
+def test_a_pool_that_terminates_its_workers_loses_no_step_and_no_rule(provider, model, stored):
+    provider.memory = lambda _: Say(calls=[save("pnpm", LAST_RULE, lasting=True), SILENT])
+    output_of(f"""
+        import multiprocessing, memagent, openai
+        from loops import Chat, play
+
+        def work(preset):
+            client = openai.OpenAI(base_url="{provider.url}", api_key="agent-key")
+            play(memagent.wrap(client, scope=preset, preset=preset, **{model}), Chat("{LAST_RULE}."), 1)
+
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            pool.map(work, ["check", "standard", "lean"])
+    """)
+    assert [len(history.run.steps) for history in stored()] == [1, 1, 1]
+    for scope in ("check", "standard", "lean"):
+        assert [entry["quote"] for entry in memagent.Store().entries(scope)] == [LAST_RULE]
+
+
 @pytest.fixture
 def in_review(provider):
     """Every review hangs. The event is set by the first."""

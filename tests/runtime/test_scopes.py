@@ -1,5 +1,6 @@
 """Entries that outlive a run, on both stores."""
 
+import queue
 import subprocess
 import sys
 import textwrap
@@ -11,7 +12,9 @@ from loops import Chat, client_for, play
 
 import memagent
 from memagent._support import lifecycle
+from memagent.run import Turn
 from memagent.runtime import closing
+from memagent.runtime.registry import Caller
 
 SOUNDBAR = "Order 7: Sonos Arc soundbar, 114 cm wide"
 
@@ -169,6 +172,39 @@ def test_the_last_steps_are_reviewed_when_a_run_goes_idle(provider, store, live,
     while not live() and time.monotonic() < give_up:
         time.sleep(0.05)
     assert [content for *_, content, _ in live()] == ["Always use uv."]
+
+
+@pytest.mark.parametrize("preset", ["check", "standard", "lean"])
+def test_the_users_last_words_are_stored_long_before_the_run_is_idle(provider, model, monkeypatch, preset):
+    """So a signal that comes a few seconds later loses nothing."""
+    lifecycle.finish()
+    monkeypatch.setattr(closing, "QUIET_SECONDS", 0.05)
+    provider.agent = lambda _: Say("Noted.")
+    provider.memory = lambda _: Say(calls=[save("cat", "My cat is Tom", lasting=True), SILENT])
+    announced = queue.Queue()
+    client = client_for(Chat, provider)
+    client = memagent.wrap(client, scope="home", preset=preset, on_review=announced.put, **model)
+    play(client, Chat("My cat is Tom."), 1)
+    announced.get(timeout=30)
+    assert [entry["quote"] for entry in memagent.Store().entries("home")] == ["My cat is Tom"]
+
+
+@pytest.mark.parametrize(("age", "read_only", "reviews"), [(0, False, 1), (180, False, 0), (0, True, 0)])
+def test_the_next_run_does_the_closing_review_of_a_dead_process(
+    provider, model, store, stored, monkeypatch, age, read_only, reviews
+):
+    """A run that may still be going on is left alone, and so is one that only reads the scope."""
+    provider.memory = lambda _: Say(calls=[save("tool", "Always use uv", lasting=True), SILENT])
+    sidecar = memagent.Sidecar(store=store, **model)
+    dead = sidecar.open_run([Turn("user", "Always use uv.")], Caller(scope="home", read_only=read_only))
+    stored(store)
+    with closing._watch.changed:
+        closing._watch.runs.clear()
+    monkeypatch.setattr(closing, "_ABANDONED_AFTER", age)
+    for _ in range(2):
+        reminder = sidecar.open_run([Turn("user", "Add a test.")], Caller(scope="home")).before_call()
+        assert ("use uv" in (reminder.note if reminder else "")) == bool(reviews)
+    assert [len(history.reviews) for history in stored(store) if history.run.id == dead.run.id] == [reviews]
 
 
 @pytest.mark.parametrize("kind", ["OpenAI", "AsyncOpenAI"])
