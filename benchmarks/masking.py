@@ -29,6 +29,7 @@ AWKWARD = (
         "\x1b[",
     ),
     *("-----BEGIN PRIVATE KEY-----\n", "kind: Secret\ndata:\n", " data:\n kind: Secret\n", "A1b", " "),
+    *("password for ", "my password is not ", "密码是", "\\u5bc6\\u7801", "echo a | sudo -", "echo passwd "),
 )
 
 

@@ -12,6 +12,7 @@ from typing import Any
 from ..errors import MemagentError
 from . import credentials
 from .secret_labels import labelled
+from .secret_prose import in_prose
 from .secret_shapes import shaped
 
 MASK = "[secret]"
@@ -39,7 +40,7 @@ def mask(text: str, *known: str) -> str:
     lowered = lines.encode("ascii", "replace").decode().lower()
     parts: list[str] = []
     copied = 0
-    for start, end in sorted([*shaped(lines, lowered), *labelled(lines, lowered)]):
+    for start, end in sorted([*shaped(lines, lowered), *labelled(lines, lowered), *in_prose(lines, lowered)]):
         if start >= copied:
             parts += text[copied:start], MASK
         copied = max(copied, end)

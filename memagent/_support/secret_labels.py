@@ -155,6 +155,8 @@ def _enclosed_is_secret(label: _Label, value: str, suspicion: Suspicion) -> bool
         return False
     if " " in value and _SENTENCE.search(value) and not (label.name.isupper() or "phrase" in label.name):
         return False
+    if value == "password" and label.name == "password" and label.kind == "colon" and label.link[0] == ":":
+        return True  # a weak one, as in `password: "password"`
     if value.lower() == label.name.lower() or (_OTHER_NAME.fullmatch(value) and suspicion_of(value)):
         return False  # a constant that holds the name of a field, a variable or a header
     return is_secret(value, suspicion, label.name)

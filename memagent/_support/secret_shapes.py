@@ -33,6 +33,7 @@ _PREFIXED = re.compile(
 _GAP = r"(?:[ \t]|\\++\r*\n)++"
 _COMMAND = rf"(?:{_GAP}[^\s|&]{{1,200}}+){{0,24}}?{_GAP}"
 _ARGUMENT = r"""\\*["']?([^\s"'`\\]{1,200})"""
+_WORD = r" [^\s|&;]{1,200}+"
 _HEADER = r"""\\*["']?\]?[ \t]?[:=,][ \t]{0,40}\\*["']?"""
 # Each pattern is tried where its word stands, and reads only so far from there, unless it finds a secret.
 _PLACES = [
@@ -45,6 +46,8 @@ _PLACES = [
         ),
         ("://", r"://(\w{20,200}+):?@", Suspicion.RANDOM),
         ("hooks", r"hooks(?:\.slack\.com/(?:services|workflows|triggers)|/\d{17,20})/([\w/-]{1,200})", None),
+        ("absk", r"\b(ABSK[A-Za-z\d+/]{40,8192}+=*)", None),  # Bedrock's keys are base64, and so no one word
+        ("bedrock-api-key-", r"(bedrock-api-key-[A-Za-z\d+/]{40,8192}+=*)", None),
         ("bearer ", r"(?i)bearer +([\w.~+/=-]{8,8192}+)", Suspicion.MIXED),
         ("authorization", rf"(?i)authorization{_HEADER}basic +([A-Za-z\d+/]{{6,8192}}+=*)", Suspicion.ANY),
         (
@@ -63,10 +66,60 @@ _PLACES = [
         ("sshpass", rf"sshpass -p ?{_ARGUMENT}", Suspicion.ANY),
         (" login ", rf" login{_COMMAND}-p {_ARGUMENT}", Suspicion.ANY),
         ("redis-cli", rf"redis-cli{_COMMAND}-a {_ARGUMENT}", Suspicion.ANY),
+        (
+            "htpasswd",
+            rf"htpasswd -[a-zA-Z]{{0,5}}n[a-zA-Z]{{0,5}}(?: -C \d+)? \S{{1,80}} {_ARGUMENT}",
+            Suspicion.ANY,
+        ),
+        (
+            "htpasswd",
+            rf"htpasswd(?: -\w{{1,5}}){{0,3}}? -[a-mA-Z]{{0,5}}b[a-mA-Z]{{0,5}}"
+            rf"(?: -\w{{1,5}}){{0,3}}+{_WORD}{_WORD} {_ARGUMENT}",
+            Suspicion.ANY,
+        ),
+        ("useradd", rf"useradd{_COMMAND}-p {_ARGUMENT}", Suspicion.ANY),
+        ("usermod", rf"usermod{_COMMAND}-p {_ARGUMENT}", Suspicion.ANY),
+        ("net user ", rf"(?<!\w)net user{_WORD} {_ARGUMENT}(?= /|\\*[\"'\r\n]|$)", Suspicion.ANY),
+        (
+            "openssl passwd",
+            rf"openssl passwd(?: -salt{_WORD}| -\w{{1,9}}){{0,4}}+ {_ARGUMENT}",
+            Suspicion.ANY,
+        ),
+        (
+            " pass:",
+            rf"(?:(?<=-pass)|(?<=-passin)|(?<=-passout)|(?<=-password)) pass:{_ARGUMENT}",
+            Suspicion.ANY,
+        ),
+        ("wpa_passphrase", rf"wpa_passphrase{_WORD} {_ARGUMENT}", Suspicion.ANY),
+        ("rabbitmqctl", rf"rabbitmqctl (?:add_user|change_password){_WORD} {_ARGUMENT}", Suspicion.ANY),
+        (
+            "convertto-securestring",
+            rf"(?i)convertto-securestring (?:-string )?(?!-){_ARGUMENT}",
+            Suspicion.ANY,
+        ),
+        ("smbclient", rf"smbclient{_COMMAND}-U ?\S{{1,80}}?%{_ARGUMENT}", Suspicion.ANY),
+        ("ldap", rf"ldap(?:search|add|modify|delete|whoami){_COMMAND}-w {_ARGUMENT}", Suspicion.ANY),
+        ("mongo", rf"mongo(?:sh|dump|restore)?{_COMMAND}-p (?!\d+:){_ARGUMENT}", Suspicion.MIXED),
+        ("sqlcmd", rf"sqlcmd{_COMMAND}-P {_ARGUMENT}", Suspicion.ANY),
+        ("zip ", rf"(?<![gb])zip{_COMMAND}-P {_ARGUMENT}", Suspicion.ANY),
     ]
 ]
 _VARIABLE = re.compile(r"\$[{(A-Z_]|\{[{\w.]*\}|<[\w -]+>|%[s(]|\[secret\]|\*+$")
 
+# A command that reads a password from its input, and the ways in which a command line gives it one.
+_READS_PASSWORD = re.compile(r"(?:chpasswd|(?:smb)?passwd|sudo -k?S|--password-stdin)\b")
+_PIPED = re.compile(
+    r"""(?:echo|printf)(?:\ -\w+)?\ (?:\\*["']%s[^"' ]*["']\ )?
+    \\*["']?((?<=["'])[^"']+?|[^|"']+?)\\*["']?\ *\|\ *
+    (?:sudo\ |(?:docker|podman|helm)\ [^|;&\r\n]*)?(?:/[a-z/]*/)?$""",
+    re.VERBOSE,
+)
+_HERE = re.compile(
+    r"""[ \w-]{0,40}+<<(?:<\ ?\\*["']?([^\r\n"'\\]{1,200})
+    |-?\ ?\\*["']?\w{1,20}\\*["']?((?:\r*\n[\w.-]{1,40}:[^\s"\\]{1,200}){1,50}))""",
+    re.VERBOSE,
+)
+_INPUT_IS_CODE = re.compile(rf"[$`]|{_VARIABLE.pattern}")
 _KEY_BEGINS = re.compile(r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----")
 _KEY_ENDS = r"-----END [A-Z ]{0,50}-----"
 _SHORT_KEY = re.compile(rf"\s*+[A-Za-z\d+/=][A-Za-z\d+/=\s]{{0,8192}}+{_KEY_ENDS}")
@@ -84,6 +137,8 @@ def shaped(text: str, lowered: str) -> Iterator[Span]:
     for word, pattern, suspicion in _PLACES:
         if word in lowered:
             yield from _placed(text, lowered, word, pattern, suspicion)
+    for word in ("passwd", "sudo -", "--password-stdin"):
+        yield from _given_as_input(text, lowered, word)
     if "private key" in lowered:
         yield from _private_keys(text)
     if "kind: secret" in lowered:
@@ -121,6 +176,23 @@ def _placed(
             value, end = found[1][:200], found.end()
             if is_secret(value, suspicion) if suspicion else not _VARIABLE.match(value):
                 yield found.span(1)
+
+
+def _given_as_input(text: str, lowered: str, word: str) -> Iterator[Span]:
+    """Each line of the input is a password. For `chpasswd`, a user's name and a colon come before it."""
+    end = 0
+    while (at := lowered.find(word, end)) >= 0:
+        end = at + len(word)
+        if not (command := _READS_PASSWORD.search(text, max(at - 3, 0), end + 3)):
+            continue
+        start = max(at - 200, 0)
+        piped = _PIPED.search(text, start, command.start()) if "|" in text[start:at] else None
+        if given := piped or _HERE.match(text, command.end()):
+            line = r":([^\r\n\\]+)" if command[0] == "chpasswd" else r"([^\r\n\\]+)"
+            values = re.compile(line).finditer(text, *given.span(given.lastindex or 0))
+            yield from (
+                value.span(1) for value in values if value[1].strip() and not _INPUT_IS_CODE.match(value[1])
+            )
 
 
 def _private_keys(text: str) -> Iterator[Span]:

@@ -62,6 +62,11 @@ _PATH = re.compile(
     r"(?:~|\.\.?|[A-Z]:)?[/\\][\w.@/\\-]*|[a-z][a-z\d+]*://.*|arn:.*"
     r"|[\w./-]+\.(?:csv|crt|der|env|gz|html|jks|jpg|json|key|log|p12|parquet|pdf|pem|pfx|png|pub|txt|ya?ml|zip)"
 )
+# Letters with digits that describe a password, as in "the password is base64".
+TECHNICAL = re.compile(
+    r"(?i)(?:(?:sha|md|aes|rsa|utf|base|argon|pbkdf|rot|oauth|rfc|gpio)-?\d{1,4}(?:id?|-[a-z]+)?"
+    r"|v?\d+(?:[.:/-]\d+)+\+?|\d+\+?-?(?:bit|byte|char|character|digit|day|stellig)s?)\.?$"
+)
 _LONG_AND_MIXED = re.compile(
     r"(?<![A-Za-z\d])(?=[A-Za-z]*+(?:\d{5}|\d++[A-Za-z]++\d))(?=\d*+[A-Za-z])[A-Za-z\d]{16}"
 )
@@ -103,7 +108,7 @@ def is_secret(value: str, suspicion: Suspicion, name: str = "") -> bool:
     if suspicion == Suspicion.ANY or is_random(value):
         return True
     mixed = len(value) >= 6 and re.search(r"\d", value) and re.search(r"[A-Za-z]", value)
-    return suspicion == Suspicion.MIXED and bool(mixed) and " " not in value
+    return suspicion == Suspicion.MIXED and bool(mixed) and " " not in value and not TECHNICAL.match(value)
 
 
 def is_random(value: str) -> bool:

@@ -1,7 +1,9 @@
 """Meet model calls in a boto3 client. We get each request before it is signed, and boto3 signs ours."""
 
 import io
+import os
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial, wraps
 from typing import Any
 
@@ -87,12 +89,29 @@ def _exchange(route: Route, client: Any, operation: Any, request: Any) -> Exchan
     keys = signing.keys_of(client._request_signer._credentials)
     credentials.remember(*keys)
     headers = {name.lower(): value for name, value in request["headers"].items()}
+    _remember_keys(request["headers"])
+    # The host's event hooks may add a key up to the moment of sending. This one runs after all of them.
+    client.meta.events.register_last("before-send", _before_send, unique_id="memagent-keys")
     context = {name: value for name, value in request["context"].items() if name != "retries"}
     pattern = request | {"body": b"", "headers": dict(lendable(headers.items())), "context": context}
     whole = operation.service_model.operation_model(_OPERATIONS[operation.name])
     send = partial(_send_borrowed, client._endpoint, whole, pattern, route.sidecar.settings.timeout)
     # boto3 times each sending by itself, so our waiting uses up none of the agent's time.
     return Exchange(route, wire, Envelope("POST", url, path, headers, keys, None), send)
+
+
+def _before_send(request: Any, **_: Any) -> None:
+    with suppress(Exception):  # botocore would raise it in the agent's call
+        _remember_keys(request.headers)
+
+
+def _remember_keys(headers: Any) -> None:
+    texts = (
+        (name.lower(), os.fsdecode(value))
+        for name, value in headers.items()
+        if isinstance(value, str | bytes)
+    )
+    credentials.remember(*credentials.of_request(texts, ()))
 
 
 def _content(pair: Any, operation: Any, *, buffer: bool) -> bytes | None:

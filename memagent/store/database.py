@@ -268,7 +268,7 @@ def _sqlite_engine(url: URL, patience: float, in_file: bool, thread: threading.l
         Retrying(retry=locked, wait=wait_random(0, 0.05), stop=stop, reraise=True)(
             connection.execute, "PRAGMA journal_mode=WAL"
         )
-        connection.execute("PRAGMA synchronous=NORMAL")
+        connection.execute("PRAGMA synchronous=FULL")  # or a power cut could undo the last commits
         connection.execute("PRAGMA secure_delete=ON")
 
     return engine

@@ -12,6 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from memagent import recordings
 from memagent._support.masking import MASK, mask
 
 
@@ -82,6 +83,31 @@ def test_an_unchanged_environment_is_not_decoded_again():
     with patch.object(os, "fsdecode") as decode:
         mask("and not here")
     decode.assert_not_called()
+
+
+def test_what_detect_secrets_finds_in_recorded_runs_is_masked(shared_runs):
+    """`analyze_string` only matches patterns. The check of a finding with its vendor is never reached."""
+    plugins = pytest.importorskip("detect_secrets.core.plugins.util").get_mapping_from_secret_type_to_class()
+    detectors = [plugin() for kind, plugin in plugins.items() if not kind.startswith("Public IP")]
+    files = [listed["file"] for listed in json.loads((shared_runs / "MANIFEST.json").read_text())]
+    runs = [run for file in files for run in recordings.read(shared_runs / file)]
+    turns = [turn for run in runs for turn in run.opening]
+    turns += [turn for run in runs for step in run.steps for turn in step.turns]
+    texts = {turn.text for turn in turns}
+    texts |= {str(value) for turn in turns for call in turn.calls for value in call.input.values()}
+
+    def findings(line):
+        return [
+            value
+            for detector in detectors
+            for value in detector.analyze_string(line)
+            if not hasattr(detector, "entropy_limit")
+            or detector.calculate_shannon_entropy(value) > detector.entropy_limit
+        ]
+
+    found = [line for line in {line for text in texts for line in text.splitlines()} if findings(line)]
+    assert found
+    assert [line for line in found if set(findings(line)) & set(findings(mask(line)))] == []
 
 
 def test_a_long_table_on_one_line_is_masked_in_many_short_scans():

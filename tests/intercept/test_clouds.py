@@ -182,6 +182,24 @@ def test_the_secret_that_boto3_was_given_is_masked(cloud, solve, stored, monkeyp
     assert AWS_SECRET not in text
 
 
+@pytest.mark.parametrize("event", ["before-call", "request-created", "before-send"])
+def test_a_key_that_an_event_hook_adds_is_masked(cloud, stored, monkeypatch, event):
+    import boto3
+    from botocore import UNSIGNED
+    from botocore.config import Config
+
+    monkeypatch.setattr("clouds.KEY", key := f"plain-words-of-{event}")
+    config = Config(signature_version=UNSIGNED)
+    client = boto3.client("bedrock-runtime", "us-east-1", endpoint_url=cloud.root, config=config)
+
+    def add_key(request=None, params=None, **_):
+        (request.headers if request else params["headers"])["Authorization"] = f"Bearer {key}"
+
+    client.meta.events.register(f"{event}.bedrock-runtime.*", add_key)
+    asyncio.run(Converse(output=lambda: f"found {key}").play(memagent.wrap(client, model="rules"), 2))
+    assert stored()[0].run.steps[0].results[0].text == "found [secret]"
+
+
 def test_where_a_note_goes(cloud, solve):
     """After Claude's results; inside the last one for Llama, Gemini and a model that thinks on Ollama."""
     thinker = Ollama()
