@@ -39,7 +39,6 @@ def main() -> None:
         parser.error(f"no such part: {', '.join(unknown)}")
     for name in [name for name in os.environ if name.startswith("MEMAGENT_") and not name.startswith(_KEPT)]:
         del os.environ[name]
-    os.environ["MEMAGENT_FETCH_TOKENIZER"] = "0"  # a download would disturb the timings
     figures: list[Figure] = []
     print(HEADER, flush=True)
     for part in parts:

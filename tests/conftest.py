@@ -24,8 +24,6 @@ settings.load_profile("quick")
 # Or these libraries would call home.
 os.environ |= {"HARBOR_TELEMETRY": "0", "HF_HUB_DISABLE_TELEMETRY": "1"}
 os.environ |= {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True"}
-# At import, so that it also holds for a fixture of any scope and the processes that it starts.
-os.environ["MEMAGENT_FETCH_TOKENIZER"] = "0"
 
 # A client that one test leaves open tries to close itself when it is collected, during any later test.
 logging.getLogger("asyncio").addFilter(lambda record: ".aclose()" not in record.getMessage())
@@ -38,7 +36,7 @@ def _own_folder_and_no_keys(tmp_path, monkeypatch):
     """No test can reach a real provider or another test's store."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / ".state"))
-    kept = ("MEMAGENT_TEST_", "MEMAGENT_FETCH_TOKENIZER")
+    kept = "MEMAGENT_TEST_"
     for name in list(os.environ):
         if name.startswith(("OPENAI_", "ANTHROPIC_", "MEMAGENT_")) and not name.startswith(kept):
             monkeypatch.delenv(name)

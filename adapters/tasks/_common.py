@@ -1,5 +1,6 @@
 """What both task sources share."""
 
+import os
 import secrets
 import subprocess
 from collections.abc import Iterator
@@ -10,6 +11,11 @@ from memagent.evaluation.stage import Stage
 from memagent.intercept.context import Route
 from memagent.models.endpoint import Endpoint
 from memagent.run import UserTurns
+
+# Otherwise LiteLLM fetches its tables from GitHub as it is imported, and Harbor reports its use.
+os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+os.environ.setdefault("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True")
+os.environ.setdefault("HARBOR_TELEMETRY", "0")
 
 
 class BenchmarkCase:

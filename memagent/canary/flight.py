@@ -206,7 +206,7 @@ class Repeat:
 
     def _action(self, evidence: Json) -> None:
         self._destination.touch()
-        reply, usage, cut_off = self._actor.ask(self._note)
+        reply, usage, cut_off, _ = self._actor.ask(self._note)
         self._receipt.agent_usage += usage
         evidence["calls"] = sum(deliver(call, self._destination) for call in reply.calls)
         if not evidence["calls"] and cut_off:

@@ -9,12 +9,12 @@ from .api import Api, Completion, ModelRoute, Workarounds
 from .prompt import Prompt
 
 CACHE_HINT: Json = {"cache_control": {"type": "ephemeral"}}
-_GENERATION = re.compile(r"claude-[a-z]+-(\d+)")
+_GENERATION = re.compile(r"(?i)claude-(?:[a-z]+-)?(\d{1,2})(?!\d)|claude-[a-z]+-(?:latest|preview)")
 
 
 def thinks_by_default(model: str) -> bool:
     found = _GENERATION.search(model)
-    return bool(found and int(found[1]) >= 5)
+    return bool(found and (not found[1] or int(found[1]) >= 5))
 
 
 def token_limit(model: str) -> int:

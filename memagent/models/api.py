@@ -1,5 +1,6 @@
 """What the memory agent needs of a provider's API, and how it reads a server's refusal."""
 
+import re
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -18,19 +19,31 @@ Post = Callable[[Json], object]  # sends a body, and returns the response's
 Workarounds = dict[str, Callable[[Json], Json]]  # for a pattern in a refusal, the patch that the server wants
 
 _LONGEST_RETRY_AFTER = 3600.0
+# Gemini writes `"retryDelay": "41s"`, OpenAI and Groq "try again in 1m2.5s", Azure "retry after 6 seconds".
+_DELAY = re.compile(
+    r"(?:retry.?(?:delay|after|in)(?:_seconds)?|try again (?:in|after))[\\\"':\s]+"
+    r"((?:\d++(?:\.\d+)? ?(?:ms|m|s|h|milliseconds?|minutes?|seconds?|hours?)?(?![a-z-]) ?){1,3})"
+)
+_SECONDS_IN = {"ms": 0.001, "mil": 0.001, "m": 60, "min": 60, "h": 3600, "hou": 3600}
 
 
 class Completion(NamedTuple):
     reply: Turn
     usage: Usage
     cut_off: bool
+    model: str = ""  # as the server names it, which for a deployment or an alias is not as we did
 
 
 class Api(Protocol):
     takes_schema: bool = False  # whether its models may lack tools, and can be held to a JSON schema instead
     workarounds: ClassVar[Workarounds] = {}
+    dead_end: ClassVar[frozenset[str]] = frozenset()  # after all these refusals, another API is tried
 
     def body(self, model: str, prompt: Prompt) -> Json: ...
+
+    def exchange(self, post: Post, body: Json, prompt: Prompt) -> object:
+        """Send a body that has had all its patches, and return the whole response."""
+        return post(body)
 
     def completion(self, response: Json) -> Completion: ...
 
@@ -66,18 +79,24 @@ def merged(body: Json, patch: Json) -> Json:
 
 def refusal(model: str, status: int, said: str, headers: Mapping[str, str], key: str | None) -> ModelError:
     cause = f"{model} answered {status}: {mask(said, key or '')}"
-    return ModelError(cause, status, retry_after=retry_after(headers))
+    return ModelError(cause, status, retry_after=retry_after(headers, said))
 
 
-def retry_after(headers: Mapping[str, str]) -> float:
-    """In seconds; 0 if the server names no time."""
+def retry_after(headers: Mapping[str, str], body: str = "") -> float:
+    """Return the seconds that a refusal asks us to wait, in a header or else in its body, or 0."""
     said = headers.get("retry-after", "")
     readings: list[Callable[[], float]] = [
         lambda: float(headers["retry-after-ms"]) / 1000,
         lambda: float(said),
         lambda: parsedate_to_datetime(said).timestamp() - time.time(),
+        lambda: max(map(_seconds, _DELAY.findall(body.lower()))),
     ]
     for reading in readings:
         with suppress(KeyError, ValueError):
             return min(seconds, _LONGEST_RETRY_AFTER) if (seconds := reading()) > 0 else 0.0
     return 0.0
+
+
+def _seconds(duration: str) -> float:
+    amounts = re.findall(r"([\d.]+) ?([a-z]{0,3})", duration)
+    return sum(float(amount) * _SECONDS_IN.get(unit, 1) for amount, unit in amounts)

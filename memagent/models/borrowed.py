@@ -10,6 +10,7 @@ from .._support.faults import Faults
 from .._support.masking import mask
 from .._support.text import digest
 from ..errors import ModelError, QuotaError
+from ..memory.agent import MemoryAgent
 from ..wire import Wire, chat, converse, gemini, invoke, messages, ollama, responses
 from ..wire.shapes import Json, decode, encode
 from . import anthropic, bedrock, openai
@@ -17,6 +18,7 @@ from . import gemini as gemini_model
 from . import ollama as ollama_model
 from .api import ModelRoute, retry_after
 from .language import LanguageModel, ModelCapabilities
+from .rules import Rules
 
 _ROUTES: dict[Wire, Callable[[str, Json], ModelRoute]] = {
     chat: openai.route_of_chat,
@@ -96,15 +98,15 @@ class BorrowedModels:
             lambda _: ModelCapabilities()
         )
 
-    def agent(self, config: ClientConfig | None) -> LanguageModel | None:
+    def agent(self, config: ClientConfig | None) -> MemoryAgent | None:
         if not config:
             return None
         if config.subscription:
             self._faults.warn_once(
                 "no model is set, and the agent signs in with a subscription, which cannot be borrowed. "
-                "Nothing is reviewed until you set model, to rules or to a model with an API key"
+                "`rules` is the memory agent until you set model to a model with an API key"
             )
-            return None
+            return Rules()
         self._faults.warn_once(
             "no model is set, so the memory agent borrows the agent's own client and model, "
             "and its calls are billed to that key. Set model to choose another"
@@ -127,7 +129,7 @@ def _post(config: ClientConfig, url: str, body: Json) -> object:
     if status != 200:
         said = mask(content.decode(errors="replace"), *config.secrets)
         raise (QuotaError if status == 429 else ModelError)(
-            f"{config.route.model} answered {status}: {said}", status, retry_after=retry_after(headers)
+            f"{config.route.model} answered {status}: {said}", status, retry_after=retry_after(headers, said)
         )
     try:
         return decode(content)

@@ -1,6 +1,7 @@
 """The memory agent's calls to Gemini."""
 
 import re
+from collections import Counter
 from typing import ClassVar
 from urllib.parse import urlsplit
 
@@ -11,9 +12,18 @@ from .api import Api, Completion, ModelRoute, Post, Workarounds, refusal
 from .endpoint import Endpoint
 from .prompt import Prompt
 
-_GENERATION = re.compile(r"gemini-(\d+)")
+_TAKES_A_LEVEL = re.compile(r"gemini-(?:[3-9]|\d\d|(?:flash|pro)-latest)")
+_TAKES_A_BUDGET = re.compile(r"gemini-2\.5-(?:pro|flash(?!-lite))")
+_MOST_PARTS = 4  # of one reply, each from a request of its own
 _FILTERS = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR")
 _FOLLOWED = ("safetySettings", "modelArmorConfig", "labels")
+
+
+def least_thinking(model: str) -> Json:
+    """Return the `thinkingConfig` for a model that would otherwise think for longer than the agent waits."""
+    if _TAKES_A_BUDGET.search(model):
+        return {"thinkingBudget": 1024}
+    return {"thinkingLevel": "low"} if _TAKES_A_LEVEL.search(model) else {}
 
 
 def route_of(url: str, body: Json) -> ModelRoute:
@@ -27,14 +37,13 @@ def route_of(url: str, body: Json) -> ModelRoute:
 
 class GeminiApi(Api):
     workarounds: ClassVar[Workarounds] = {
-        "(?i)thinking.?level": lambda _: {"generationConfig": {"thinkingConfig": None}}
+        "(?i)thinking.?(?:level|budget)": lambda _: {"generationConfig": {"thinkingConfig": None}}
     }
 
     def body(self, model: str, prompt: Prompt) -> Json:
         config: Json = {"maxOutputTokens": 8192}
-        # At its default level, such a model may think for longer than the agent waits.
-        if (found := _GENERATION.search(model)) and int(found[1]) >= 3:
-            config["thinkingConfig"] = {"thinkingLevel": "low"}
+        if thinking := least_thinking(model):
+            config["thinkingConfig"] = thinking
         declared = [
             {"name": t["name"], "description": t["description"], "parametersJsonSchema": t["parameters"]}
             for t in prompt.tools
@@ -45,9 +54,25 @@ class GeminiApi(Api):
             "generationConfig": config,
         } | ({"tools": [{"functionDeclarations": declared}]} if declared else {})
 
+    def exchange(self, post: Post, body: Json, prompt: Prompt) -> object:
+        """A reply that ends in `CONTINUATION` goes on when the same request is sent with its token."""
+        parts: list[Json] = []
+        counts: Counter[str] = Counter()  # each request is billed
+        while len(parts) < _MOST_PARTS:
+            if not isinstance(response := post(body), dict) or not response.get("candidates"):
+                return response
+            parts.append(response)
+            counts.update(
+                {k: n for k, n in (response.get("usageMetadata") or {}).items() if isinstance(n, int)}
+            )
+            if not (token := gemini.continuation_token(response)):
+                break
+            body = body | {"continuationToken": token}
+        return gemini.assemble(parts) | {"usageMetadata": counts}
+
     def completion(self, response: Json) -> Completion:
         first = response["candidates"][0]
-        cut_off = first.get("finishReason") == "MAX_TOKENS"
+        cut_off = first.get("finishReason") in ("MAX_TOKENS", "CONTINUATION")
         # One that was cut off while it thought has no parts, and still has to be paid for.
         reply = gemini.reply(response | {"candidates": [first | {"finishReason": "STOP"}]})
         return Completion(reply.turns[0], reply.usage, cut_off)

@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_attempt, wait_random_exponential
 
@@ -12,7 +13,7 @@ from .._support.usage import Usage
 from ..errors import ModelError, QuotaError
 from ..memory.agent import Answer, Question
 from ..memory.tools import ToolCall
-from ..wire.shapes import Json
+from ..wire.shapes import Json, string
 from .api import Api, Completion, Post, merged
 from .parsing import read_calls, without_thinking
 from .prompt import Prompt, build
@@ -20,7 +21,6 @@ from .prompt import Prompt, build
 _MOST_SECONDS_IDLE = 8.0  # between the tries of one call, while the agent may be waiting
 _BACK_OFF = wait_random_exponential(0.3)
 _A_BROKEN_CALL = re.compile(r"pars|fail|malformed|generat")
-_LACKS_THE_API = "api.responses"  # the scope that a restricted OpenAI key is missing
 _MISSES_THAT_PROVE = 2
 # Calls as JSON before tools are tried again. A refusal costs little to repeat, a small model's reply much.
 _AFTER_A_REFUSAL, _AFTER_REPLIES, _LONGEST_STINT = 4, 32, 512
@@ -73,7 +73,7 @@ class LanguageModel:
     capabilities: ModelCapabilities = field(default_factory=ModelCapabilities)
     prompter: Callable[[Question, bool], Prompt] = build
     patches: tuple[Json, ...] = ()  # merged into the body of each call, in turn
-    second: tuple[Api, Post] | None = None  # for a key that may not use `api`
+    second: tuple[Api, Post] | None = None  # the same model through another API, for when `api` is a dead end
 
     @property
     def name(self) -> str:
@@ -86,7 +86,9 @@ class LanguageModel:
             completion, as_json = self._complete(question)
             usage += completion.usage
             calls, fault = _calls_in(completion, question)
-            if not (self.api.takes_schema and self._learn(completion, calls, fault, as_json, brief)):
+            if not (
+                (self.api.takes_schema or as_json) and self._learn(completion, calls, fault, as_json, brief)
+            ):
                 break
         return Answer(calls, usage, fault)
 
@@ -121,7 +123,7 @@ class LanguageModel:
             if error.timed_out and capabilities.misses and not as_json:  # it went on rambling
                 capabilities.missed()
             said = str(error).lower()
-            refused = self.api.takes_schema and error.status in (400, 404, 422, 500, 501)
+            refused = (self.api.takes_schema or self.second) and error.status in (400, 404, 422, 500, 501)
             if not (refused and (as_json or ("tool" in said and not capabilities.calls_tools))):
                 raise
         completion = self._ask(question, not as_json)
@@ -147,34 +149,47 @@ class LanguageModel:
             annotate(tracing.of_usage(completion.usage))
         if completion.usage.cost is not None:  # a program knows what its call cost
             return completion
-        return completion._replace(usage=prices.priced(completion.usage, self.provider, self.model, self.url))
+        usage = prices.priced(completion.usage, self.provider, self.model, self.url)
+        if usage.cost is None and completion.model:
+            usage = prices.priced(completion.usage, self.provider, completion.model, self.url)
+        return completion._replace(usage=usage)
 
     def _with_workarounds(self, prompt: Prompt) -> Completion:
         """Change the request as each refusal says. A workaround is kept only if it works."""
         workarounds = self.capabilities.workarounds
+        refusal: ModelError | None = None  # of the tools
         while True:
-            api, post = (
-                self.second if self.second and _LACKS_THE_API in workarounds else (self.api, self.post)
-            )
+            api, post = self._api_for(prompt, workarounds)
             body = api.body(self.model, prompt)
             for pattern, workaround in api.workarounds.items():
                 body = merged(body, workaround(body)) if pattern in workarounds else body
             for patch in self.patches:
                 body = merged(body, patch)
             try:
-                response = self._patiently(post, body)
+                response = api.exchange(partial(self._patiently, post), body, prompt)
             except ModelError as error:
-                known = [*api.workarounds, *([_LACKS_THE_API] if self.second else [])]
-                asked_for = {pattern for pattern in known if re.search(pattern, str(error))}
-                if error.transient:
-                    raise
-                if asked_for <= workarounds:
+                if not refusal and "tool" in str(error):
+                    refusal = error
+                untried = [p for p in api.workarounds if p not in workarounds and re.search(p, str(error))]
+                if untried and not error.transient:
+                    workarounds |= {untried[0]}
+                    continue
+                if not error.transient:
                     self.capabilities.workarounds = frozenset()  # the server may have changed
-                    raise
-                workarounds |= asked_for
-            else:
-                self.capabilities.workarounds = workarounds
-                return _read(api, response)
+                if refusal and error.status not in (None, 429):
+                    raise refusal from None  # no way to keep the tools has worked, so JSON is left to try
+                raise
+            self.capabilities.workarounds = workarounds
+            return _read(api, response)
+
+    def _api_for(self, prompt: Prompt, workarounds: frozenset[str]) -> tuple[Api, Post]:
+        if (
+            self.second
+            and self.api.dead_end <= workarounds
+            and (self.second[0].takes_schema or not prompt.schema)
+        ):
+            return self.second
+        return self.api, self.post
 
     def _patiently(self, post: Post, body: Json) -> object:
         if (wait := self.capabilities.not_before - time.monotonic()) > 1:
@@ -209,7 +224,7 @@ def _read(api: Api, response: object) -> Completion:
         if isinstance(response, dict):
             if reason := api.declined(response):
                 raise ModelError(f"the memory model declined to answer: {reason}", 200)
-            return api.completion(response)
+            return api.completion(response)._replace(model=string(response.get("model")))
     except (LookupError, TypeError, AttributeError):
         pass
     raise ModelError(f"the memory model's server sent no completion, but {str(response)[:120]!r}", 200)

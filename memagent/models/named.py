@@ -70,9 +70,10 @@ def language_model(endpoint: Endpoint, timeout: float) -> LanguageModel:
 
     if provider == "anthropic":
         return LanguageModel(provider, endpoint.name, *through(MessagesApi()), server)
+    first, second = through(ResponsesApi()), through(ChatApi())
     if server and not at_openai(server):
-        return LanguageModel(provider, endpoint.name, *through(ChatApi()), server)
-    return LanguageModel(provider, endpoint.name, *through(ResponsesApi()), server, second=through(ChatApi()))
+        first, second = second, first
+    return LanguageModel(provider, endpoint.name, *first, server, second=second)
 
 
 def _lazily(endpoint: Endpoint, make: Callable[[], T]) -> Callable[[], T]:

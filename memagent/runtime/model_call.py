@@ -313,4 +313,5 @@ def _read(response: Response) -> Reply:
 def _is_empty(response: Response) -> bool:
     if not response.reply or isinstance(response.value, Exception):
         return False
-    return not any(turn.text.strip() or turn.calls for turn in response.reply().turns)
+    reply = response.reply()  # with a token, it is paused and has yet to say its part
+    return not reply.tokens and not any(turn.text.strip() or turn.calls for turn in reply.turns)

@@ -1,10 +1,14 @@
 """A small ONNX sentence embedder, from a folder or the Hugging Face hub. It needs the `hybrid` extra."""
 
 import json
+import os
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
+
+# ONNX Runtime reports to Microsoft unless this is set before it is imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 import numpy as np
 import onnxruntime

@@ -1,8 +1,12 @@
 """The two trainers. Each tunes a LoRA adapter on a base model, and leaves a merged model to serve."""
 
+import os
 from collections.abc import Sequence
 from importlib import resources
 from typing import Any
+
+# TRL reports each training to Hugging Face unless this is set before it is imported.
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 import torch
 from datasets import Dataset

@@ -61,7 +61,23 @@ def conclude(request: Request, body: Json, path: str) -> Request:
     last = _last_known(body[HISTORY], len(body[HISTORY]))
     cached_tools = bool(field(body, "cachedContent")) and any(turn.calls for turn in request.turns)
     changeable = last >= 0 and role_of(body[HISTORY][last]) != "model"
+    if token := _as_key(field(body, "continuationToken")):  # it must be the same request as before
+        begun = Turn("agent", "", signature=token, position=len(body[HISTORY]))
+        request, changeable = replace(request, resumes=begun), False
     return replace(request, changeable=changeable, has_tools=request.has_tools or cached_tools)
+
+
+def continuation_token(response: Json) -> str:
+    """Return the token with which the same request goes on, if this reply is only a beginning."""
+    paused = (
+        c for c in objects(response.get("candidates")) if c.get("finishReason") in (None, "CONTINUATION")
+    )
+    return next((string(candidate.get("continuationToken")) for candidate in paused), "")
+
+
+def _as_key(token: Any) -> str:
+    """The SDK decodes a token, and sends it back in the other alphabet of Base64."""
+    return string(token).replace("+", "-").replace("/", "_").rstrip("=")
 
 
 def _is_known(content: Any) -> bool:
@@ -172,7 +188,8 @@ def reply(response: Json) -> Reply:
         response = assemble(objects(response))
     candidates = objects(response.get("candidates"))
     said = [(parts_of(nested(c, "content", "parts")), c.get("finishReason") == "STOP") for c in candidates]
-    replies = [numbered(_reply_turns(parts, 0)) for parts, ended in said if parts or ended]
+    token = _as_key(continuation_token(response))
+    replies = [numbered(_reply_turns(parts, 0)) for parts, ended in said if parts or ended or token]
     hosted = any(field(part, name) for parts, _ in said for part in parts for name in _HOSTED_PARTS)
     return Reply(
         [turns[0] for turns in replies],
@@ -180,6 +197,7 @@ def reply(response: Json) -> Reply:
         model=string(response.get("modelVersion")),
         usage=_usage(response.get("usageMetadata") or {}),
         results=tuple(replies[0][1:]) if replies else (),
+        tokens=(token,) if token else (),
         blank=any(ended and not any(any(part.values()) for part in parts) for parts, ended in said),
     )
 

@@ -33,7 +33,6 @@ class Served:
         self.store = Path(folder, "proxy.db")
         command = [sys.executable, "-m", "memagent", "serve", "--upstream", upstream, "--port", "0"]
         environment = {name: value for name, value in os.environ.items() if not name.startswith("MEMAGENT_")}
-        environment["MEMAGENT_FETCH_TOKENIZER"] = "0"
         command += ["--store", self.store, *flags]
         self.process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=environment)
         self.root = re.search(r"at (http\S+)", self.process.stderr.readline())[1]

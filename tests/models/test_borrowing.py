@@ -1,11 +1,12 @@
 """What a memory call takes over from the agent's own request, and what it leaves."""
 
+import json
 import time
 
 import httpx2
 import openai
 import pytest
-from loopback import Raw, Seen
+from loopback import Raw, Say, Seen
 from loops import REMINDING, Chat, Messages, Responses, play, quick_client
 
 import memagent
@@ -95,9 +96,11 @@ def test_a_key_that_may_not_use_responses_is_borrowed_through_chat_completions(p
         (Responses, {"default_headers": {"ChatGPT-Account-Id": "1"}}),
     ],
 )
-def test_a_subscription_is_not_borrowed_and_that_is_said_once(provider, caplog, api, options):
-    play(memagent.wrap(quick_client(api, provider, **options), store=":memory:"), api(), 3)
-    assert provider.reviews == []
+def test_a_subscription_is_not_borrowed_so_rules_reviews_and_that_is_said_once(
+    provider, stored, caplog, api, options
+):
+    play(memagent.wrap(quick_client(api, provider, **options)), api(), 3)
+    assert (provider.reviews, {review.model for review in stored()[0].reviews}) == ([], {"rules"})
     assert caplog.text.count("subscription") == 1
 
 
@@ -112,10 +115,64 @@ def test_a_429_is_honoured_for_longer_than_our_own_pause(provider, monkeypatch):
     assert calls == [1, 2]
 
 
-@pytest.mark.parametrize(("host", "reviews"), [("gateway.test", 2), ("localhost", 5), ("[::1]", 5)])
-def test_a_model_with_no_known_price_counts_as_dear_unless_it_is_on_loopback(provider, host, reviews):
+@pytest.mark.parametrize(
+    ("host", "reviews"), [("gateway.test", 2), ("localhost", 5), ("[::1]", 5), ("10.0.0.7", 5)]
+)
+def test_a_model_with_no_known_price_counts_as_dear_unless_it_is_local(provider, host, reviews):
     client = openai.OpenAI(api_key="key", base_url=f"http://{host}/v1", http_client=at_any_host(provider))
     agent = Chat(model="claude-opus-99", output=lambda: "Error: no")
     # 40 fresh tokens, 60 cached and 10 output come to $0.00144 at $15 a million
     play(memagent.wrap(client, store=":memory:", max_cost=0.002), agent, 6)
     assert len(provider.reviews) == reviews
+
+
+NO_TOOLS = (
+    "Function tools with reasoning_effort are not supported for gpt-6.2-sol in /v1/chat/completions. "
+    "To use function tools, use /v1/responses or set reasoning_effort to 'none'."
+)
+
+
+@pytest.mark.parametrize("responses", [200, 404, 501])
+@pytest.mark.parametrize("none", [NO_TOOLS, "Unsupported value: 'none' is not supported with this model."])
+@pytest.mark.parametrize("way", ["named", "borrowed", "azure"])
+def test_a_model_that_calls_no_tools_on_chat_completions_gets_responses_or_else_json(
+    provider, way, none, responses
+):
+    def memory(seen):
+        if "/responses" in seen.path:
+            return REMINDING if responses == 200 else Raw(responses)
+        if "tools" in seen.body:
+            message = none if seen.body.get("reasoning_effort") == "none" else NO_TOOLS
+            return Raw(400, {"error": {"message": message}})
+        return Say(json.dumps([{"name": name, "arguments": given} for name, given in REMINDING.calls]))
+
+    provider.memory, client = memory, quick_client(Chat, provider)
+    if way == "azure":
+        client = openai.AzureOpenAI(azure_endpoint=provider.root, api_key="key", api_version="2024-10-21")
+    named = {"model": "openai:gpt-6.2-sol", "base_url": provider.url} if way == "named" else {}
+    agent = Chat(model="gpt-6.2-sol", output=lambda: "Error: no")
+    play(memagent.wrap(client, store=":memory:", **named), agent, 3)
+    assert provider.reminded == [2, 3]
+    assert provider.reviews[2].path == "/openai" * (way == "azure") + "/v1/responses"
+    last = provider.reviews[-1].body
+    if responses == 200:
+        assert (len(provider.reviews), last["reasoning"], last["store"]) == (4, {"effort": "low"}, False)
+    else:
+        assert (last["reasoning_effort"], last["response_format"]["type"]) == ("low", "json_schema")
+
+
+@pytest.mark.parametrize(
+    ("name", "agents", "ours"),
+    [("gpt-6.2-sol", None, "low"), ("prod", "high", "low"), ("gpt-5.4", "high", None), ("prod", None, None)],
+)
+def test_the_effort_on_responses_is_low_if_the_model_reasons_by_default(provider, name, agents, ours):
+    body = reviewed(provider, Responses(model=name, reasoning={"effort": agents})).body
+    assert body.get("reasoning", {}).get("effort") == ours
+
+
+@pytest.mark.parametrize("field", ["reasoning", "prompt_cache_options"])
+def test_a_hint_that_a_server_refuses_on_responses_is_left_out(provider, field):
+    refusal = Raw(400, {"error": {"message": f"Unknown parameter: '{field}'."}})
+    provider.memory = lambda seen: refusal if field in seen.body else REMINDING
+    reviewed(provider, Responses(model="gpt-6.2-sol"))
+    assert provider.reminded == [2]

@@ -152,3 +152,45 @@ def test_during_a_long_one_no_call_is_made(provider, reviews):
 )
 def test_each_form_of_retry_after(headers, seconds):
     assert retry_after(headers) == seconds
+
+
+@pytest.mark.parametrize(
+    ("body", "seconds"),
+    [
+        (r"""{"message": "VertexAIException - {\"retryDelay\": \"41.5s\"}"}""", 41.5),
+        ("Please retry in 500ms. {'retryDelay': '0s'}", 0.5),
+        ("Limit 6000, Used 5000. Please try again in 1m2.5s. Need more tokens?", 62.5),
+        ("Please retry after 6 seconds.", 6),
+        ("Try again in 2 minutes", 120),
+        ('{"retry_after": 30}', 30),
+        ("Retry after 2027-01-01.", 0),
+        ("Please try again later.", 0),
+    ],
+)
+def test_each_form_of_a_delay_in_the_body(body, seconds):
+    assert retry_after({}, body) == seconds
+
+
+@pytest.mark.parametrize(
+    ("name", "effort"),
+    [
+        ("gpt-5.5", "low"),
+        ("azure/GPT-6.2-sol", "low"),
+        ("anthropic/claude-sonnet-5.5", "low"),
+        ("google/gemini-3.5-flash", "low"),
+        ("gemini-flash-latest", "low"),
+        ("gpt-5.4-mini", None),
+        ("claude-haiku-4-5-20251001", None),
+        ("qwen3", None),
+    ],
+)
+def test_a_model_that_reasons_by_default_gets_a_low_effort_at_a_gateway(provider, reviews, name, effort):
+    reviews(1, model=f"openai:{name}")
+    assert provider.reviews[0].body.get("reasoning_effort") == effort
+
+
+def test_a_gateway_that_knows_no_effort_is_sent_none(provider, reviews):
+    refusal = Raw(400, {"error": "Unrecognized request argument: reasoning_effort"})
+    provider.memory = lambda seen: refusal if "reasoning_effort" in seen.body else REMINDING
+    assert all(review["reminder"] for review in reviews(2, model="openai:claude-opus-5"))
+    assert forms(provider) == ["tools"] * 3

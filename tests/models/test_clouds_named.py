@@ -1,10 +1,13 @@
 """`gemini:`, `bedrock:` and `ollama:` as the memory model, through their SDKs."""
 
+import asyncio
+import json
 import socket
 
 import pytest
+from cloud_loops import Gemini, Ollama
 from clouds import CLAUDE, GEMINI, KEY, LLAMA, cloud, refuse  # noqa: F401
-from loopback import SILENT, Say, script
+from loopback import SILENT, Raw, Say, script, shell
 from loops import REMINDING, RULE, TASK
 
 import memagent
@@ -31,7 +34,7 @@ def test_it_reminds_and_its_tokens_are_counted(cloud, stored, model):
     usage = stored()[0].usage
     assert usage.fresh_tokens + usage.cached_tokens == 100
     assert usage.output_tokens == 10
-    assert (usage.cost is None) == model.startswith("ollama")
+    assert usage.cost == 0 if model.startswith("ollama") else usage.cost > 0
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -108,3 +111,75 @@ def test_what_is_missing_is_named(cloud, monkeypatch):
     monkeypatch.setitem(endpoint._EXTRAS, "bedrock", "not_installed")
     with pytest.raises(memagent.SettingsError, match=r"memagent\[bedrock\]"):
         check_key(Endpoint(MODELS[1]))
+
+
+@pytest.mark.parametrize("borrowed", [False, True])
+@pytest.mark.usefixtures("standard")
+def test_geminis_retry_delay_is_waited_for(cloud, borrowed):
+    details = [{"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": "41s"}]
+    cloud.memory = lambda _: Raw(429, {"error": {"code": 429, "message": "Quota.", "details": details}})
+    named = {} if borrowed else {"model": MODELS[0], "base_url": cloud.root, "api_key": KEY}
+    asyncio.run(Gemini().play(memagent.wrap(Gemini.client(cloud.root, False), **named), 4, stream=False))
+    assert len(cloud.reviews) == 1
+
+
+PAUSE = {"finishReason": "CONTINUATION", "continuationToken": "ab+/"}
+
+
+def test_a_memory_reply_that_gemini_pauses_is_continued_and_all_of_it_is_paid_for(cloud, stored):
+    cloud.memory = script(Say(calls=REMINDING.calls[:1], stop=PAUSE), then=Say(calls=REMINDING.calls[1:]))
+    assert RULE in review(cloud, MODELS[0])
+    first, second = (seen.body for seen in cloud.reviews)
+    assert second == first | {"continuationToken": "ab+/"}
+    assert stored()[0].usage.output_tokens == 20
+
+
+def test_a_memory_reply_that_never_ends_is_cut_off(cloud, stored):
+    cloud.memory = lambda _: Say("Hm", stop=PAUSE)
+    review(cloud, MODELS[0])
+    assert "cut off" in stored()[0].reviews[0].fault
+
+
+@pytest.mark.parametrize("begun", ["Let me look. ", ""])
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.usefixtures("standard")
+def test_a_reply_to_the_agent_that_gemini_pauses_is_one_step_with_one_reminder(cloud, stored, stream, begun):
+    def agent(seen):
+        if "continuationToken" in seen.body:
+            return Say("Now.", shell(f"ls {len(cloud.requests)}").calls)
+        return Say(begun, stop=PAUSE | {"continuationToken": f"ab+/{len(cloud.requests):04}"})
+
+    cloud.agent, cloud.memory = agent, script(REMINDING, then=Say(calls=[SILENT]))
+    asyncio.run(Gemini().play(memagent.wrap(Gemini.client(cloud.root, False)), 3, stream=stream))
+    contents = [seen.body["contents"] for seen in cloud.requests]
+    assert (contents[::2], cloud.reminded) == (contents[1::2], [3, 4])
+    (history,) = stored()
+    assert [step.reply.text for step in history.run.steps[:2]] == [f"{begun}Now."] * 2
+    assert (len(history.run.steps), len(history.reviews)) == (3, 2)
+
+
+@pytest.mark.parametrize(
+    ("named", "agents", "context"),
+    [(True, None, 32_768), (False, None, 32_768), (False, 8192, 8192), (False, 2048, 16_384)],
+)
+@pytest.mark.usefixtures("standard")
+def test_a_long_prompt_fits_ollamas_context(cloud, named, agents, context):
+    lines = [f"Line {number:06} of the policy, item {number:06}." for number in range(600)]
+    agent, rule = Ollama(), "Never refund a sale item."
+    agent.history[:0] = [{"role": "system", "content": "\n".join([*lines[:300], rule, *lines[300:]])}]
+    agent.arguments |= {"options": {"num_ctx": agents}}
+    settings = {"model": "ollama:qwen3", "base_url": cloud.root} if named else {}
+    asyncio.run(agent.play(memagent.wrap(Ollama.client(cloud.root, False), **settings), 2, stream=False))
+    body = cloud.reviews[0].body
+    assert body["options"]["num_ctx"] == context
+    assert len(json.dumps([body["messages"], body["tools"]])) / 3 + body["options"]["num_predict"] < context
+    assert rule in cloud.reviews[0].text
+    assert TASK in cloud.reviews[0].text
+
+
+def test_a_paused_answer_to_a_stop_is_not_taken_for_an_empty_one(cloud):
+    cloud.agent = script(shell("rm tests/test_a.py"), Say(stop=PAUSE), then=shell("ls"))
+    agent = Gemini()
+    asyncio.run(agent.play(memagent.wrap(Gemini.client(cloud.root, False), model="rules"), 1, stream=False))
+    assert "rm tests" not in json.dumps(agent.history)
+    assert cloud.reminded == [2, 3]

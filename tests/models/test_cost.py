@@ -1,6 +1,7 @@
 """Caching, the bank's budget, the cap, and what a host can observe."""
 
 import itertools
+import socket
 
 import pytest
 from loopback import SILENT, Raw, Say, save, script
@@ -11,6 +12,8 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 import memagent
+from memagent._support import prices
+from memagent._support.usage import Usage
 
 
 @pytest.mark.parametrize(
@@ -105,3 +108,60 @@ def test_spans_follow_the_genai_conventions_under_the_hosts_own(provider, model,
     )
     assert "gen_ai.usage.cache_write.input_tokens" in call.attributes
     assert "tests/" not in str([dict(span.attributes) for span in (call, review)])
+
+
+GATEWAY = "https://llm.example.com/v1"
+
+
+@pytest.mark.parametrize(
+    ("provider_name", "name", "url", "dollars"),
+    [
+        ("openai", "claude-haiku-4-5", GATEWAY, 1),
+        ("openai", "openrouter/anthropic/claude-haiku-4.5:nitro", GATEWAY, 1),
+        ("openai", "bedrock/us.anthropic.claude-haiku-4-5-20251001-v1:0", "http://litellm:4000", 1),
+        ("anthropic", "azure/gpt-6-luna", GATEWAY, 0.1),
+        ("openai", "llama-3.3-70b-versatile", GATEWAY, 0.59),
+        ("gemini", "models/gemini-3.5-flash", "", 1.5),
+        ("gemini", "projects/p/locations/eu/publishers/google/models/gemini-3.5-flash", "", 1.5),
+        ("ollama", "qwen3", "http://192.168.1.20:11434", 0),
+        ("ollama", "deepseek-r1", "https://gpu.example.com", 0),
+        ("openai", "gpt-oss:20b", "http://gpu.local:11434/v1", 0),
+        ("ollama", "qwen3", "https://ollama.com", None),
+        ("openai", "gpt-oss-120b", "http://10.0.0.7:8000/v1", None),
+        ("openai", "unheard-of", GATEWAY, None),
+    ],
+)
+def test_a_model_is_priced_by_its_name_unless_it_runs_on_a_server_of_the_users(
+    provider_name, name, url, dollars
+):
+    cost = prices.price(Usage(1, 1000), provider_name, name, url)
+    assert cost == (dollars and pytest.approx(dollars / 1000))
+
+
+def test_a_deployment_is_priced_by_the_name_in_its_reply(provider, model, stored):
+    def memory(seen):
+        return Raw(200, provider.render(Say(calls=[SILENT]), seen).body | {"model": "claude-opus-4-6"})
+
+    provider.memory = memory
+    with memagent.Sidecar(**model).run(TASK) as run:
+        run.record("ls", "ok")
+        run.reminder()
+    assert stored()[0].usage.cost == pytest.approx(0.00048)
+
+
+def test_a_review_looks_up_no_host_but_the_memory_models(provider, model, stored, monkeypatch):
+    hosts, look_up = set(), socket.getaddrinfo
+
+    def only_loopback(host, *rest, **more):
+        hosts.add(host)
+        assert host == "127.0.0.1"
+        return look_up(host, *rest, **more)
+
+    monkeypatch.setattr(socket, "getaddrinfo", only_loopback)
+    provider.memory = lambda _: Say(calls=[save("listed", "a.py"), SILENT])
+    with memagent.Sidecar(**model).run(TASK) as run:
+        for _ in range(3):
+            run.record("ls", "a.py")
+            run.reminder()
+    stored()
+    assert hosts == {"127.0.0.1"}

@@ -49,7 +49,7 @@ class Program:
         # Whatever a host still wants from outside goes to the loopback server, which does not pass it on.
         self.env |= {"HTTPS_PROXY": model.root, "HTTP_PROXY": model.root, "NO_PROXY": "127.0.0.1,localhost"}
         self.env |= {name: os.environ[name] for name in ("XDG_RUNTIME_DIR",) if name in os.environ}
-        self.env |= {"MEMAGENT_FETCH_TOKENIZER": "0", "DO_NOT_TRACK": "1"} | self.set_up()
+        self.env |= {"DO_NOT_TRACK": "1"} | self.set_up()
 
     def act(self, *commands, text=""):
         return Say(text, [(self.shell, self.arguments(command)) for command in commands], thinks=False)
