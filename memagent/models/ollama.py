@@ -18,6 +18,7 @@ _OF_THE_LOADED_MODEL = ("num_ctx", "num_batch", "num_gpu", "main_gpu", "use_mmap
 # In tokens. The server cuts a prompt that is longer than its context, and does not say so.
 _SERVERS_CONTEXT, _USUAL_CONTEXT, _LARGE_CONTEXT = 4096, 16_384, 32_768
 _LEAST_REPLY, _LEAST_OF_THE_RUN = 1024, 1024
+_SHORTEST_BLOCK = 400  # characters
 _RULE_WORDS = ("Never", "never", "must", "Do not", "do not", "Don't", "don't", "Always", "always")
 
 
@@ -80,11 +81,15 @@ def _within(tokens: int, prompt: Prompt) -> Prompt:
 
     A cut spares lines that look like a rule.
     """
-    fitted, limit = prompt, max(map(len, prompt.blocks), default=0)
-    while limit and _most_tokens(fitted) > tokens:
-        limit = limit * 9 // 10
+    fitted, limit = prompt, min(max(map(len, prompt.blocks), default=0), 4 * tokens)
+    while limit > _SHORTEST_BLOCK and _most_tokens(fitted) > tokens:
+        limit = limit * 7 // 8
         blocks = (f"{cut(b, limit, _RULE_WORDS)}\n" if len(b) > limit else b for b in prompt.blocks)
         fitted = replace(prompt, blocks=tuple(blocks))
+    opening, steps = fitted.blocks[:2], fitted.blocks[2:]
+    while len(steps) > 1 and _most_tokens(fitted) > tokens:  # there are too many steps, so the oldest go
+        steps = steps[len(steps) // 8 + 1 :]
+        fitted = replace(prompt, blocks=(*opening, "[… steps cut …]\n", *steps))
     return fitted
 
 

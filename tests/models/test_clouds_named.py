@@ -183,3 +183,13 @@ def test_a_paused_answer_to_a_stop_is_not_taken_for_an_empty_one(cloud):
     asyncio.run(agent.play(memagent.wrap(Gemini.client(cloud.root, False), model="rules"), 1, stream=False))
     assert "rm tests" not in json.dumps(agent.history)
     assert cloud.reminded == [2, 3]
+
+
+def test_more_unread_steps_than_ollamas_context_holds_leave_the_task_and_the_newest(cloud):
+    settings = {"base_url": cloud.root, "model_options": {"options": {"num_ctx": 8192}}, "every": 100}
+    with memagent.Sidecar(model="ollama:qwen3", preset="standard", **settings).run(TASK) as run:
+        for number in range(100):
+            run.record("ls", f"listing-{number} " * 40)
+        run.reminder()
+    text = cloud.reviews[-1].text
+    assert (TASK in text, "listing-99" in text, len(text) / 3 < 8192) == (True, True, True)
