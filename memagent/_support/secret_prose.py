@@ -59,8 +59,8 @@ _COUNTED = re.compile(r"(?i) ?(?:char|bit|byte|digit|time|day|second|round|itera
 # What people say about a password. Participles and most adjectives are known by their endings instead.
 _REMARKS = frozenset(
     """absent access again alone ambiguous anything authenticate available back bad bcrypt blank broken
-    auth database entry field fields garbage hashes input length manager policy prompt recovery strength support
-    built chosen drawn held left lengthy made meant older overwritten seen taken thrown told wrapped
+    auth database entry field fields garbage hashes input length manager policy prompt recovery strength
+    support built chosen drawn held left lengthy made meant older overwritten seen taken thrown told wrapped
     cleartext common compliant complex confidential confirm constant continue critical current different done
     down easy either enough equal everything fake fine forgot forgotten four given gone good great hard hash
     here important inactive incomplete insecure insufficient irrelevant kept known later like lock login long
