@@ -121,6 +121,10 @@ class Turn(NamedTuple):
     signature: str = ""  # of the reply's signed thinking
     position: int = 0  # of its message in the request
 
+    def rewrite(self, change: Callable[[str], str]) -> "Turn":
+        """Return the turn with `change` applied to its text and to the arguments of its calls."""
+        return self._replace(text=change(self.text), calls=tuple(call.rewrite(change) for call in self.calls))
+
 
 class Step(NamedTuple):
     """One response of the agent's model, and what came back to it."""
@@ -131,6 +135,9 @@ class Step(NamedTuple):
     @property
     def turns(self) -> tuple[Turn, ...]:
         return (self.reply, *self.results)
+
+    def rewrite(self, change: Callable[[str], str]) -> "Step":
+        return Step(self.reply.rewrite(change), tuple(turn.rewrite(change) for turn in self.results))
 
 
 class Draft(NamedTuple):

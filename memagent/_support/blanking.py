@@ -3,12 +3,15 @@
 import html
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 
-from .text import squeeze
+from .text import digest, squeeze
 
 FORGOTTEN = "[forgotten]"
+REPLACED = "[since replaced or withdrawn]"
+_MARKS = re.compile(f"{re.escape(FORGOTTEN)}|{re.escape(REPLACED)}")
 
 _SHORT = 8  # characters: fewer could be part of an innocent word
 # Those of JSON and of Python's repr, at any depth; of a URL; of HTML.
@@ -26,9 +29,10 @@ _UNITS = {False: re.compile(r"\S"), True: re.compile(rf"{_ESCAPE}|\S")}
 class Blanker:
     """A short text is taken out only where it stands as a word, in its own case."""
 
-    def __init__(self, texts: Iterable[str]) -> None:
+    def __init__(self, texts: Iterable[str], mark: str = FORGOTTEN) -> None:
         spellings = {_plain(text, unescape) for text in texts for unescape in (False, True)}
-        self._words = {(words.casefold(), words) for words in spellings if len(words) > 1}
+        self.words = {words for words in spellings if len(words) > 1 and words not in squeeze(mark)}
+        self._folded, self._mark = [(words.casefold(), words) for words in self.words], mark
 
     def __call__(self, text: str) -> str:
         # Both readings are needed: C:\nancy holds a name, and no line break.
@@ -37,13 +41,16 @@ class Blanker:
         copied = 0
         for start, end in sorted(span for unescape in readings for span in self._spans(text, unescape)):
             if start >= copied:
-                parts += text[copied:start], FORGOTTEN
+                parts += text[copied:start], self._mark
             copied = max(copied, end)
         return "".join([*parts, text[copied:]])
 
+    def finds(self, text: str) -> bool:
+        return self(text) != text
+
     def _spans(self, text: str, unescape: bool) -> Iterator[tuple[int, int]]:
         folded = _plain(text, unescape).casefold()
-        if not (present := [pair for pair in self._words if pair[0] in folded]):
+        if not (present := [pair for pair in self._folded if pair[0] in folded]):
             return
         # Only now is it worth knowing where each character came from.
         units = [(unit.span(), _unit(unit[0], unescape)) for unit in _UNITS[unescape].finditer(text)]
@@ -65,11 +72,50 @@ class Blanker:
                     yield start, end
 
 
+class HashedWords:
+    """Words that can be recognised in a text, although only a hash of each is kept."""
+
+    def __init__(self, key: str, hashes: Iterable[str] = ()) -> None:
+        """`key` keeps the hashes of one scope apart from those of another."""
+        self._key, self.hashes = key, set(hashes)
+
+    def add(self, blanker: Blanker) -> None:
+        self.hashes.update(map(self._hash, blanker.words))
+
+    def discard_those_in(self, text: str) -> None:
+        self.hashes -= {self._hash(words) for words in self._found_in(text) if Blanker([words]).finds(text)}
+
+    def blank(self, text: str) -> str:
+        return Blanker(found)(text) if (found := self._found_in(text)) else text
+
+    def _hash(self, words: str) -> str:
+        """A hash begins with the words' length and a hint of their start, which say where to try it."""
+        words = words.casefold() if len(words) >= _SHORT else words
+        return f"{len(words)}:{self._hint(words[:2])}:{digest(self._key, words)[:10]}"
+
+    def _hint(self, start: str) -> str:
+        return digest(self._key, start)[:2]
+
+    def _found_in(self, text: str) -> set[str]:
+        lengths: defaultdict[str, set[int]] = defaultdict(set)
+        for length, hint, _ in (hashed.split(":") for hashed in self.hashes):
+            lengths[hint].add(int(length))
+        lengths_from = cache(lambda start: lengths.get(self._hint(start), ()))
+        plain = {_plain(text, unescape) for unescape in (False, True)} if lengths else set()
+        tried = (
+            reading[at : at + length]
+            for reading in plain | {reading.casefold() for reading in plain}
+            for at in range(len(reading))
+            for length in lengths_from(reading[at : at + 2])
+        )
+        return {words for words in tried if self._hash(words) in self.hashes}
+
+
 def may_have_been(stored: str, text: str) -> bool:
-    """Whether `stored` is `text`, but for words that were forgotten."""
-    if FORGOTTEN not in stored:
+    """Say whether `stored` is `text`, but for words that were forgotten or replaced."""
+    if not _MARKS.search(stored):
         return stored == text
-    first, *middle, last = stored.split(FORGOTTEN)
+    first, *middle, last = _MARKS.split(stored)
     at = len(first)
     for part in middle:
         if (at := text.find(part, at)) < 0:

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterable
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -10,13 +11,14 @@ import typer
 from rich.table import Column, Table
 from typer import Argument, Option
 
+from .._support.text import printable
 from ..errors import MemagentError, RecordingError
 from ..recordings import decoding
 from ..settings import TENANT_MARK
 from ..store.control import Store
 from ..wire.shapes import Json
 from . import options
-from .console import complain, console, excerpt, print_json, say
+from .console import complain, console, counted, excerpt, print_json, say
 
 app = typer.Typer(help="Look into a scope's entries, correct them, move them, and erase them.")
 
@@ -101,12 +103,32 @@ def import_(
 
 
 @app.command()
-def forget(key: Key, scope: Scope, yes: Yes = False, store: options.Store = None) -> None:
-    """Erase all versions of a key, and its quoted words in the scope's steps and reviews."""
+def forget(
+    key: Key,
+    scope: Scope,
+    also: Annotated[
+        list[str] | None, Option(help="A common word to erase too. Give the flag once for each word.")
+    ] = None,
+    in_others: Annotated[
+        bool, Option("--in-others", help="Also take the values out of other live entries.")
+    ] = False,
+    yes: Yes = False,
+    store: options.Store = None,
+) -> None:
+    """Erase a fact: its entry, and its addresses, numbers, names and ids wherever the scope holds them."""
     opened = Store(store)
-    scope = _known(opened, scope)
-    _confirm(f"Erase {key!r} from the scope {scope!r}", yes)
-    complain(f"erased {opened.forget(scope, key)} versions of {key!r}")
+    erase_fact = partial(opened.erase_fact, _known(opened, scope), key, also=also or ())
+    if not yes:
+        planned = erase_fact(in_others=in_others, dry_run=True)
+        _tell(planned, "This will erase")
+        _list_others(planned, "These other entries hold some of that:")
+        _confirm(f"Erase {key!r} from the scope {scope!r}", yes)
+        if planned["others"] and not in_others:
+            in_others = _agrees("Change those other entries too")
+    done = erase_fact(in_others=in_others)
+    _tell(done, "Erased")
+    kept = "These other entries hold some of that, and stay as they are. Forget each, or correct it:"
+    _list_others(done, "These other entries were changed:" if in_others else kept, changed=in_others)
 
 
 @app.command()
@@ -124,7 +146,8 @@ def erase(
     opened = Store(store)
     scope = scope and _known(opened, scope)
     _confirm(f"Erase the {'scope' if run is None else 'run'} {scope or run!r}", yes)
-    complain(f"erased it: {opened.erase_scope(scope or '') if run is None else opened.erase_run(run)} runs")
+    erased = opened.erase_scope(scope or "") if run is None else opened.erase_run(run)
+    complain(f"erased it: {counted(erased, 'run')}")
 
 
 @app.command()
@@ -142,7 +165,9 @@ def prune(
         yes,
     )
     counts = opened.prune(days, scope=scope)
-    complain(f"erased {counts['runs']} runs and {counts['entries']} versions of entries")
+    complain(
+        f"erased {counted(counts['runs'], 'run')} and {counted(counts['entries'], 'version')} of entries"
+    )
 
 
 def _known(store: Store, scope: str, *, may_be_new: bool = False) -> str:
@@ -165,12 +190,39 @@ def _to_write(store: Store, scope: str) -> str:
     return _known(store, scope, may_be_new=True)
 
 
+def _tell(erased: Json, verb: str) -> None:
+    _note(f"{verb} {counted(len(erased['versions']), 'version')} of the entry:")
+    for version in erased["versions"]:
+        _note(f"  [{_name(version)}] {excerpt(version['content'], 1000)}")
+    values = f" and the values {', '.join(map(repr, erased['values']))}" if erased["values"] else ""
+    places = f"{counted(erased['steps'], 'step')} and {counted(erased['reviews'], 'review')}"
+    _note(f"{verb} its words{values} from {places}.")
+
+
+def _list_others(erased: Json, heading: str, *, changed: bool = True) -> None:
+    if erased["others"]:
+        _note(heading)
+    for other in erased["others"]:
+        after = f" → {excerpt(other['without'], 1000)}" if changed else ""
+        _note(f"  [{_name(other)}] {excerpt(other['content'], 1000)}{after}")
+
+
+def _note(line: str) -> None:
+    print(printable(line), file=sys.stderr)
+
+
 def _confirm(action: str, yes: bool) -> None:
-    if yes:
-        return
-    print(f"{action}, for good? [y/N] ", end="", file=sys.stderr, flush=True)
-    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+    if not (yes or _agrees(f"{action}, for good")):
         raise MemagentError("nothing was erased; --yes skips the question")
+
+
+def _agrees(question: str) -> bool:
+    print(f"{question}? [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
+def _name(item: Json) -> str:
+    return "@".join(filter(None, [item.get("key", "(raw step)"), item.get("context")]))
 
 
 def _print(items: Iterable[Json], as_json: bool) -> None:
@@ -181,13 +233,12 @@ def _print(items: Iterable[Json], as_json: bool) -> None:
         if as_json:
             print_json(item)
             continue
-        name = "@".join(filter(None, [item.get("key", "(raw step)"), item.get("context")]))
         version = f"{item.get('version', '')}{'' if item.get('live', True) else ' (ended)'}"
         place = "" if item["source"] == "operator" else f", run {item['run']}, step {item['step']}"
         source = item["source"] + place
         saved = f"{datetime.fromtimestamp(item['at']):%Y-%m-%d %H:%M}"
         table.add_row(
-            excerpt(name, 200), version, excerpt(item["content"], 1000), excerpt(source, 200), saved
+            excerpt(_name(item), 200), version, excerpt(item["content"], 1000), excerpt(source, 200), saved
         )
     if table.row_count:
         console().print(table)

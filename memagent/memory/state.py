@@ -203,6 +203,23 @@ class Memory:
         self._passages.clear()
         self._search = StepIndex()
 
+    def mark_replaced(self, ended: Sequence[Entry], mark: Callable[[str], str], last: int) -> None:
+        """Drop the entries that have ended in the scope, and `mark` their words up to step `last`."""
+        if not ended:
+            return
+        run, gone = self.run, {(entry.name, entry.quote) for entry in ended}
+        if any(entry.lasting and (entry.name, entry.quote) in gone for entry in self.bank):
+            left = {
+                n: tuple(e for e in held if (n, e.quote) not in gone) for n, held in self.bank.live.items()
+            }
+            self.bank = replace(self.bank, live={name: held for name, held in left.items() if held})
+            self.window = Window()
+        opening = tuple(turn if turn.source == "system" else turn.rewrite(mark) for turn in run.opening)
+        steps = [step.rewrite(mark) for step in run.steps[:last]]
+        if (opening, steps) != (run.opening, run.steps[:last]):
+            run.opening, run.steps[:last] = opening, steps
+            self.window, self._search = Window(), StepIndex()
+
     def _note(self, review: Review) -> None:
         self.spent += charged(review.usage)
         self.read = max(self.read, review.read)

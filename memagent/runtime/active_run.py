@@ -433,7 +433,7 @@ class ActiveRun:
             if not (reminder := self._memory.cued(step, number)):
                 return None
             upcoming = self.next_step
-            draft = step.reply if number == upcoming else None
+            draft = self._scope.without_erased(draft_of(step.reply)).turn if number == upcoming else None
             review = Review(before_step=upcoming, model=CUE, reminder=reminder, cause="cue", draft=draft)
             review = review.withheld(SHADOW) if self._shadow else review
             self._recorder.save_review(review)

@@ -23,6 +23,7 @@ class Recorder:
         self._fingerprint, self._memory, self._lock, self._store = fingerprint, memory, lock, store
         self._run, self._generation = fingerprint.run, store.known_generation
         self._steps = -1  # how many the store has; -1 until it has the run
+        self.history_steps = 0  # that the run began with
         self._position = 0  # in the store, of the last review that was loaded from there
         self.review_ids: set[str] = set()  # of the reviews that this process knows
         self.erasure_version = 0.0  # of the stored run, when the memory last took in an erasure
@@ -36,14 +37,19 @@ class Recorder:
         """A fork has its first `shared` steps in common with `parent`, so they are not stored twice."""
         self._generation, self._steps, self.erasure_version = self._store.known_generation, shared, 0
         bank = [operation for _, operation in self._memory.log]
-        self._store.put(NewRun(self._run, time.time(), parent, bank, shared))
+        first_reply = "".join(self._fingerprint.step_ids[:1])
+        self._store.put(NewRun(self._run, time.time(), parent, bank, shared, first_reply))
 
     def save_steps(self) -> None:
-        if self._steps < 0 or self.lost:
-            self.save_run()
         run, ids = self._run, self._fingerprint.step_ids
-        for index in range(self._steps, len(run.steps)):
-            self._store.put(NewStep(run, index + 1, ids[index], run.steps[index]))
+        if is_new := self._steps < 0 or self.lost:
+            self.save_run()
+            self.history_steps = len(run.steps)
+        # Of several new steps, all but the last one's results are the agent's history, and not news.
+        brings_history = is_new or len(run.steps) - self._steps > 1
+        for number, step in enumerate(run.steps[self._steps :], self._steps + 1):
+            resent = len(step.turns) if number < len(run.steps) else int(brings_history)
+            self._store.put(NewStep(run, number, ids[number - 1], step, resent=resent))
         self._steps = max(self._steps, len(run.steps))
 
     def save_review(self, review: Review) -> Future[bool]:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
+from .._support.blanking import HashedWords
 from .._support.lifecycle import Lock
 from ..memory.agent import MemoryAgent, name_of
 from ..memory.bank import Entry
@@ -13,7 +14,7 @@ from ..memory.state import Memory, Recalled, Snapshot
 from ..memory.tools import ToolCall
 from ..models.rules import Rules
 from ..models.small import SmallModel
-from ..run import Passage, Run
+from ..run import Draft, Passage, Run
 from .deadline import Deadline
 from .recorder import Recorder
 from .services import Services
@@ -22,7 +23,7 @@ _ENTRIES, _PASSAGES = 6, 3
 
 
 class Scope:
-    """For a run with no scope, each method does nothing. A fault of the store is logged and not raised."""
+    """A run with no scope recalls nothing. A fault of the store is logged and not raised."""
 
     def __init__(self, memory: Memory, recorder: Recorder, lock: Lock, services: Services) -> None:
         self._memory, self._recorder, self._lock, self._run = memory, recorder, lock, memory.run
@@ -36,6 +37,10 @@ class Scope:
         self._seen: tuple[str, float] | None = None  # the scope's revision, and the run's erasure version
         self._keys: set[str] = set()  # of the entries that the run has been given
         self._left: dict[str, Reminder | None] = {}  # what the last erasure left of each earlier reminder
+        self._erased = HashedWords(self._run.scope)  # the values that were erased from this conversation
+        self._unrecorded_from: int | None = None  # once the run is erased, the steps that were blanked since
+        self._may_continue_erased = True  # until the store has been asked
+        self._revision_marked = ""  # of the scope, when its replaced words were last marked in the run
 
     def first_look(self, deadline: Deadline, *, waits: bool) -> bool:
         """Say whether the scope has entries for a new run. Only the first call asks the store.
@@ -90,7 +95,9 @@ class Scope:
             by_name = self._by_name(finder.live(scope, keys) if keys else ())
             first_shown = snapshot.last - self._memory.schedule.window + 1
             passages = [passage for passage in found.passages if self._out_of_sight(passage, first_shown)]
-            passages = finder.without_ended(scope, passages[:_PASSAGES])
+            if passages := passages[:_PASSAGES]:
+                mark = finder.ended(scope, {passage.run for passage in passages}).mark
+                passages = [passage._replace(text=mark(passage.text)) for passage in passages]
             self._seen, self._keys = state, self._keys | keys.keys()
             mutes = finder.mutes(scope) if complete else None
             recalled = Recalled(by_name, [entry.name for entry in hits], passages, complete, mutes)
@@ -100,27 +107,65 @@ class Scope:
             return recalled
         return Recalled()
 
-    def apply_erasures(self, within: float = 10) -> None:
-        """If something has been erased from the scope, keep only what the store has left of the run."""
-        if not self._run.scope:
+    def mark_replaced(self) -> None:
+        """Mark the words of replaced entries in the run's own steps, so that they do not seem to hold."""
+        run, memory, resent = self._run, self._memory, self._recorder.history_steps
+        if not (run.scope and (memory.read >= 0 or resent)):
             return
+        with self._faults.shield("recall"):
+            finder = self._store.finder(self._embedder)
+            if (revision := finder.revision(run.scope)) == self._revision_marked:
+                return
+            # A history that comes again after a restart was first stored as another run.
+            is_history = resent and memory.read < resent
+            ended = finder.ended(run.scope, [run.id], of_all_runs=bool(is_history))
+            with self._lock:
+                memory.mark_replaced(ended.entries, ended.mark, resent - 1 if is_history else memory.read)
+            self._revision_marked = revision
+
+    def apply_erasures(self, within: float = 10) -> None:
+        """If something has been erased, keep only what the store has left of the run."""
         store, recorder, run, deadline = self._store, self._recorder, self._run, Deadline(within)
+        # Without a scope, only a run that takes up an earlier conversation has to ask, and only once.
+        if not (run.scope or (self._may_continue_erased and (run.name or recorder.history_steps))):
+            return
         with self._faults.shield("recall"):
             # A run that is not written yet, or whose file is gone, would look like one that was erased.
             if not store.flush(deadline.for_store):
                 return
             version = store.erasure_version(run, within=deadline.for_store)
+            self._may_continue_erased = False
             if version in (None, recorder.erasure_version) or (store.generation and recorder.lost):
+                self._blank_unrecorded_steps()
                 return
             left = store.history(run.id, within=deadline.for_store) or History(Run(run.id), [])
             live = store.live_entries(run.scope, self._keys, within=deadline.for_store)
+            erased = store.erased_values(run, within=deadline.for_store)
             with self._lock:
-                recorder.erasure_version = version
+                recorder.erasure_version, self._erased = version, erased or self._erased
+                self._unrecorded_from, self._revision_marked = None if left.started else len(run.steps), ""
                 self._memory.keep_only(left)
                 self._memory.adopt(Recalled(self._by_name(live), complete=True))
                 self._left = dict.fromkeys(recorder.review_ids) | {
                     old.id: old.reminder for old in left.reviews
                 }
+
+    def without_erased(self, draft: Draft) -> Draft:
+        """The agent's history still has what was erased, so its draft may repeat that."""
+        if not self._erased.hashes:
+            return draft
+        values = HashedWords(self._run.scope, self._erased.hashes)
+        values.discard_those_in("\n".join(entry.quote for entry in self._memory.bank))
+        turn = draft.turn.rewrite(values.blank)
+        return draft._replace(text=turn.text, calls=turn.calls)
+
+    def _blank_unrecorded_steps(self) -> None:
+        """The store takes erased values out of new steps, but it gets no steps of a run that is erased."""
+        if (first := self._unrecorded_from) is not None:
+            with self._lock:
+                steps = self._run.steps
+                steps[first:] = [step.rewrite(self._erased.blank) for step in steps[first:]]
+                self._unrecorded_from = len(steps)
 
     def spares(self, review: Review, within: float) -> bool:
         """Say whether a review's reminder is untouched by all that has been erased since it was written."""

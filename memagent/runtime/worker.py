@@ -228,11 +228,13 @@ class Worker:
         """Take a snapshot, review it with no lock held, and apply the result."""
         memory, scope = self._memory, self._scope
         scope.apply_erasures()
+        scope.mark_replaced()
         with self._lock:
             job.erasure_version = self._recorder.erasure_version
             snapshot = job.snapshot or memory.snapshot(job.steps, job.closing, reads=job.reads)
         recalled = scope.recall(snapshot, job.erasure_version)
         as_text = type(job.agent) not in (Rules, Recaller, SmallModel)
+        job.draft = job.draft and scope.without_erased(job.draft)
         question = memory.question(snapshot, recalled, job.in_context, job.draft, as_text=as_text)
         if question.draft and as_text:
             with self._lock:

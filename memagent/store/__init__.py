@@ -7,10 +7,34 @@ writes `store.reads.history(...)`, and the module is imported at its first use.
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__all__ = ["database", "erased", "erasing", "fulltext", "given", "index", "lasting", "muting", "reads"]
+__all__ = [
+    "database",
+    "erased",
+    "erasing",
+    "forgetting",
+    "fulltext",
+    "given",
+    "index",
+    "lasting",
+    "muting",
+    "reads",
+    "tombstones",
+]
 
 if TYPE_CHECKING:
-    from . import database, erased, erasing, fulltext, given, index, lasting, muting, reads
+    from . import (
+        database,
+        erased,
+        erasing,
+        forgetting,
+        fulltext,
+        given,
+        index,
+        lasting,
+        muting,
+        reads,
+        tombstones,
+    )
 
 
 def __getattr__(name: str) -> object:

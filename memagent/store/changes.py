@@ -17,6 +17,7 @@ class NewRun(NamedTuple):
     parent: str = ""
     inherited: Sequence[Operation] = ()
     shared: int = 0  # how many first steps it has in common with `parent`
+    first_reply: str = ""  # its id, if the run began with a history
 
 
 class NewOpening(NamedTuple):
@@ -32,6 +33,7 @@ class NewStep(NamedTuple):
     reply_id: str
     step: Step
     open: bool = False  # a reply to which nothing has come back yet
+    resent: int = 0  # how many of its first turns are from an agent's history, and were not said just now
 
 
 class NewReview(NamedTuple):

@@ -6,6 +6,7 @@ from concurrent.futures import Future, wait
 from typing import TYPE_CHECKING
 
 from .. import store
+from .._support.blanking import HashedWords
 from .._support.faults import Faults
 from ..memory.bank import Entry
 from ..memory.history import History, Pin
@@ -95,6 +96,9 @@ class StoreClient:
 
     def erasure_version(self, run: Run, *, within: float = 10) -> float | None:
         return self._shared.read(lambda db: store.erased.erasure_version(db, run.id, run.scope), within)
+
+    def erased_values(self, run: Run, *, within: float = 10) -> HashedWords | None:
+        return self._shared.read(lambda db: store.tombstones.erased_values(db, run), within)
 
     def erased_pins(self, ids: Collection[str], *, within: float = 10) -> set[str]:
         return self._shared.read(lambda db: set(ids) - store.erased.whole_pins(db, ids), within) or set()

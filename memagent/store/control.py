@@ -78,11 +78,31 @@ class Store:
             return sum(store.lasting.put(db, scope, entry, fresh=False, live=live) for entry, live in checked)
 
     def forget(self, scope: str, key: str) -> int:
-        """Erase a key's versions, and its quoted words wherever the scope holds them. Return how many."""
-        with self._erasing(storable(scope)) as db:
-            if not (count := store.erasing.forget(db, storable(scope), storable(key))):
+        """Erase a key's versions, and its words and values wherever the scope holds them. Return how many."""
+        return len(self.erase_fact(scope, key)["versions"])
+
+    def erase_fact(
+        self,
+        scope: str,
+        key: str,
+        *,
+        also: Iterable[str] = (),
+        in_others: bool = False,
+        dry_run: bool = False,
+    ) -> Json:
+        """Do as `forget`, and say what has changed. With `dry_run`, only say what would.
+
+        The words in `also` go too, however common they are. Other live entries change only with `in_others`.
+        """
+        scope, words = storable(scope), [*map(storable, [also] if isinstance(also, str) else also)]
+        with self._open(scope, write=True) if dry_run else self._erasing(scope) as db:
+            trial = db.begin_nested() if dry_run else None
+            if not (done := store.forgetting.forget(db, scope, storable(key), words, in_others=in_others)):
                 raise StoreError(f"the scope {scope!r} has no entry {key!r}")
-        return count
+            if trial:
+                trial.rollback()
+        others = [records.entry(entry) | {"without": without} for entry, without in done.others]
+        return done._asdict() | {"versions": [*map(records.entry, done.versions)], "others": others}
 
     @property
     def exists(self) -> bool:
@@ -118,7 +138,7 @@ class Store:
         """Erase a run, its forks, and the entries that came from them. Return the number of runs."""
         with self._open() as db:
             run_id = store.reads.resolve(db, run, exactly=True)
-            scope = store.erasing.scope_of(db, run_id)
+            scope = store.reads.scope_of(db, run_id)
         with self._erasing(scope) as db:
             return store.erasing.erase_runs(db, [run_id])
 
@@ -151,16 +171,18 @@ class Store:
 
     @contextmanager
     def _erasing(self, scope: str | None) -> Iterator["Connection"]:
-        """The store is rewritten afterwards, unless that would cost far more than going through `scope`."""
+        """Afterwards, clear what the database keeps of deleted rows."""
         with self._open(scope, write=True) as db:
-            rewrite = scope is None or (
+            is_most = scope is None or (
                 store.database.size_of(db) <= _SMALL_STORE + _BYTES_A_PASSAGE * store.index.size(db, scope)
             )
             yield db
-            if rewrite:
+            if is_most:
                 store.fulltext.purge(db)
             elif scope and db.dialect.name == "sqlite":  # PostgreSQL vacuums its index by itself
                 store.index.salt_anew(db, scope)
+            # SQLite leaves copies of moved rows in unused space, and only rewriting the file clears those.
+            rewrite = is_most or db.dialect.name == "sqlite"
         with self._database.waiting(_PATIENCE):
             self._database.clean(rewrite=rewrite)
 

@@ -1,13 +1,13 @@
 """Find a scope's entries and raw steps: by keyword, and with an embedder also by meaning."""
 
-import re
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
-from sqlalchemy import select
+from sqlalchemy import false, select
 
-from .._support.text import spaced, squeeze
+from .._support.blanking import REPLACED, Blanker
+from .._support.distinctive import distinctive_values, is_plain_word
 from ..memory.bank import Entry
 from ..memory.in_force import Mute
 from ..run import Passage
@@ -18,12 +18,17 @@ from .tables import entries, scopes
 if TYPE_CHECKING:
     from .vectors import Meanings
 
-_STANDING, _RECENT = 100, 30
+_STANDING, _RECENT, _ENDED = 100, 30, 300
 
 
 class Found(NamedTuple):
     entries: list[Entry]
     passages: list[Passage]
+
+
+class Ended(NamedTuple):
+    entries: list[Entry]
+    mark: Callable[[str], str]  # puts a mark in the place of their words, or a text would bring them back
 
 
 class Finder:
@@ -51,19 +56,30 @@ class Finder:
         texts = list(dict.fromkeys(hit.passage.text for hit in ranked[False]))[:limit]
         return Found([Entry(**found[id]) for id in ids if id in found], [distinct[text] for text in texts])
 
-    def without_ended(self, scope: str, passages: list[Passage]) -> list[Passage]:
-        """Mark words whose entry was since replaced or deleted, or a search would bring them back as news."""
+    def ended(self, scope: str, runs: Collection[str], *, of_all_runs: bool = True) -> Ended:
+        """Return the replaced or deleted entries from these runs, and the newest ones `of_all_runs` too."""
         with self._database.transaction() as db:
-            query = select(entries.c.scope, entries.c.live, entries.c.entry)
-            rows = db.execute(query.where(entries.c.run_id.in_({passage.run for passage in passages}))).all()
-        saved = [(Entry(**row.entry), row.live) for row in rows if row.scope == scope]
-        ended = {e.quote for e, live in saved if not live} - {e.quote for e, live in saved if live}
-        for quote in filter(None, map(squeeze, ended)):
-            pattern = re.compile(spaced(quote))
-            passages = [
-                p._replace(text=pattern.sub("[since replaced or withdrawn]", p.text)) for p in passages
-            ]
-        return passages
+            query = select(entries.c.scope, entries.c.entry).where(
+                entries.c.run_id.in_(runs), ~entries.c.live
+            )
+            ended = [Entry(**row.entry) for row in db.execute(query) if row.scope == scope]
+            if of_all_runs:
+                is_ended = entries.c.live == false(), entries.c.standing == false()
+                ended += (version.entry for version in lasting.versions(db, scope, *is_ended, newest=_ENDED))
+        if not ended:
+            return Ended([], str)
+        live = [*self.live(scope, {entry.key for entry in ended}), *self.standing(scope)]
+        holds, keys = "\n".join(f"{entry.content}\n{entry.quote}" for entry in live), {e.key for e in live}
+        ended = [entry for entry in ended if entry.quote not in holds]
+        folded = holds.casefold()
+        # A lone name is only known to be out of date if its entry has a new value.
+        words = {entry.quote for entry in ended} | {
+            value
+            for entry in ended
+            for value in distinctive_values(entry.quote)
+            if value.casefold() not in folded and (entry.key in keys or not is_plain_word(value))
+        }
+        return Ended(ended, Blanker(words, REPLACED))
 
     def revision(self, scope: str) -> str:
         with self._database.transaction() as db:

@@ -2,16 +2,17 @@
 
 import math
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, insert, select, update
+from sqlalchemy import ColumnElement, Connection, delete, insert, select, update
 
+from .._support.blanking import FORGOTTEN, REPLACED
 from ..memory.bank import Entry, live_versions
 from ..memory.history import Review
 from ..run import Run
-from . import index, lineage
+from . import index, lineage, rows
 from .tables import entries, passages, runs, scopes, upsert
 
 
@@ -32,6 +33,8 @@ def apply(db: Connection, run: Run, review: Review) -> None:
     for operation in review.operations:
         # What nobody said could never be recalled. And a model that quotes the operator is not the operator.
         if (entry := operation.saved) and entry.lasting and entry.source not in ("inferred", "operator"):
+            if FORGOTTEN in entry.quote or REPLACED in entry.quote:  # it is what is left of an old sentence
+                continue
             placed = (
                 entry
                 if entry.run
@@ -55,6 +58,7 @@ def put(db: Connection, scope: str, entry: Entry, *, fresh: bool, live: bool = T
     held = _live(known, entry.name)
     rivals = [old for _, old, _ in held if entry.same_source(old, across_tools=fresh)]
     if live and any(entry.adds_nothing_to(old) for old in rivals):
+        renew(db, [version.id for version in held if entry.adds_nothing_to(version.entry)], entry.at)
         return False
     if not fresh and any(replace(old, version=entry.version) == entry for _, old, _ in known):
         return False
@@ -77,12 +81,24 @@ def correct(db: Connection, scope: str, entry: Entry) -> Entry:
     if [(old.name, old.source, old.content) for _, old, _ in held] == [
         (entry.name, entry.source, entry.content)
     ]:
+        renew(db, [held[0].id], entry.at)
         return held[0].entry
     cue = next((old.cue for _, old, _ in reversed(held) if old.cue), "")
     entry = replace(_numbered(entry, known), cue=cue)
     _retire(db, held)
     _insert(db, scope, entry, live=True)
     return entry
+
+
+def renew(db: Connection, ids: Sequence[int], at: float) -> None:
+    """Record that these versions were said again, so that `prune` does not take them for old."""
+    db.execute(update(entries).where(entries.c.id.in_(ids), entries.c.at < at).values(at=at))
+
+
+def drop(db: Connection, ids: list[int]) -> None:
+    for some in rows.batches(ids):
+        index.remove(db, passages.c.entry_id.in_(some))
+        db.execute(delete(entries).where(entries.c.id.in_(some)))
 
 
 def stands_for(key: str, name: str) -> bool:

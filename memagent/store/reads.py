@@ -29,12 +29,11 @@ def summaries(
         query = query.where(key <= last, or_(key < last, runs.c.id < after))
     found = db.execute(query.limit(min(limit, _NO_LIMIT))).all()
     counted: dict[str, Row[Any]] = {}
-    for start in range(0, len(found), 500):
-        ids = [row.id for row in found[start : start + 500]]
+    for ids in rows.batches([row.id for row in found]):
         counted |= {row.id: row for row in db.execute(tallies(runs.c.id).where(runs.c.id.in_(ids)))}
     return [
         Summary(
-            _run(row),
+            rows.to_run(row),
             row.started,
             steps=tally.steps,
             reviews=tally.reviews,
@@ -74,6 +73,10 @@ def resolve(db: Connection, wanted: str, *, exactly: bool = False) -> str:
     return str(ids[0])
 
 
+def scope_of(db: Connection, run_id: str) -> str:
+    return db.scalar(select(runs.c.scope).where(runs.c.id == run_id)) or ""
+
+
 def names_of(db: Connection, ids: Collection[str]) -> dict[str, str]:
     """By id, for those of these runs that are there, the oldest first."""
     query = select(runs.c.id, runs.c.name).where(runs.c.id.in_(ids)).order_by(runs.c.started)
@@ -91,7 +94,7 @@ def history(db: Connection, run_id: str, skip: int = 0, after: int = 0) -> Histo
     row = db.execute(select(runs).where(runs.c.id == run_id)).first()
     if row is None:
         return None
-    run = _run(row)
+    run = rows.to_run(row)
     newer = lineage.steps_of(db, run_id, skip + 1)
     # Another process may not have written an earlier step yet.
     stored = [step for number, step in enumerate(newer, skip + 1) if step.number == number]
@@ -206,7 +209,3 @@ def find_pins(db: Connection, signatures: Collection[str], anchors: Collection[s
     unbound = (pins.c.signature == "") & pins.c.anchor.in_(anchors)
     found = db.execute(select(pins).where(or_(pins.c.signature.in_(signatures), unbound)))
     return [Pin(**row) for row in found.mappings()]
-
-
-def _run(row: Row[Any]) -> Run:
-    return Run(row.id, rows.to_turns(row.opening), name=row.name, tenant=row.tenant, scope=row.scope)

@@ -1,16 +1,27 @@
 """Convert between records and what their columns hold."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from .._support.usage import Usage
 from ..memory.bank import Entry, Operation
 from ..memory.history import Review
 from ..memory.reminder import Reminder
-from ..run import Call, Turn
+from ..run import Call, Run, Turn
 
 Row = dict[str, Any]
+T = TypeVar("T")
+
+
+def batches(items: Sequence[T]) -> Iterator[Sequence[T]]:
+    """Cut a list into pieces that are short enough for one statement."""
+    return (items[start : start + 500] for start in range(0, len(items), 500))
+
+
+def to_run(row: Any) -> Run:
+    """Return a run without its steps."""
+    return Run(row.id, to_turns(row.opening), name=row.name, tenant=row.tenant, scope=row.scope)
 
 
 def from_call(call: Call) -> Row:

@@ -23,7 +23,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects import postgresql, sqlite
 
-REVISION = "0005"
+REVISION = "0006"
 
 metadata = MetaData()
 Serial = BigInteger().with_variant(Integer, "sqlite")
@@ -105,7 +105,7 @@ entries = Table(
     Column("live", Boolean, nullable=False),
     Column("standing", Boolean, nullable=False),  # live, and a requirement or cued: loaded with no search
     Column("run_id", Text, nullable=False, index=True),
-    Column("at", Double, nullable=False),
+    Column("at", Double, nullable=False),  # when it was last said
     Column("entry", JSON, nullable=False),
     Index("ix_memagent_entries_key", "scope", "key"),
     Index("ix_memagent_entries_standing", "scope", "live", "standing", "id"),
@@ -118,6 +118,23 @@ mutes = Table(
     Column("scope", Text, primary_key=True),
     Column("key", Text, primary_key=True),
     Column("words", Text, nullable=False),
+)
+
+# A run from which something was erased, or that was erased whole. See `tombstones.py`.
+tombstones = Table(
+    "memagent_tombstones",
+    metadata,
+    Column("run_id", Text, primary_key=True),
+    Column("hashes", JSON, nullable=False),  # of the values that were erased from it
+    Column("steps", Integer),  # how many it had when it was erased whole
+)
+
+erased_turns = Table(
+    "memagent_erased_turns",
+    metadata,
+    Column("hash", BigInteger, primary_key=True, autoincrement=False),
+    Column("run_id", Text, primary_key=True),
+    sqlite_with_rowid=False,
 )
 
 # What search finds: a stretch of a step, or a live entry.

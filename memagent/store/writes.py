@@ -1,17 +1,18 @@
 """The writes of a run in progress. Each can be repeated without harm."""
 
 import time
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import asdict, replace
+from itertools import islice
 from typing import Any
 
 from sqlalchemy import Connection, Row, bindparam, delete, select, update
 
 from ..matching.fingerprint import reply_id
-from ..memory.bank import Operation
 from ..memory.history import Pin, Review
-from ..run import Run, Turn
-from . import erased, index, lasting, lineage, rows
+from ..run import Run, Step, Turn
+from . import erased, index, lasting, lineage, rows, tombstones
 from .changes import (
     AmendedReview,
     Change,
@@ -24,6 +25,7 @@ from .changes import (
     emptied,
 )
 from .tables import pins, reviews, runs, steps, upsert
+from .tombstones import Placed
 
 _RUNS = select(runs.c.id, runs.c.parent, runs.c.shared, runs.c.erasure_version).where(
     runs.c.id.in_(bindparam("ids", expanding=True))
@@ -41,7 +43,7 @@ def perform(db: Connection, changes: Sequence[Change]) -> list[bool]:
         change.run for change in changes if isinstance(change, NewRun | NewOpening | NewStep | NewReview)
     )
     erased.wait_for_erasures(db, {run.scope for run in written} - {""})
-    added = [new for new in changes if isinstance(new, NewRun) and add_run(db, *new)]
+    added = [new for new in changes if isinstance(new, NewRun) and add_run(db, new)]
     add_steps(db, [new for new in changes if isinstance(new, NewStep)])
     for fork in (new for new in added if new.shared):
         _complete(db, fork)
@@ -51,18 +53,24 @@ def perform(db: Connection, changes: Sequence[Change]) -> list[bool]:
     return stored
 
 
-def add_run(
-    db: Connection, run: Run, started: float, parent: str, inherited: Sequence[Operation], shared: int = 0
-) -> bool:
+def add_run(db: Connection, added: NewRun) -> bool:
     """Say whether it was new. A fork of a run that has been erased is not stored either."""
-    opening = run.opening if parent else erased.opening_as_left(db, run)
-    erasure_version = int(opening != run.opening)
+    run, started, parent, inherited, shared, first_reply = added
+    opening = run.opening
     if parent:
         if not (origin := _existing(db, [parent]).get(parent)):
             return False
         erasure_version = origin.erasure_version
         if erasure_version:  # the process that forked may not have heard of the erasure
             opening = rows.to_turns(db.execute(_OPENING, {"run": parent}).scalar_one())
+            tombstones.inherit(db, run.id, parent)
+    else:
+        history = [Placed(turn, 0, resent=bool(first_reply) or run.read_only) for turn in opening]
+        if first_reply:  # an erased conversation is known by its replies too
+            history.append(Placed(Turn("agent", first_reply), 1, first_reply, resent=True))
+        known = tombstones.of_runs(db, [run.id] * bool(run.name))
+        opening = tuple(tombstones.as_left(db, run, history, known)[: len(opening)])
+        erasure_version = int(opening != run.opening or bool(known))
     row = {"id": run.id, "name": run.name, "tenant": run.tenant, "scope": run.scope, "started": started}
     more = {"opening": rows.from_turns(opening), "parent": parent, "inherited": [*map(asdict, inherited)]}
     insert = upsert(db, runs, "id").execution_options(preserve_rowcount=True)
@@ -85,14 +93,14 @@ def replace_system_prompt(db: Connection, run: Run, opening: Sequence[Turn]) -> 
 def add_steps(db: Connection, new: Sequence[NewStep]) -> None:
     held = _existing(db, {item.run.id for item in new})
     by_place = {(item.run.id, item.number): item for item in sorted(new, key=lambda item: not item.open)}
-    affected = erased.scopes_with_erasures(db, {item.run.scope for item in new})
-    wanted = [
-        _as_left(db, item, held[run].parent) if item.run.scope in affected else item
-        for (run, number), item in by_place.items()
-        if run in held and number > held[run].shared
-    ]
+    of_run: defaultdict[str, list[NewStep]] = defaultdict(list)
+    for (run_id, number), item in sorted(by_place.items()):
+        if run_id in held and number > held[run_id].shared:
+            of_run[run_id].append(item)
+    known = tombstones.of_runs(db, [run_id for run_id in of_run if held[run_id].erasure_version])
+    wanted = [item for items in of_run.values() for item in _as_left(db, items, known)]
     now = time.time()
-    for run, number, _, step, _ in (item for item in wanted if item.run.feeds_scope):
+    for run, number, _, step, *_ in (item for item in wanted if item.run.feeds_scope):
         lasting.lock(db, run.scope)
         # Another process may serve the same run.
         if db.scalar(_IS_OPEN, {"run": run.id, "number": number}) is not False:
@@ -100,7 +108,7 @@ def add_steps(db: Connection, new: Sequence[NewStep]) -> None:
     values = [
         {"run_id": run.id, "number": number, "reply_id": reply_id, "at": now, "open": is_open}
         | {"turns": rows.from_turns(step.turns)}
-        for run, number, reply_id, step, is_open in wanted
+        for run, number, reply_id, step, is_open, _ in wanted
     ]
     if values:
         db.execute(upsert(db, steps, "run_id number", "reply_id at turns open", only_if="open"), values)
@@ -110,7 +118,8 @@ def save_review(db: Connection, run: Run, review: Review, erasure_version: float
     """Add a review, and its lasting entries to the run's scope. It replaces a record of its being late."""
     if not (held := _existing(db, [run.id]).get(run.id)):
         return False
-    review = review if erasure_version in (None, held.erasure_version) else emptied(review)
+    if run.scope and erasure_version not in (None, held.erasure_version):
+        review = emptied(review)
     outcome = "before_step read operations reminder silence fault usage draft"
     db.execute(upsert(db, reviews, "id", outcome), rows.from_review(review) | {"run_id": run.id})
     if run.feeds_scope:
@@ -152,13 +161,21 @@ def _inherit_anew(db: Connection, fork: NewRun) -> None:
         db.execute(update(runs).where(runs.c.id == fork.run.id).values(inherited=left))
 
 
-def _as_left(db: Connection, new: NewStep, parent: str) -> NewStep:
-    step = erased.step_as_left(db, new.run, parent, new.number, new.step)
-    if step != new.step:  # the process holds the words again, and must hear of it
-        db.execute(
-            update(runs).where(runs.c.id == new.run.id).values(erasure_version=runs.c.erasure_version + 1)
-        )
-    return new._replace(step=step)
+def _as_left(db: Connection, new: list[NewStep], known: dict[str, tombstones.Tombstone]) -> list[NewStep]:
+    """Take what has been erased out of one run's new steps."""
+    run, before = new[0].run, known.get(new[0].run.id)
+    if not (before or any(item.resent for item in new)):
+        return new
+    sent = [
+        Placed(turn, item.number, "" if place else item.reply_id, place < item.resent)
+        for item in new
+        for place, turn in enumerate(item.step.turns)
+    ]
+    turns = iter(tombstones.as_left(db, run, sent, known))
+    left = [item._replace(step=Step(next(turns), (*islice(turns, len(item.step.results)),))) for item in new]
+    if left != new or known.get(run.id) != before:  # the process holds the words again, and must hear of it
+        db.execute(update(runs).where(runs.c.id == run.id).values(erasure_version=runs.c.erasure_version + 1))
+    return left
 
 
 def _complete(db: Connection, fork: NewRun) -> None:

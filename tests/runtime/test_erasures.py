@@ -1,9 +1,11 @@
 """Runs in progress, while their scope's words are erased."""
 
 import json
+import os
 import random
 import re
 from dataclasses import dataclass, field, replace
+from itertools import cycle
 
 import pytest
 from loopback import SILENT, Say, remind, save, script
@@ -11,6 +13,7 @@ from loops import Messages, play, quick_client
 from store.test_control import everything_in
 
 import memagent
+from memagent._support.blanking import REPLACED
 from memagent.memory.agent import Answer
 from memagent.memory.tools import ToolCall
 from memagent.run import Call, Request, Turn
@@ -19,8 +22,10 @@ from memagent.runtime.model_call import ModelCall
 from memagent.runtime.registry import Caller
 from memagent.wire.shapes import Reply
 
-FACT = re.compile(r"(zq\d+x) Straße\s+Köln")
+FACT = re.compile(r"(zq\d+x) straße\s+köln")
 WORD = re.compile(r"zq\d+x")
+# MEMAGENT_TEST_SEEDS=100 plays more games.
+SEEDS = [*zip(range(int(os.environ.get("MEMAGENT_TEST_SEEDS", 3))), cycle(["lean", "standard", "check"]))]
 
 
 class Noter:
@@ -50,6 +55,7 @@ class Chat:
     turns: list
     name: str = ""
     run: str = ""
+    has_ids: bool = True  # without them, a restart begins a new run
     original, url, secrets, inside, endpoint = (), "", (), False, "test"
 
     def read(self):
@@ -77,7 +83,10 @@ class Service:
 
     def ask(self, chat, tool="look", text=""):
         """One model call, whose reply calls `tool`. It ends once the reviews have."""
-        reply = Turn("agent", text, (Call.of(tool, "{}", f"call_{self.chance.getrandbits(96):024x}"),))
+        id = f"call_{self.chance.getrandbits(96):024x}"
+        reply = Turn(
+            "agent", text, (Call.of(tool, "{}", id) if chat.has_ids else Call(tool, {"n": id[-4:]}),)
+        )
         caller = Caller(scope=self.scope, run_id=chat.name)
         call = ModelCall(self.sidecar.services, self.sidecar.runs, chat, caller)
         active = call._run
@@ -96,7 +105,7 @@ class Service:
         self.sidecar.store.flush(60)
 
 
-HOME = "zq1x Straße\nKöln"
+HOME = "zq1x straße\nköln"
 
 
 @pytest.fixture
@@ -137,7 +146,7 @@ def test_a_review_that_an_erasure_overtakes_is_made_again_from_what_is_left(stor
     service.opened.set("s", "home", HOME)
     erasures = [lambda: service.opened.forget("s", "home")]
     service.noter.meanwhile = lambda: erasures and erasures.pop()()
-    chat.turns.append(Turn("user", "I work at zq2x Straße Köln"))
+    chat.turns.append(Turn("user", "I work at zq2x straße köln"))
     service.ask(chat)
     assert [entry["key"] for entry in service.opened.entries("s")] == ["k2"]
     assert "zq1x" not in everything_in(store)
@@ -165,95 +174,152 @@ def test_a_pin_is_no_longer_sent_and_the_agents_calls_still_work(provider, model
     assert provider.reminded == [2, 3, 4]
 
 
+@pytest.mark.parametrize("how", ["forget", "erase_scope", "prune"])
+@pytest.mark.parametrize("ids", [True, False])
+def test_a_conversation_that_goes_on_after_a_restart_brings_back_only_what_the_user_says_anew(
+    tmp_path, how, ids
+):
+    service = Service(store := str(tmp_path / "store.db"), "standard")
+    chat = Chat([Turn("user", f"I live at {HOME}")], has_ids=ids)
+    for words in ("Go on", "Thanks"):
+        service.ask(chat, text=f"{words}? You live at {HOME}")
+        chat.turns.append(Turn("user", words))
+    getattr(service.opened, how)(*{"forget": ["s", "k1"], "erase_scope": ["s"], "prune": [0]}[how])
+    service.restart()
+    service.noter.read.clear()
+    for words in ("I work at zq2x straße köln", "Bye"):
+        service.ask(chat, text="As I said, zq1x")
+        chat.turns.append(Turn("user", words))
+    assert [entry["key"] for entry in service.opened.entries("s")] == ["k2"]
+    assert "zq1x" not in everything_in(store) + str(service.noter.read)
+    chat.turns[-1] = Turn("user", f"Do remember {HOME}")
+    service.ask(chat)
+    assert [entry["key"] for entry in service.opened.entries("s")] == ["k2", "k1"]
+
+
+def test_the_words_of_an_erased_conversation_count_when_a_new_one_says_them(lean):
+    service, _ = lean
+    service.opened.erase_scope("s")
+    service.ask(chat := Chat([Turn("user", f"I live at {HOME}")]))
+    chat.turns.append(Turn("user", "Go on"))
+    service.ask(chat)
+    assert [entry["content"] for entry in service.opened.entries("s")] == [HOME]
+
+
+def test_a_corrected_value_reaches_no_memory_model_as_if_it_held(store):
+    service = Service(store, "standard")
+    chats = [Chat([Turn("user", f"I live at {HOME}")], has_ids=False) for _ in range(2)]
+    for chat in chats:
+        for words in ("Go on", "Thanks"):
+            service.ask(chat, text=f"{words}? Shipping to zq1x")
+            chat.turns.append(Turn("user", words))
+    service.opened.set("s", "k1", "I live at zq2x")
+    service.noter.read.clear()
+    service.ask(chats[0])
+    service.restart()
+    service.ask(chats[1])
+    service.ask(Chat([Turn("user", "Where do I live? Shipping there")]))
+    assert len(service.noter.read) == 3
+    assert all(REPLACED in text and "zq1x" not in text for _, text in service.noter.read)
+
+
 class Game:
     """Plays at random, and knows who said each fact, and whether it has been erased."""
 
     def __init__(self, service):
-        self.service, self.chance = service, service.chance
-        self.chats, self.speakers, self.erased, self.runs, self.in_memory = [], {}, set(), set(), set()
-        self.moves = [self.start, *[self.talk] * 6, *[self.fork] * 2, self.retry, self.restart]
-        self.moves += [self.forget, self.forget, self.forget, self.erase]
+        self.service, self.chance, self.opened = service, service.chance, service.opened
+        self.chats, self.speakers, self.erased, self.runs, self.saved = [], {}, set(), set(), set()
+        self.moves = [self.start, *[self.talk] * 7, *[self.fork] * 2, self.retry, *[service.restart] * 2]
+        self.moves += [self.correct, self.forget, self.forget, self.forget, self.erase]
 
     def start(self):
-        self.chats.append(chat := Chat([], name=self.chance.choice(["", "", f"job{len(self.speakers)}"])))
+        name = self.chance.choice(["", "", f"job{len(self.speakers)}"])
+        self.chats.append(chat := Chat([], name=name, has_ids=self.chance.random() < 0.6))
         self.tell(chat, "user")
 
     def talk(self):
-        if self.chats:
-            self.tell(self.chance.choice(self.chats[-3:]), self.chance.choice(["user", "tool"]))
+        self.tell(self.chance.choice(self.chats[-3:]), self.chance.choice(["user", "tool"]))
 
     def fork(self):
-        if chats := [chat for chat in self.stored_chats() if not chat.name]:
+        if chats := [chat for chat in self.chats if not chat.name]:
             chat = self.chance.choice(chats)
             replies = [at for at, turn in enumerate(chat.turns) if turn.source == "agent"]
             self.chats.append(fork := replace(chat, turns=chat.turns[: self.chance.choice(replies) + 1]))
             self.tell(fork, "tool")
 
     def retry(self):
-        if chats := [chat for chat in self.stored_chats() if len(chat.turns) > 2]:
+        if chats := [chat for chat in self.chats if len(chat.turns) > 2]:
             (chat := self.chance.choice(chats)).turns.pop()
             self.ask(chat, "ship")
 
-    def restart(self):
-        self.service.restart()
-        self.in_memory.clear()
-        self.end_unknown_chats()
-
-    def end_unknown_chats(self):
-        """Neither the process nor the store has their runs, so the agent's history would start new ones."""
-        self.chats = [chat for chat in self.chats if chat.run in self.in_memory or self.history(chat.run)]
+    def correct(self):
+        if entries := self.entries():
+            self.opened.set(
+                "s", self.chance.choice(sorted(entries)), f"Now it is {self.new_word('operator')}"
+            )
 
     def forget(self):
-        if entries := self.service.opened.entries(self.service.scope):
-            entry = self.chance.choice(entries)
-            self.service.opened.forget(self.service.scope, entry["key"])
-            self.erased |= set(WORD.findall(entry["quote"]))
+        if entries := self.entries():
+            key = self.chance.choice(sorted(entries))
+            self.erased |= set(WORD.findall(str(self.opened.history("s", key))))
+            self.opened.forget("s", key)
+            assert self.entries() == {other: entry for other, entry in entries.items() if other != key}
 
     def erase(self):
-        if chats := self.stored_chats():
-            before = self.words_in_steps()
-            if self.chance.random() < 0.3:
-                self.service.opened.erase_scope(self.service.scope)
-            else:
-                self.service.opened.erase_run(self.chance.choice(chats).run)
-            self.erased |= before - self.words_in_steps()
-            self.end_unknown_chats()
+        if not (runs := sorted(filter(self.history, self.runs))):
+            return
+        before, entries, choice = self.words_in_store(), self.entries(), self.chance.randrange(4)
+        if choice < 2:
+            self.opened.prune(0) if choice else self.opened.erase_scope("s")
+            self.erased |= before
+        else:
+            self.opened.erase_run(self.chance.choice(runs))
+            self.erased |= before - self.words_in_store()
+            kept = {key: e for key, e in entries.items() if e["run"] == "operator" or self.history(e["run"])}
+            assert self.entries() == kept
 
     def tell(self, chat, speaker):
-        word = f"zq{len(self.speakers)}x"
-        fact, self.speakers[word] = f"{word} Straße\nKöln", speaker
+        """The agent may repeat the new fact, or a saved one from its history, which it has not forgotten."""
+        fact = f"{self.new_word(speaker)} straße\nköln"
+        known = sorted(self.saved.intersection(WORD.findall(str(chat.turns))))
         chat.turns.append(Turn(speaker, f"It is {fact}." + (speaker == "tool") * json.dumps({"at": fact})))
-        self.ask(chat, self.chance.choice(["look", "ship"]), self.chance.choice(["", f"So {fact}"]))
+        echoes = ["", f"So {fact}", f"Earlier: {self.chance.choice(known or ['nothing'])}"]
+        self.ask(chat, self.chance.choice(["look", "ship"]), self.chance.choice(echoes))
+
+    def new_word(self, speaker):
+        word = f"zq{len(self.speakers)}x"
+        self.speakers[word] = speaker
+        return word
 
     def ask(self, chat, *reply):
         self.service.ask(chat, *reply)
         self.runs.add(chat.run)
-        self.in_memory.add(chat.run)
+        self.saved |= set(WORD.findall(str(self.entries())))
 
-    def words_in_steps(self):
-        return set(WORD.findall(str([history.run for history in map(self.history, self.runs) if history])))
+    def entries(self):
+        return {entry["key"]: entry for entry in self.opened.entries("s")}
+
+    def words_in_store(self):
+        return set(WORD.findall(everything_in(self.service.store)))
 
     def history(self, run):
         return self.service.sidecar.store.history(run)
 
-    def stored_chats(self):
-        return [chat for chat in self.chats if self.history(chat.run)]
-
     def check(self):
         service = self.service
         histories = [*filter(None, map(self.history, self.runs))]
-        read = [text for run, text in service.noter.read if run in {history.run.id for history in histories}]
-        assert not self.erased.intersection(WORD.findall(everything_in(service.store)))
-        assert not self.erased.intersection(WORD.findall(str(service.notes)))
-        assert not self.erased.intersection(WORD.findall(str(read)))
+        found = self.opened.search("s", " ".join(self.erased))
+        assert not self.erased & self.words_in_store()
+        for shown in (service.notes, service.noter.read, histories, found):
+            assert not self.erased.intersection(WORD.findall(str(shown)))
         entries = [vars(entry) for history in histories for entry in history.entries()]
-        for entry in [*entries, *service.opened.export(service.scope)]:
+        for entry in [*entries, *self.opened.export("s")]:
             if entry["source"] == "user":
                 assert self.speakers.get(entry["quote"].split()[0]) == "user"
 
 
-@pytest.mark.parametrize(("seed", "preset"), [(7, "lean"), (8, "standard"), (18, "check")])
-def test_in_any_order_erased_words_never_return_and_only_a_users_words_are_the_users(store, seed, preset):
+@pytest.mark.parametrize(("seed", "preset"), SEEDS)
+def test_in_any_order_erased_words_never_return_and_no_other_entry_changes(store, seed, preset):
     service = Service(store, preset, random.Random(seed))
     game, recalled = Game(service), 0
     game.start()

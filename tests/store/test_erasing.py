@@ -4,6 +4,7 @@ import html
 import json
 import time
 import unicodedata
+from functools import partial
 from urllib.parse import quote, quote_plus
 
 import pytest
@@ -12,6 +13,7 @@ from store.test_control import entry, everything_in
 
 import memagent
 from memagent._support.blanking import Blanker, may_have_been
+from memagent._support.distinctive import distinctive_values
 from memagent._support.faults import Faults
 from memagent._support.terms import terms
 from memagent.memory.actions import key_for
@@ -22,6 +24,7 @@ from memagent.run import Call, Run, Step, Turn
 from memagent.store import control, fulltext
 from memagent.store.changes import NewPin, NewReview, NewRun, NewStep
 from memagent.store.client import StoreClient
+from memagent.store.database import Database
 
 ADDRESS = 'Straße 1\n"Köln" & 🏠/2'
 SPELLINGS = [
@@ -59,6 +62,26 @@ def test_short_words_are_blanked_only_where_they_stand_alone(words, before, afte
 def test_a_blanked_text_is_known_again():
     sent = ["at Elm 4, by noon", "at Elm 4, by night", "to Elm 4, by noon"]
     assert [may_have_been("at [forgotten], by noon", words) for words in sent] == [True, False, False]
+
+
+@pytest.mark.parametrize(
+    ("said", "before", "after"),
+    [
+        ("Remember that my address is 9 Heron Walk, York.", "to=9 HERON WALK, town=York", "to=_, town=_"),
+        ("my address is 9 heron walk, york.", "A walk to Heron Walk in York", "A walk to _ in _"),
+        ("Call +44 7700 900123 or ann@example.com.", "07700-900123, Ann@example.com", "07700-_, _"),
+        ("Anna Kowalski is my daughter.", "My daughter Anna, Ms Kowalski", "My daughter _, Ms _"),
+        ("My order is #W2378156 on HAT170.", "order(W2378156, hat170, HAT171)", "order(_, _, HAT171)"),
+        ("我的地址是北京市朝阳区建国路88号。", "地址:北京市朝阳区建国路88号", "地址:_"),
+        (
+            "Always use 4 spaces in 2026, on Fridays too.",
+            "Always use 4 spaces in 2026",
+            "Always use 4 spaces in 2026",
+        ),
+    ],
+)
+def test_distinctive_values_go_and_common_words_stay(said, before, after):
+    assert Blanker(distinctive_values(said), "_")(before) == after
 
 
 def fact(key, words, **more):
@@ -122,7 +145,7 @@ def test_keys_that_were_made_of_the_words_go_too(client, store, run):
     failed, piece = fact(key_for("failed", failure), failure), fact(key_for("quote", "Quixote"), "Quixote")
     client.put(NewReview(run, Review(before_step=2, model="m", operations=(saving(failed),))))
     add_reminder(client, run, "It is Quixote.", piece)
-    memagent.Store(store).forget("s", "home")
+    memagent.Store(store).erase_fact("s", "home", in_others=True)
     assert memagent.Store(store).entries("s")[-1]["content"] == "ship([forgotten]) failed"
     assert "quixote" not in everything_in(store)
 
@@ -175,6 +198,50 @@ def test_the_pin_of_an_erased_run_is_not_stored_again(client, store, run):
     assert "quixote" not in everything_in(store)
 
 
+def test_a_value_goes_from_calls_and_results_that_do_not_repeat_its_sentence(client, store):
+    said = "Remember that my address is 9 Heron Walk, York, by the old mill."
+    run = add_run(client, "run", said, '{"street": "9 Heron Walk", "town": "York"}', "Your address is set.")
+    call = Call("ship", {"town": "york", "hint": "the old mill", "field": "address"})
+    client.put(
+        NewStep(run, 3, "ship", Step(Turn("agent", "", (call,)), (Turn("tool", "Near the old mill"),)))
+    )
+    opened = memagent.Store(store)
+    opened.set("s", "address", said)
+    planned = opened.erase_fact("s", "address", dry_run=True)
+    assert (planned["values"], planned["steps"]) == (["9 Heron Walk", "York", "the old mill"], 3)
+    assert opened.search("s", "heron")
+    assert opened.erase_fact("s", "address") == planned
+    assert [word for word in ("heron", "york", "mill") if word in everything_in(store)] == []
+    assert opened.search("s", "address is set")[0]["content"] == "Your address is set."
+
+
+def test_other_entries_change_only_when_the_user_has_seen_them_and_agrees(cli):
+    rule, opened = "Always write Python with type hints", memagent.Store("store.db")
+    opened.set("s", "style", rule)
+    opened.set("s", "language", "Python")
+    opened.forget("s", "language")
+    assert [entry["content"] for entry in opened.entries("s")] == [rule]
+    opened.set("s", "language", "Python")
+    asked = cli("bank", "forget", "language", "--scope", "s", "--store", "store.db", stdin="y\ny\n")
+    assert f"{rule} → Always write [forgotten] with type hints" in asked.stderr.partition("[y/N]")[0]
+    assert [entry["content"] for entry in opened.entries("s")] == ["Always write [forgotten] with type hints"]
+
+
+@pytest.mark.parametrize("again", ["in a run", "by the operator", "not at all"])
+def test_prune_keeps_an_entry_that_was_said_again(store, monkeypatch, again):
+    def say():
+        with memagent.Sidecar(model="rules", store=store, scope="s").run(rule) as run:
+            run.record("ls", "a.py")
+
+    rule, opened, now = "From now on, always indent with tabs.", memagent.Store(store), time.time
+    set_it = partial(opened.set, "s", "style", rule)
+    (set_it if again == "by the operator" else say)()
+    monkeypatch.setattr(time, "time", lambda: now() + 100 * 86_400)
+    {"in a run": say, "by the operator": set_it, "not at all": str}[again]()
+    assert opened.prune(90)["runs"] == (again != "by the operator")
+    assert [entry["content"] for entry in opened.entries("s")] == [rule] * (again != "not at all")
+
+
 ERASURES = {
     "forget": lambda opened: opened.forget("s", "home"),
     "erase_run": lambda opened: opened.erase_run("run"),
@@ -209,7 +276,8 @@ def fill(client, numbers):
 
 @pytest.mark.parametrize("how", ERASURES)
 def test_the_work_follows_the_scope_and_not_the_store(tmp_path, monkeypatch, how):
-    """Counted in instructions of SQLite's virtual machine."""
+    """Counted in instructions of SQLite's virtual machine, without the rewriting of the file at the end."""
+    monkeypatch.setattr(Database, "clean", lambda *_, **__: None)
     monkeypatch.setattr(control, "_SMALL_STORE", 0)
 
     def work(others):
@@ -229,9 +297,7 @@ def test_the_work_follows_the_scope_and_not_the_store(tmp_path, monkeypatch, how
 
 @pytest.mark.parametrize("store", ["sqlite"], indirect=True)
 @pytest.mark.parametrize("how", ERASURES)
-def test_a_store_that_is_not_rewritten_keeps_neither_the_words_nor_their_salt(
-    client, store, run, how, monkeypatch
-):
+def test_a_large_store_keeps_neither_the_words_nor_their_salt(client, store, run, how, monkeypatch):
     monkeypatch.setattr(control, "_SMALL_STORE", 0)
     fill(client, range(5))
     with client.database.transaction() as db:

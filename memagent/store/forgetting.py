@@ -1,0 +1,151 @@
+"""Erase one fact from a scope: its entry, and its words and distinctive values wherever they stand."""
+
+from collections.abc import Collection, Iterable, Iterator
+from itertools import chain
+from typing import NamedTuple
+
+from sqlalchemy import Connection, select
+
+from .._support.blanking import Blanker
+from .._support.distinctive import distinctive_values, is_plain_word
+from .._support.terms import keywords
+from .._support.text import squeeze
+from ..memory.bank import Entry, Operation
+from ..run import COMMAND_ARGUMENTS, UNNAMED
+from . import erased, lasting, muting, rows, tombstones
+from .scrubbing import Scrubber, StoredRun, blanker_of, name_saved, runs_of
+from .tables import runs, steps
+
+
+class Forgotten(NamedTuple):
+    """What `forget` has changed."""
+
+    versions: list[Entry]
+    values: list[str]
+    steps: int
+    reviews: int
+    others: list[tuple[Entry, str]]  # other live entries with those values, and their contents without them
+
+
+def forget(
+    db: Connection, scope: str, key: str, also: Collection[str] = (), *, in_others: bool = False
+) -> Forgotten | None:
+    """Erase every version of a key, with its words and distinctive values. Return None if there is none.
+
+    The words in `also` go too. Other live entries stay as they are, unless it is to erase `in_others`.
+    """
+
+    def named(entry: Entry) -> bool:
+        return lasting.stands_for(key, entry.name)
+
+    def names_it(operation: Operation) -> bool:
+        name = operation.deleted or name_saved(operation)
+        return bool(name) and lasting.stands_for(key, name)
+
+    erased.advance_version(db, scope)
+    held, stored = runs_of(db, scope), lasting.of_key(db, scope, key)
+    operations = [operation for run in held for operation in run.operations]
+    saved = {(op.saved.name, op.saved.version): op.saved for op in operations if op.saved and named(op.saved)}
+    if not (versions := [version.entry for version in stored] or [*saved.values()]):
+        return None
+    # A save that changed nothing made no version, but its quote says the same.
+    said = [*map(vars, versions), *(op.arguments for op in operations if name_saved(op) and names_it(op))]
+    sentences = {str(fields.get(name, "")) for fields in said for name in ("quote", "content")}
+    whole = "\n".join(map(squeeze, sentences))
+
+    def gone(entry: Entry) -> bool:
+        """A reminder may also have cited a piece of the words, with no key."""
+        return named(entry) or (entry.key.startswith("quote-") and squeeze(entry.quote) in whole)
+
+    lasting.drop(db, [version.id for version in stored])
+    values = _values_of(db, scope, sentences)
+    any_of_them = blanker_of([*sentences, *values, *also])
+    others = [v for v in lasting.versions(db, scope) if any_of_them.finds(_text_of(v.entry))]
+    live = [version.entry for version in others if version.live]
+    # A lone word that the scope also uses elsewhere says nothing of this fact.
+    elsewhere = "\n".join([*map(_text_of, () if in_others else live), *_system_prompts(held)])
+    elsewhere = Blanker(words for words in (*sentences, *values) if not is_plain_word(words))(elsewhere)
+    common = {
+        word for word in (*sentences, *values) if is_plain_word(word) and Blanker([word]).finds(elsewhere)
+    }
+    blanker = blanker_of([*(sentences | values) - common, *also])
+
+    scrubber = Scrubber(
+        gone, names_it, blanker, {(entry.key, entry.quote) for entry in live if not in_others}
+    )
+    in_runs = (
+        entry for run in held for entry in (*run.cited, *(op.saved for op in run.operations if op.saved))
+    )
+    scrubber.rename({*(version.entry for version in others), *in_runs})
+    scrubber.entries(db, scope, others)
+    spared = {entry.key for entry in live if not in_others}
+    muted = [mute for mute in muting.of_scope(db, scope) if mute.key not in spared]
+    muting.remove(db, scope, [mute.key for mute in muted if mute.key == key or blanker.finds(mute.words)])
+    return Forgotten(
+        versions,
+        _without_parts(values - common | {*also}),
+        *_scrub_runs(db, held, scrubber, blanker),
+        others=[(entry, any_of_them(entry.content)) for entry in live],
+    )
+
+
+def _values_of(db: Connection, scope: str, sentences: Collection[str]) -> set[str]:
+    """Return the distinctive values of some sentences, and the parts of them that a call was given."""
+    values = {value for sentence in sentences for value in distinctive_values(sentence)}
+    said, known = " ".join(" ".join(sentences).casefold().split()), {value.casefold() for value in values}
+    stored = db.scalars(
+        select(steps.c.turns).join(runs, runs.c.id == steps.c.run_id).where(runs.c.scope == scope)
+    )
+    given = {
+        text for turns in stored for call in turns[0].get("calls", ()) for text in _texts_in(call["input"])
+    }
+    return values | {
+        text
+        for text in given
+        if text.casefold() in known
+        or (text.casefold() in said and len(keywords(text)) > 1 and "/" not in text)
+    }
+
+
+def _texts_in(value: object) -> Iterator[str]:
+    """Yield the texts among a call's arguments. A command is no value, even if a rule names it."""
+    if isinstance(value, str):
+        yield value.strip()
+    elif isinstance(value, dict):
+        yield from _texts_in(
+            [item for name, item in value.items() if name not in (UNNAMED, *COMMAND_ARGUMENTS)]
+        )
+    elif isinstance(value, list):
+        yield from chain(*map(_texts_in, value))
+
+
+def _without_parts(values: set[str]) -> list[str]:
+    """Return values for a person to read: each once, whatever its case, and none that another holds."""
+    spelled = {value.casefold(): value for value in sorted(values, key=str.istitle)}
+    return sorted(
+        value
+        for folded, value in spelled.items()
+        if not any(folded in other for other in spelled.keys() - {folded})
+    )
+
+
+def _text_of(entry: Entry) -> str:
+    return f"{entry.content}\n{entry.quote}\n{entry.cue}"
+
+
+def _system_prompts(held: Iterable[StoredRun]) -> set[str]:
+    return {turn["text"] for run in held for turn in run.row.opening if turn["source"] == "system"}
+
+
+def _scrub_runs(
+    db: Connection, held: list[StoredRun], scrubber: Scrubber, blanker: Blanker
+) -> tuple[int, int]:
+    """Return how many steps and reviews changed. Runs that knew the words get tombstones."""
+    changed_steps, changed_reviews, knew = 0, 0, set[str]()
+    for run in sorted(held, key=lambda run: run.row.started):
+        turns, count = scrubber.steps(db, run.row), scrubber.reviews(db, run)
+        changed_steps, changed_reviews = changed_steps + len(turns), changed_reviews + count
+        if turns or count or run.row.parent in knew:
+            knew.add(run.row.id)
+            tombstones.after_forget(db, rows.to_run(run.row), blanker, chain(*turns))
+    return changed_steps, changed_reviews

@@ -1,0 +1,139 @@
+"""Keep a conversation that goes on from bringing back what was erased from it.
+
+The agent's history still has the erased words, and any process may be sent them again. So an erasure leaves a
+tombstone for each run that it changed: hashes of the turns as they were, and hashes of the erased values.
+A run whose history has those turns is the same conversation. Its old turns are stored as the erasure left
+them, and the values are taken out of its new ones, until the user says them again.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+from itertools import chain
+from typing import NamedTuple
+
+from sqlalchemy import Connection, bindparam, select
+
+from .._support.blanking import FORGOTTEN, Blanker, HashedWords
+from .._support.text import digest, squeeze
+from ..memory.evidence import full_text
+from ..run import Run, Turn
+from . import rows
+from .tables import erased_turns, tombstones, upsert
+
+_OF_RUNS = select(tombstones).where(tombstones.c.run_id.in_(bindparam("ids", expanding=True)))
+_OF_TURNS = select(erased_turns).where(erased_turns.c.hash.in_(bindparam("hashes", expanding=True)))
+
+
+class Tombstone(NamedTuple):
+    hashes: Sequence[str] = []
+    steps: int | None = None  # None unless the run, or an earlier one of its conversation, was erased whole
+
+
+class Placed(NamedTuple):
+    """A turn, with its place in a run."""
+
+    turn: Turn
+    step: int
+    reply_id: str = ""  # if it is a reply
+    resent: bool = False  # whether it is from an agent's history, and was not said just now
+
+
+def of_runs(db: Connection, ids: Collection[str]) -> dict[str, Tombstone]:
+    found = (row for some in rows.batches([*ids]) for row in db.execute(_OF_RUNS, {"ids": some}))
+    return {row.run_id: Tombstone(row.hashes, row.steps) for row in found}
+
+
+def erased_values(db: Connection, run: Run) -> HashedWords:
+    return HashedWords(run.scope, of_runs(db, [run.id]).get(run.id, Tombstone()).hashes)
+
+
+def after_forget(db: Connection, run: Run, blanker: Blanker, turns: Iterable[Turn]) -> None:
+    """Record that the blanker's words were taken out of these turns."""
+    _add_values(db, run, blanker)
+    _add_turns(db, run, (_text_hash(run, turn) for turn in turns))
+
+
+def after_erase(db: Connection, run: Run, blanker: Blanker, turns: Iterable[Placed], steps: int) -> None:
+    """Record that a run was erased whole, with the entries whose words the blanker has."""
+    _add_values(db, run, blanker, steps)
+    _add_turns(db, run, (_hashes(run, placed)[-1] for placed in turns if placed.turn.source != "system"))
+
+
+def as_left(db: Connection, run: Run, turns: Sequence[Placed], known: dict[str, Tombstone]) -> list[Turn]:
+    """Return the turns as they may be stored. `known` has the run's tombstone, and is kept up to date."""
+    before = own = known.get(run.id, Tombstone())
+    if (last := own.steps) is not None:  # some loops send their history one step at a time, by the run's name
+        turns = [p._replace(resent=p.resent or p.step <= last + bool(p.reply_id)) for p in turns]
+    values, whole = HashedWords(run.scope, own.hashes), set[int]()
+    for tombstone, places in _earlier_runs(db, run, turns):
+        # Two conversations may share a question or a stock reply, so it takes one of each to be the same.
+        has_both = len({turns[place].turn.source == "agent" for place in places}) == 2
+        if tombstone.steps is None:
+            values.hashes.update(tombstone.hashes)
+        elif has_both or own.steps is not None:
+            values.hashes.update(tombstone.hashes)
+            whole.update(places)
+            own = own._replace(steps=own.steps or 0)
+    left = [_emptied(placed.turn) if place in whole else placed.turn for place, placed in enumerate(turns)]
+    for place, (turn, _, _, resent) in enumerate(turns if values.hashes else ()):
+        if turn.source == "user" and not resent:
+            values.discard_those_in(turn.text)
+        if place not in whole and (blanked := turn.rewrite(values.blank)) != turn:
+            left[place] = blanked
+            _add_turns(db, run, [_text_hash(run, turn)])
+    if (own := own._replace(hashes=sorted(values.hashes))) != before:
+        known[run.id] = _save(db, run.id, own)
+    return left
+
+
+def inherit(db: Connection, fork: str, parent: str) -> None:
+    if tombstone := of_runs(db, [parent]).get(parent):
+        _save(db, fork, Tombstone(tombstone.hashes))
+
+
+def _earlier_runs(db: Connection, run: Run, turns: Sequence[Placed]) -> list[tuple[Tombstone, list[int]]]:
+    """Return the tombstones of the runs that had some of these turns, each with the places of those."""
+    sought: defaultdict[int, list[int]] = defaultdict(list)
+    for place, placed in enumerate(turns):
+        for hashed in _hashes(run, placed) if placed.resent else ():
+            sought[hashed].append(place)
+    places: defaultdict[str, list[int]] = defaultdict(list)
+    for row in chain(*(db.execute(_OF_TURNS, {"hashes": some}).all() for some in rows.batches([*sought]))):
+        places[row.run_id] += sought[row.hash]
+    return [(tombstone, places[run_id]) for run_id, tombstone in of_runs(db, places).items()]
+
+
+def _emptied(turn: Turn) -> Turn:
+    return turn._replace(text=FORGOTTEN, calls=tuple(replace(call, input={}) for call in turn.calls))
+
+
+def _hashes(run: Run, placed: Placed) -> list[int]:
+    """A reply is also known by its id, which no earlier erasure has changed."""
+    return [_text_hash(run, placed.turn), *([_hash(run, placed.reply_id)] if placed.reply_id else [])]
+
+
+def _text_hash(run: Run, turn: Turn) -> int:
+    return _hash(run, squeeze(full_text(turn)))
+
+
+def _hash(run: Run, text: str) -> int:
+    return int(digest(run.tenant, run.scope, text)[:15], 16)
+
+
+def _add_values(db: Connection, run: Run, blanker: Blanker, steps: int | None = None) -> None:
+    before = of_runs(db, [run.id]).get(run.id, Tombstone())
+    values = HashedWords(run.scope, before.hashes)
+    values.add(blanker)
+    steps = before.steps if steps is None else max(steps, before.steps or 0)
+    _save(db, run.id, Tombstone(sorted(values.hashes), steps))
+
+
+def _add_turns(db: Connection, run: Run, hashes: Iterable[int]) -> None:
+    if added := [{"hash": hashed, "run_id": run.id} for hashed in set(hashes)]:
+        db.execute(upsert(db, erased_turns, "hash run_id"), added)
+
+
+def _save(db: Connection, run_id: str, tombstone: Tombstone) -> Tombstone:
+    db.execute(upsert(db, tombstones, "run_id", "hashes steps"), {"run_id": run_id} | tombstone._asdict())
+    return tombstone
