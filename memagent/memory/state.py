@@ -1,13 +1,13 @@
 """What the memory agent holds about one run, and how it reads on. No threads and no store."""
 
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from .._support.prices import charged
 from .._support.text import one_line
-from ..run import Draft, Passage, Run, Step, Tool, Turn
+from ..run import Draft, Passage, Run, Source, Step, Tool, Turn
 from . import cues
 from .actions import action_of, failure_in
 from .agent import Question
@@ -203,22 +203,27 @@ class Memory:
         self._passages.clear()
         self._search = StepIndex()
 
-    def mark_replaced(self, ended: Sequence[Entry], mark: Callable[[str], str], last: int) -> None:
-        """Drop the entries that have ended in the scope, and `mark` their words up to step `last`."""
-        if not ended:
-            return
-        run, gone = self.run, {(entry.name, entry.quote) for entry in ended}
-        if any(entry.lasting and (entry.name, entry.quote) in gone for entry in self.bank):
-            left = {
-                n: tuple(e for e in held if (n, e.quote) not in gone) for n, held in self.bank.live.items()
-            }
-            self.bank = replace(self.bank, live={name: held for name, held in left.items() if held})
+    def end_entries(self, ended: Collection[Entry], mark: Callable[[str], str]) -> None:
+        """Drop the run's own copies of entries that have been replaced or deleted in the scope."""
+        gone = {(entry.name, entry.quote) for entry in ended}
+        left = {n: tuple(e for e in held if (n, e.quote) not in gone) for n, held in self.bank.live.items()}
+        if (status := mark(self.bank.status)) != self.bank.status or left != self.bank.live:
+            self.bank = replace(self.bank, status=status, live={n: held for n, held in left.items() if held})
             self.window = Window()
-        opening = tuple(turn if turn.source == "system" else turn.rewrite(mark) for turn in run.opening)
-        steps = [step.rewrite(mark) for step in run.steps[:last]]
-        if (opening, steps) != (run.opening, run.steps[:last]):
-            run.opening, run.steps[:last] = opening, steps
-            self.window, self._search = Window(), StepIndex()
+
+    def mark(self, change: Callable[[str], str], steps: range, sources: Collection[Source]) -> None:
+        """Rewrite what these sources said in these steps. The store keeps their words as they were."""
+        run = self.run
+        for number in steps[: len(run.steps) + 1 - steps.start]:
+            turns = tuple(t.rewrite(change) if t.source in sources else t for t in run.turns(number))
+            if turns == run.turns(number):
+                continue
+            if number:
+                run.steps[number - 1] = Step(turns[0], turns[1:])
+            else:
+                run.opening = turns
+            if number <= self.read:
+                self.window, self._search = Window(), StepIndex()
 
     def _note(self, review: Review) -> None:
         self.spent += charged(review.usage)

@@ -1,7 +1,7 @@
 """Bring what a scope knows into a run, and take out of the run what has been erased from the scope."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from .._support.blanking import HashedWords
 from .._support.lifecycle import Lock
@@ -40,7 +40,10 @@ class Scope:
         self._erased = HashedWords(self._run.scope)  # the values that were erased from this conversation
         self._unrecorded_from: int | None = None  # once the run is erased, the steps that were blanked since
         self._may_continue_erased = True  # until the store has been asked
-        self._revision_marked = ""  # of the scope, when its replaced words were last marked in the run
+        self._revision_marked = ""  # of the scope, when its ended entries were last looked up
+        self._ended: set[Entry] | None = None  # None until the first look
+        self._ended_since: set[Entry] = set()  # those that ended while the conversation went on
+        self._mark: Callable[[str], str] = str
 
     def first_look(self, deadline: Deadline, *, waits: bool) -> bool:
         """Say whether the scope has entries for a new run. Only the first call asks the store.
@@ -96,7 +99,7 @@ class Scope:
             first_shown = snapshot.last - self._memory.schedule.window + 1
             passages = [passage for passage in found.passages if self._out_of_sight(passage, first_shown)]
             if passages := passages[:_PASSAGES]:
-                mark = finder.ended(scope, {passage.run for passage in passages}).mark
+                mark = finder.marker(scope, finder.ended(scope, {passage.run for passage in passages}))
                 passages = [passage._replace(text=mark(passage.text)) for passage in passages]
             self._seen, self._keys = state, self._keys | keys.keys()
             mutes = finder.mutes(scope) if complete else None
@@ -110,18 +113,26 @@ class Scope:
     def mark_replaced(self) -> None:
         """Mark the words of replaced entries in the run's own steps, so that they do not seem to hold."""
         run, memory, resent = self._run, self._memory, self._recorder.history_steps
-        if not (run.scope and (memory.read >= 0 or resent)):
+        if not run.scope:
             return
         with self._faults.shield("recall"):
-            finder = self._store.finder(self._embedder)
-            if (revision := finder.revision(run.scope)) == self._revision_marked:
-                return
-            # A history that comes again after a restart was first stored as another run.
-            is_history = resent and memory.read < resent
-            ended = finder.ended(run.scope, [run.id], of_all_runs=bool(is_history))
+            finder, new = self._store.finder(self._embedder), set[Entry]()
+            if (revision := finder.revision(run.scope)) != self._revision_marked:
+                ended = finder.ended(run.scope, [run.id])
+                # What had ended before a new conversation began is news if its user says it.
+                is_new = self._ended is None and memory.read < 0 and not resent
+                new = set() if is_new else ended - (self._ended or set())
+                self._revision_marked, self._ended = revision, ended
+                self._ended_since = (self._ended_since | new) & ended
+                self._mark = finder.marker(run.scope, self._ended_since)
+            mark_new = finder.marker(run.scope, new)
             with self._lock:
-                memory.mark_replaced(ended.entries, ended.mark, resent - 1 if is_history else memory.read)
-            self._revision_marked = revision
+                if new:
+                    memory.end_entries(new, mark_new)
+                    memory.mark(mark_new, range(max(memory.read, resent - 1, 0) + 1), ("user",))
+                if self._ended_since:
+                    first = 0 if new else max(memory.read, 0)
+                    memory.mark(self._mark, range(first, len(run.steps) + 1), ("agent", "tool", "unknown"))
 
     def apply_erasures(self, within: float = 10) -> None:
         """If something has been erased, keep only what the store has left of the run."""
@@ -143,7 +154,9 @@ class Scope:
             erased = store.erased_values(run, within=deadline.for_store)
             with self._lock:
                 recorder.erasure_version, self._erased = version, erased or self._erased
-                self._unrecorded_from, self._revision_marked = None if left.started else len(run.steps), ""
+                self._unrecorded_from = None if left.started else len(run.steps)
+                if self._ended:  # the stored steps have no marks
+                    self._revision_marked, self._ended = "", self._ended - self._ended_since
                 self._memory.keep_only(left)
                 self._memory.adopt(Recalled(self._by_name(live), complete=True))
                 self._left = dict.fromkeys(recorder.review_ids) | {

@@ -26,11 +26,6 @@ class Found(NamedTuple):
     passages: list[Passage]
 
 
-class Ended(NamedTuple):
-    entries: list[Entry]
-    mark: Callable[[str], str]  # puts a mark in the place of their words, or a text would bring them back
-
-
 class Finder:
     def __init__(self, database: Database, embedder: str | None) -> None:
         self._database = database
@@ -56,30 +51,30 @@ class Finder:
         texts = list(dict.fromkeys(hit.passage.text for hit in ranked[False]))[:limit]
         return Found([Entry(**found[id]) for id in ids if id in found], [distinct[text] for text in texts])
 
-    def ended(self, scope: str, runs: Collection[str], *, of_all_runs: bool = True) -> Ended:
-        """Return the replaced or deleted entries from these runs, and the newest ones `of_all_runs` too."""
+    def ended(self, scope: str, runs: Collection[str]) -> set[Entry]:
+        """Return the replaced or deleted entries that came from these runs, and the scope's newest others."""
+        query = select(entries.c.scope, entries.c.entry).where(entries.c.run_id.in_(runs), ~entries.c.live)
+        is_ended = entries.c.live == false(), entries.c.standing == false()
         with self._database.transaction() as db:
-            query = select(entries.c.scope, entries.c.entry).where(
-                entries.c.run_id.in_(runs), ~entries.c.live
-            )
-            ended = [Entry(**row.entry) for row in db.execute(query) if row.scope == scope]
-            if of_all_runs:
-                is_ended = entries.c.live == false(), entries.c.standing == false()
-                ended += (version.entry for version in lasting.versions(db, scope, *is_ended, newest=_ENDED))
-        if not ended:
-            return Ended([], str)
-        live = [*self.live(scope, {entry.key for entry in ended}), *self.standing(scope)]
-        holds, keys = "\n".join(f"{entry.content}\n{entry.quote}" for entry in live), {e.key for e in live}
-        ended = [entry for entry in ended if entry.quote not in holds]
-        folded = holds.casefold()
-        # A lone name is only known to be out of date if its entry has a new value.
-        words = {entry.quote for entry in ended} | {
-            value
-            for entry in ended
-            for value in distinctive_values(entry.quote)
-            if value.casefold() not in folded and (entry.key in keys or not is_plain_word(value))
+            ended = {Entry(**row.entry) for row in db.execute(query) if row.scope == scope}
+            ended.update(version.entry for version in lasting.versions(db, scope, *is_ended, newest=_ENDED))
+        live = {
+            (entry.name, entry.quote) for entry in self.live(scope, {e.key for e in ended} if ended else ())
         }
-        return Ended(ended, Blanker(words, REPLACED))
+        return {entry for entry in ended if (entry.name, entry.quote) not in live}
+
+    def marker(self, scope: str, ended: Collection[Entry]) -> Callable[[str], str]:
+        """Return a function that marks the words and values of these entries, if no live entry has them."""
+        if not ended:
+            return str
+        live = [*self.live(scope, {entry.key for entry in ended}), *self.standing(scope)]
+        holds = "\n".join(f"{entry.content}\n{entry.quote}" for entry in live).casefold()
+        keys, words = {entry.key for entry in live}, {entry.quote for entry in ended}
+        for entry in ended:  # a lone name is only known to be out of date if its entry has a new value
+            words.update(
+                v for v in distinctive_values(entry.quote) if entry.key in keys or not is_plain_word(v)
+            )
+        return Blanker((word for word in words if word.casefold() not in holds), REPLACED)
 
     def revision(self, scope: str) -> str:
         with self._database.transaction() as db:

@@ -61,6 +61,8 @@ class EntryEdit(BaseModel):
     scope: str
     key: str
     content: str = ""
+    in_others: bool = False
+    dry_run: bool = False
 
 
 class Answers:
@@ -114,7 +116,9 @@ class Answers:
         return self._store.set(change.scope, change.key, change.content)
 
     def forget(self, change: EntryEdit) -> Json:
-        return {"versions": self._store.forget(change.scope, change.key)}
+        return self._store.erase_fact(
+            change.scope, change.key, in_others=change.in_others, dry_run=change.dry_run
+        )
 
     def close(self) -> None:
         self._database.close()

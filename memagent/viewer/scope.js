@@ -73,7 +73,7 @@ function drawLasting(scope, entry) {
   // A card that looks the same is kept, so its buttons ask the address for the scope.
   const here = () => ({ scope: view.address.scope, key: name });
   const correct = button(live.length ? "Correct" : "Restore", () => edit({ ...here(), content }));
-  const forget = button("Forget", () => showForm(byId("forget"), "forget", here()).querySelector(".cancel").focus());
+  const forget = button("Forget", () => confirmForget(here()));
   correct.classList.add("correct");
   forget.classList.add("forget");
   const often = recalls ? link({ page: "runs", scope, entry: name }, recalls) : h("span.dim", "never recalled");
@@ -86,6 +86,40 @@ function drawPassage(passage) {
   return Object.assign(h("article", h("p.passage", passage.content), source), { tabIndex: -1 });
 }
 
+/** Show all that forgetting would change, and say afterwards what it did. */
+async function confirmForget(fields) {
+  const form = showForm(byId("forget"), "forget", fields, (done, given) => {
+    const others = done.others.length && `Other entries ${given.in_others ? "changed" : "left as they were"}: ${done.others.map(nameOf).join(", ")}.`;
+    fill(byId("done"), `Erased ${count(done.versions.length, "version")} of ${fields.key}, and ${erasedPlaces(done)} `, others);
+  });
+  const submit = Object.assign(form.querySelector("[type=submit]"), { disabled: true });
+  fill(byId("to-forget"), h("p.dim", "Looking for its words in this scope…"));
+  form.querySelector(".cancel").focus();
+  try {
+    const plan = JSON.parse(await change("forget", { ...fields, dry_run: true }));
+    if (form.elements.key.value !== fields.key) return; // the dialog has moved on
+    const line = (entry) => h("li", h("b", nameOf(entry)), ` ${entry.content}`, entry.without && ` → ${entry.without}`);
+    const agree = Object.assign(h("input"), { type: "checkbox", name: "in_others" });
+    fill(
+      byId("to-forget"),
+      h("p", `This erases these versions, and ${erasedPlaces(plan)}`),
+      h("ul", plan.versions.map(line)),
+      plan.others.length && [h("label.choice", agree, " Also change these other entries:"), h("ul", plan.others.map(line))],
+    );
+    submit.disabled = false;
+  } catch (error) {
+    fill(byId("to-forget"));
+    fill(form.querySelector(".problem"), error.message);
+  }
+}
+
+const nameOf = ({ key, context }) => (context ? `${key}@${context}` : key);
+
+function erasedPlaces({ values, steps, reviews }) {
+  const named = values.length ? ` and the values ${values.map((value) => `“${value}”`).join(", ")}` : "";
+  return `its words${named} from ${count(steps, "step")} and ${count(reviews, "review")}.`;
+}
+
 function edit(fields) {
   fill(byId("edit-title"), fields.key ? "Correct an entry" : "Add an entry");
   const form = showForm(byId("edit"), "set", fields);
@@ -94,7 +128,7 @@ function edit(fields) {
 }
 
 /** Show a dialog whose form goes to `path`. A refusal stays in the dialog, beside what was typed. */
-function showForm(dialog, path, fields) {
+function showForm(dialog, path, fields, onDone) {
   const form = dialog.querySelector("form");
   const [problem, submit] = [form.querySelector(".problem"), form.querySelector("[type=submit]")];
   for (const input of form.querySelectorAll("[name]")) input.value = fields[input.name] ?? "";
@@ -105,7 +139,8 @@ function showForm(dialog, path, fields) {
     const given = Object.fromEntries(new FormData(form));
     submit.disabled = true;
     try {
-      await change(path, given);
+      const answer = await change(path, given);
+      onDone?.(JSON.parse(answer), given);
       dialog.close();
       if (view.page === scopePage) refresh();
       else visit({ page: "scope", scope: given.scope });
@@ -117,7 +152,11 @@ function showForm(dialog, path, fields) {
   form.onkeydown = (event) => {
     if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) form.requestSubmit();
   };
-  dialog.onclose = () => dialog.open || form.reset(); // or it would still hold words that have been erased
+  dialog.onclose = () => {
+    if (dialog.open) return;
+    form.reset(); // or it would still hold words that have been erased
+    fill(byId("to-forget"));
+  };
   dialog.showModal();
   return form;
 }

@@ -220,7 +220,9 @@ def test_a_corrected_value_reaches_no_memory_model_as_if_it_held(store):
     service.ask(chats[1])
     service.ask(Chat([Turn("user", "Where do I live? Shipping there")]))
     assert len(service.noter.read) == 3
-    assert all(REPLACED in text and "zq1x" not in text for _, text in service.noter.read)
+    for _, text in service.noter.read:
+        assert REPLACED in text
+        assert "zq1x" not in text
 
 
 class Game:

@@ -414,8 +414,10 @@ def test_an_entry_can_be_added_corrected_and_forgotten(tab, serve, store):
     comes_to_show(tab, "article:has-text('seat') p", ["Window v2", "Aisle v1"])
     assert [(it["content"], it["source"]) for it in Store(store).entries("mia")][-1] == ("Window", "operator")
     tab.keyboard.type("jx")
+    comes_to_show(tab, "#to-forget li", ["seat Aisle", "seat Window"])
     tab.click("#forget .danger")
     comes_to_show(tab, "article code", ["meal"])
+    assert tab.text_content("#done").startswith("Erased 2 versions of seat, and its words from ")
     assert Store(store).history("mia", "seat") == []
 
 

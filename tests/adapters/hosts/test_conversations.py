@@ -296,14 +296,24 @@ def test_under_rules_a_call_waits_for_a_backlog_and_is_checked():
     assert RULE in session.ask(call(EDIT))
 
 
-def test_a_forgotten_rule_does_not_come_back_from_the_transcript(stored):
+@pytest.mark.parametrize("steps", [0, 2, 40])
+@pytest.mark.parametrize("whole", [False, True])
+def test_an_erased_rule_does_not_come_back_from_the_transcript_until_it_is_said_again(stored, whole, steps):
     session = Session()
-    session.prompt(f"Hello. {LASTING}")
-    session.step("ls")
+    session.prompt("Hello.")
+    for number in range(steps):
+        session.step(f"ls {number}")
+    session.prompt(LASTING)
     session.restart()
-    Store().forget("project", Store().entries("project")[0]["key"])
+    Store().erase_scope("project") if whole else Store().forget(
+        "project", Store().entries("project")[0]["key"]
+    )
     session.prompt("Go on.")
-    assert "tabs" not in str(stored()[0].run)
+    session.step("ls")
+    assert "tabs" not in str(stored())
+    assert Store().entries("project") == []
+    session.prompt(LASTING)
+    assert [entry["content"] for entry in Store().entries("project")] == [LASTING]
 
 
 def test_a_damaged_line_of_the_transcript_costs_no_step(session, stored):
