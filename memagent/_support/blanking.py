@@ -46,7 +46,11 @@ class Blanker:
         return "".join([*parts, text[copied:]])
 
     def finds(self, text: str) -> bool:
-        return self(text) != text
+        folded = _plain(text, unescape=False).casefold()
+        present = [words for sought, words in self._folded if sought in folded]
+        if any(len(words) >= _SHORT for words in present):
+            return True
+        return bool(present or _ESCAPES.search(text)) and self(text) != text
 
     def _spans(self, text: str, unescape: bool) -> Iterator[tuple[int, int]]:
         folded = _plain(text, unescape).casefold()

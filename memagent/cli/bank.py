@@ -197,6 +197,11 @@ def _tell(erased: Json, verb: str) -> None:
     values = f" and the values {', '.join(map(repr, erased['values']))}" if erased["values"] else ""
     places = f"{counted(erased['steps'], 'step')} and {counted(erased['reviews'], 'review')}"
     _note(f"{verb} its words{values} from {places}.")
+    if erased["common"]:
+        words = ", ".join(map(repr, erased["common"]))
+        _note(
+            f"The scope uses {words} elsewhere too, so that stays. To erase a word anyway, give --also WORD."
+        )
 
 
 def _list_others(erased: Json, heading: str, *, changed: bool = True) -> None:

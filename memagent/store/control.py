@@ -79,7 +79,8 @@ class Store:
 
     def forget(self, scope: str, key: str) -> int:
         """Erase a key's versions, and its words and values wherever the scope holds them. Return how many."""
-        return len(self.erase_fact(scope, key)["versions"])
+        with self._erasing(storable(scope)) as db:
+            return len(store.forgetting.forget(db, storable(scope), storable(key)).versions)
 
     def erase_fact(
         self,
@@ -97,12 +98,16 @@ class Store:
         scope, words = storable(scope), [*map(storable, [also] if isinstance(also, str) else also)]
         with self._open(scope, write=True) if dry_run else self._erasing(scope) as db:
             trial = db.begin_nested() if dry_run else None
-            if not (done := store.forgetting.forget(db, scope, storable(key), words, in_others=in_others)):
-                raise StoreError(f"the scope {scope!r} has no entry {key!r}")
+            done = store.forgetting.forget(db, scope, storable(key), words, in_others=in_others)
             if trial:
                 trial.rollback()
-        others = [records.entry(entry) | {"without": without} for entry, without in done.others]
-        return done._asdict() | {"versions": [*map(records.entry, done.versions)], "others": others}
+        return {
+            "versions": [*map(records.entry, done.versions)],
+            "others": [
+                records.entry(entry) | {"without": done.blank(entry.content)} for entry in done.others
+            ],
+            **{name: getattr(done, name) for name in ("values", "common", "steps", "reviews")},
+        }
 
     @property
     def exists(self) -> bool:

@@ -1,6 +1,6 @@
 """Erase one fact from a scope: its entry, and its words and distinctive values wherever they stand."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import chain
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from .._support.blanking import Blanker
 from .._support.distinctive import distinctive_values, is_plain_word
 from .._support.terms import keywords
 from .._support.text import squeeze
+from ..errors import StoreError
 from ..memory.bank import Entry, Operation
 from ..run import COMMAND_ARGUMENTS, UNNAMED
 from . import erased, lasting, muting, rows, tombstones
@@ -22,15 +23,17 @@ class Forgotten(NamedTuple):
 
     versions: list[Entry]
     values: list[str]
+    common: list[str]  # the names that were left, because the scope uses them elsewhere too
     steps: int
     reviews: int
-    others: list[tuple[Entry, str]]  # other live entries with those values, and their contents without them
+    others: list[Entry]  # the other live entries that hold some of the words, as they were
+    blank: Callable[[str], str]  # takes those words out of a text
 
 
 def forget(
     db: Connection, scope: str, key: str, also: Collection[str] = (), *, in_others: bool = False
-) -> Forgotten | None:
-    """Erase every version of a key, with its words and distinctive values. Return None if there is none.
+) -> Forgotten:
+    """Erase every version of a key, with its words and distinctive values.
 
     The words in `also` go too. Other live entries stay as they are, unless it is to erase `in_others`.
     """
@@ -47,7 +50,7 @@ def forget(
     operations = [operation for run in held for operation in run.operations]
     saved = {(op.saved.name, op.saved.version): op.saved for op in operations if op.saved and named(op.saved)}
     if not (versions := [version.entry for version in stored] or [*saved.values()]):
-        return None
+        raise StoreError(f"the scope {scope!r} has no entry {key!r}")
     # A save that changed nothing made no version, but its quote says the same.
     said = [*map(vars, versions), *(op.arguments for op in operations if name_saved(op) and names_it(op))]
     sentences = {str(fields.get(name, "")) for fields in said for name in ("quote", "content")}
@@ -58,35 +61,32 @@ def forget(
         return named(entry) or (entry.key.startswith("quote-") and squeeze(entry.quote) in whole)
 
     lasting.drop(db, [version.id for version in stored])
-    values = _values_of(db, scope, sentences)
-    any_of_them = blanker_of([*sentences, *values, *also])
-    others = [v for v in lasting.versions(db, scope) if any_of_them.finds(_text_of(v.entry))]
+    values, others = _values_of(db, scope, sentences), lasting.versions(db, scope)
+    elsewhere = [*(_text_of(version.entry) for version in others if version.live), *_system_prompts(held)]
+    common = _used_elsewhere(sentences | values, elsewhere) - {*also}
+    # Even an entry whose whole text is a common word goes from the others, if the user wants that.
+    in_entries = blanker_of([*sentences, *values - common, *also])
+    blanker = in_entries if in_others else blanker_of([*(sentences | values) - common, *also])
+    others = [version for version in others if in_entries.finds(_text_of(version.entry))]
     live = [version.entry for version in others if version.live]
-    # A lone word that the scope also uses elsewhere says nothing of this fact.
-    elsewhere = "\n".join([*map(_text_of, () if in_others else live), *_system_prompts(held)])
-    elsewhere = Blanker(words for words in (*sentences, *values) if not is_plain_word(words))(elsewhere)
-    common = {
-        word for word in (*sentences, *values) if is_plain_word(word) and Blanker([word]).finds(elsewhere)
-    }
-    blanker = blanker_of([*(sentences | values) - common, *also])
+    spared = [] if in_others else live
 
-    scrubber = Scrubber(
-        gone, names_it, blanker, {(entry.key, entry.quote) for entry in live if not in_others}
-    )
-    in_runs = (
-        entry for run in held for entry in (*run.cited, *(op.saved for op in run.operations if op.saved))
-    )
-    scrubber.rename({*(version.entry for version in others), *in_runs})
+    scrubber = Scrubber(gone, names_it, blanker, {(entry.key, entry.quote) for entry in spared})
+    scrubber.rename(version.entry for version in others)
+    scrubber.rename({*(op.saved for op in operations if op.saved), *(e for run in held for e in run.cited)})
     scrubber.entries(db, scope, others)
-    spared = {entry.key for entry in live if not in_others}
-    muted = [mute for mute in muting.of_scope(db, scope) if mute.key not in spared]
-    muting.remove(db, scope, [mute.key for mute in muted if mute.key == key or blanker.finds(mute.words)])
-    return Forgotten(
-        versions,
-        _without_parts(values - common | {*also}),
-        *_scrub_runs(db, held, scrubber, blanker),
-        others=[(entry, any_of_them(entry.content)) for entry in live],
-    )
+    muted = {mute.key for mute in muting.of_scope(db, scope) if mute.key == key or blanker.finds(mute.words)}
+    muting.remove(db, scope, muted - {entry.key for entry in spared})
+    changed = _scrub_runs(db, held, scrubber, blanker)
+    shown = _without_parts(values - common | {*also})
+    return Forgotten(versions, shown, _without_parts(common), *changed, live, in_entries)
+
+
+def _used_elsewhere(values: set[str], texts: list[str]) -> set[str]:
+    """Return the single words that these texts also use, other than in a longer one of the values."""
+    longer = Blanker(value for value in values if not is_plain_word(value))
+    words = {word: Blanker([word]) for word in values if is_plain_word(word)}
+    return {word for word, alone in words.items() if any(word in t and alone.finds(longer(t)) for t in texts)}
 
 
 def _values_of(db: Connection, scope: str, sentences: Collection[str]) -> set[str]:

@@ -57,10 +57,10 @@ class Scrubber:
 
     def rename(self, held: Iterable[Entry]) -> None:
         """Give a new key to each entry whose key is made of the words that go."""
-        for entry in held:
+        for entry in (entry for entry in held if (entry.key, entry.quote) not in self.spared):
             said = f"{entry.content}\n{entry.quote}"
             lost = set(keywords(said)) - set(keywords(left)) if (left := self.blank(said)) != said else set()
-            if lost.intersection(keywords(entry.key)) and (entry.key, entry.quote) not in self.spared:
+            if lost.intersection(keywords(entry.key)):
                 kind = "".join(re.findall(r"^(?:rule|failed|quote)-", entry.key))
                 self._renamed[entry.key] = f"{kind}forgotten-{digest(entry.key)[:4]}"
 

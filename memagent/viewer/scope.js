@@ -115,9 +115,11 @@ async function confirmForget(fields) {
 
 const nameOf = ({ key, context }) => (context ? `${key}@${context}` : key);
 
-function erasedPlaces({ values, steps, reviews }) {
-  const named = values.length ? ` and the values ${values.map((value) => `“${value}”`).join(", ")}` : "";
-  return `its words${named} from ${count(steps, "step")} and ${count(reviews, "review")}.`;
+function erasedPlaces({ values, common, steps, reviews }) {
+  const quoted = (words) => words.map((word) => `“${word}”`).join(", ");
+  const named = values.length ? ` and the values ${quoted(values)}` : "";
+  const left = common.length ? ` The scope uses ${quoted(common)} elsewhere too, so that stays.` : "";
+  return `its words${named} from ${count(steps, "step")} and ${count(reviews, "review")}.${left}`;
 }
 
 function edit(fields) {
