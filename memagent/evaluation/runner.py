@@ -17,7 +17,7 @@ from ..errors import MemagentError
 from ..memory.history import History
 from ..store import rows as stored
 from ..store import writes
-from ..store.changes import NewStep
+from ..store.changes import NewRun, NewStep
 from ..store.database import Database
 from .plan import Key, Plan, write_whole
 from .trial import Row, Trial, blank, play
@@ -55,7 +55,7 @@ class Folder:
         with self._database.transaction(write=True) as db:
             for history in histories:
                 run = replace(history.run, name=row.key.file_name, scope="")
-                writes.add_run(db, run, history.started, "", history.inherited)
+                writes.add_run(db, NewRun(run, history.started, "", history.inherited))
                 marked = enumerate(zip(history.marks, run.steps, strict=True), 1)
                 writes.add_steps(db, [NewStep(run, number, *pair) for number, pair in marked])
                 for review in history.reviews:

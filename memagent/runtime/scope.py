@@ -98,9 +98,7 @@ class Scope:
             by_name = self._by_name(finder.live(scope, keys) if keys else ())
             first_shown = snapshot.last - self._memory.schedule.window + 1
             passages = [passage for passage in found.passages if self._out_of_sight(passage, first_shown)]
-            if passages := passages[:_PASSAGES]:
-                mark = finder.marker(scope, finder.ended(scope, {passage.run for passage in passages}))
-                passages = [passage._replace(text=mark(passage.text)) for passage in passages]
+            passages = finder.without_ended(scope, passages[:_PASSAGES])
             self._seen, self._keys = state, self._keys | keys.keys()
             mutes = finder.mutes(scope) if complete else None
             recalled = Recalled(by_name, [entry.name for entry in hits], passages, complete, mutes)
@@ -129,7 +127,7 @@ class Scope:
             with self._lock:
                 if new:
                     memory.end_entries(new, mark_new)
-                    memory.mark(mark_new, range(max(memory.read, resent - 1, 0) + 1), ("user",))
+                    memory.mark(mark_new, range(max(memory.read, resent - 1, 0) + 1), ["user"])
                 if self._ended_since:
                     first = 0 if new else max(memory.read, 0)
                     memory.mark(self._mark, range(first, len(run.steps) + 1), ("agent", "tool", "unknown"))

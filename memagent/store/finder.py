@@ -51,6 +51,11 @@ class Finder:
         texts = list(dict.fromkeys(hit.passage.text for hit in ranked[False]))[:limit]
         return Found([Entry(**found[id]) for id in ids if id in found], [distinct[text] for text in texts])
 
+    def without_ended(self, scope: str, passages: list[Passage]) -> list[Passage]:
+        """Mark the words of replaced or deleted entries, or a search would bring them back as news."""
+        mark = self.marker(scope, self.ended(scope, {p.run for p in passages}) if passages else ())
+        return [passage._replace(text=mark(passage.text)) for passage in passages]
+
     def ended(self, scope: str, runs: Collection[str]) -> set[Entry]:
         """Return the replaced or deleted entries that came from these runs, and the scope's newest others."""
         query = select(entries.c.scope, entries.c.entry).where(entries.c.run_id.in_(runs), ~entries.c.live)

@@ -94,7 +94,7 @@ def save(location, *histories):
     database = Database(str(location))
     with database.transaction(write=True) as db:
         for history in histories:
-            writes.add_run(db, history.run, history.started, history.parent, (), history.shared)
+            writes.add_run(db, NewRun(history.run, history.started, history.parent, (), history.shared))
             steps = enumerate(history.run.steps, 1)
             writes.add_steps(db, [writes.NewStep(history.run, n, str(n), step) for n, step in steps])
             for done in history.reviews:
