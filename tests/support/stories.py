@@ -8,6 +8,7 @@ from memagent.memory.history import CHOSEN, CUE, FAULT, SHADOW, History, Review
 from memagent.memory.reminder import Reminder
 from memagent.run import Call, Run, Step, Turn
 from memagent.store import writes
+from memagent.store.changes import NewRun
 from memagent.store.database import Database
 
 DAY = 86_400
