@@ -22,6 +22,8 @@ def run(history: History) -> Json:
         "scope": history.run.scope,
         "agent_steps": len(history.run.steps),
         "reviews": history.review_count,
+        "held_out": history.run.held_out,
+        "passed": history.passed,
         "faults": len(history.faults),
         "usage": asdict(history.usage),
         "reminders": _reminders(history.reminders),
@@ -49,6 +51,9 @@ def review(review: Review) -> Json:
         "cause": review.cause,
         "draft": review.draft and full_text(review.draft).strip(),
         "stopped": review.stopped,
+        "reaction": review.reaction,
+        "feedback": review.feedback,
+        "feedback_note": review.feedback_note,
         "usage": asdict(review.usage),
     }
 
@@ -64,6 +69,8 @@ def summary(summary: Summary) -> Json:
         "reminders": summary.reminders,
         "shadow_reminders": summary.shadow_reminders,
         "drafts_stopped": summary.drafts_stopped,
+        "held_out": summary.run.held_out,
+        "passed": summary.passed,
         "faults": summary.faults,
         "usage": asdict(summary.usage),
     }

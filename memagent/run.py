@@ -177,6 +177,8 @@ class Run:
     scope: str = ""
     read_only: bool = False  # it recalls from its scope, and adds nothing to it
     times: Sequence[float] = ()  # of the opening and each step, if a log has said them
+    replayed: bool = False  # its agent was a recording, which could not react
+    held_out: bool | None = None  # whether the holdout keeps memory silent in it; None without a holdout
 
     def said_at(self, step: int) -> float:
         """In epoch seconds; 0 if that was just now, or the log has no times."""

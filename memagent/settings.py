@@ -65,6 +65,7 @@ class Options(TypedDict, total=False):
     run_id: Name
     hold_streams: bool | None
     shadow: bool | None
+    holdout: float | None
     disabled: bool | None
     on_review: Callable[[dict[str, Any]], object] | None
 
@@ -95,6 +96,7 @@ class Settings(BaseSettings):
     run_id: Any = None
     hold_streams: bool = False
     shadow: bool = False
+    holdout: Annotated[float, Field(ge=0, le=1)] = 0.0
     disabled: bool = False
     on_review: Callable[[dict[str, Any]], object] | None = None
 

@@ -88,7 +88,8 @@ class Hooks:
         if known := self._conversations.get((session, sub_agent)):
             return known
         caller = self.sidecar.caller()
-        caller.run_id = "/".join(filter(None, [caller.run_id or session, sub_agent]))
+        caller.conversation = caller.run_id or session
+        caller.run_id = "/".join(filter(None, [caller.conversation, sub_agent]))
         caller.read_only = bool(sub_agent)  # an agent wrote its task, so nothing in that is to last
         parent = self._conversation(session, "", folder, deadline) if sub_agent else None
         inherited = parent.reader.requirements() if parent else None

@@ -72,6 +72,9 @@ _FLAGS: dict[str, Any] = {
         bool | None, Option("--hold-streams", help="Also hold a streamed reply's text until it is checked.")
     ],
     "shadow": Annotated[bool | None, Option("--shadow", help="Review and record, but never remind.")],
+    "holdout": Annotated[
+        float | None, Option(help="The share of runs in which memory stays silent, such as 0.1.")
+    ],
     "disabled": Annotated[bool | None, Option("--disabled", help="Do not review.")],
 }
 

@@ -189,7 +189,13 @@ def _scenes(plan: Plan) -> list[Scene]:
 
 def settings_of(plan: Plan, **more: Any) -> Settings:
     return Settings.load(**dict(plan.settings) | more).model_copy(
-        update={"scope": more.get("scope"), "run_id": None, "shadow": False, "disabled": False}
+        update={
+            "scope": more.get("scope"),
+            "run_id": None,
+            "shadow": False,
+            "holdout": 0.0,
+            "disabled": False,
+        }
     )
 
 

@@ -48,6 +48,9 @@ class Review:
     at: float = field(default_factory=time.time)
     cause: Cause = ""
     draft: Turn | None = None  # that the reminder is about
+    reaction: Literal["", "changed", "insisted"] = ""  # what a live agent did after its draft was stopped
+    feedback: Literal["", "good", "bad"] = ""  # how a person has marked the reminder
+    feedback_note: str = ""
 
     @property
     def state(self) -> Literal["silent", "pending", "sent", "withheld"]:
@@ -60,6 +63,11 @@ class Review:
     def stopped(self) -> bool:
         """Whether the agent's loop never got the draft."""
         return self.draft is not None and self.sent_before == self.before_step
+
+    @property
+    def reminded_before(self) -> int | None:
+        """The step that its reminder came before, or would have but for `shadow`. Otherwise None."""
+        return self.sent_before or (self.before_step if self.reminder and self.silence == SHADOW else None)
 
     @property
     def why_silent(self) -> str:
@@ -104,6 +112,8 @@ class History:
     times: list[float] = field(default_factory=list)  # one for each step: when it was last written
     parent: str = ""  # the run that this one was forked from,
     shared: int = 0  # and how many first steps they share
+    unreviewed: list[str] = field(default_factory=list)  # for each step, why no review came before it
+    passed: bool | None = None  # None until someone says how the run ended
 
     def operations(self, before_step: int | None = None) -> list[Operation]:
         reviews = (r for r in self.reviews if before_step is None or r.before_step <= before_step)
@@ -155,6 +165,7 @@ class History:
             drafts_stopped=sum(review.stopped for review in self.reviews),
             faults=len(self.faults),
             usage=self.usage,
+            passed=self.passed,
         )
 
 
@@ -169,6 +180,7 @@ class Summary:
     drafts_stopped: int
     faults: int
     usage: Usage
+    passed: bool | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

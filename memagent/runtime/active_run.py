@@ -52,7 +52,7 @@ class ActiveRun:
     ) -> None:
         self.run, self.fingerprint = fingerprint.run, fingerprint
         self._services, self._on_progress = services, on_progress
-        self._shadow = services.settings.shadow
+        self._shadow = services.settings.shadow or bool(self.run.held_out)
         # Whether a stream must be read to its end for `check`, and whether `check` may stop any whole reply.
         self.holds_streams = services.schedule.checks_drafts and not self._shadow
         self.holds_drafts = self.holds_streams or services.schedule.cues

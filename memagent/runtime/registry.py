@@ -35,6 +35,7 @@ class Caller:
     run_id: str = ""
     scope: str = ""
     read_only: bool = False  # its runs recall from the scope, and add nothing to it
+    conversation: str = ""  # for a sub-agent, the name of the run whose side of the holdout it shares
     tenant: str = ""  # callers of different tenants share nothing
     runs: dict[str, ActiveRun] | None = None  # those it has used, by id; None if it serves many conversations
     user_turns: UserTurns = "auto"  # what an adapter knows of who writes the user messages
@@ -102,6 +103,8 @@ class Registry:
     def _new(self, run_id: str, caller: Caller, name: str = "") -> ActiveRun:
         run = Run(run_id, name=storable(name), tenant=caller.tenant, scope=caller.scope)
         run.read_only, run.times = caller.read_only, caller.times
+        run.replayed = not self._services.live
+        run.held_out = self._services.holds_out(caller.conversation or caller.run_id or run_id)
         return ActiveRun(RunFingerprint(run), self._services, self._keep)
 
     def _keep(self, active: ActiveRun, reply_ids: Sequence[str]) -> None:

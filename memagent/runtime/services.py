@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from .._support.faults import Faults
 from .._support.masking import guarded
+from .._support.text import digest
 from ..matching.sanitize import Sanitizer
 from ..memory.schedule import Schedule
 from ..models.borrowed import BorrowedModels
@@ -40,6 +41,12 @@ class Services:
     def private(self, sanitizer: Sanitizer, secrets: tuple[str, ...] = ()) -> Sanitizer:
         """Return a sanitizer that also removes these secrets, our own key, and what `redact` finds."""
         return replace(sanitizer, secrets=secrets + self.settings.secrets, redact=self.redact)
+
+    def holds_out(self, name: str) -> bool | None:
+        """Say whether memory stays silent in the run of this name, or None if there is no holdout."""
+        if not self.settings.holdout or self.settings.shadow:
+            return None
+        return int(digest("holdout", name)[:8], 16) < self.settings.holdout * 2**32
 
     def deadline(self) -> Deadline:
         return Deadline(self.schedule.deadline if self.live else None)

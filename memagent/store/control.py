@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from .. import records, store
 from .._support.masking import mask, storable
@@ -138,6 +138,19 @@ class Store:
             with self._open(scope, write=True) as db:
                 store.muting.remove(db, storable(scope), [mute.key for mute in ended])
         return ended
+
+    def set_feedback(
+        self, run: str, step: int, verdict: Literal["good", "bad"] | bool, note: str = ""
+    ) -> None:
+        """Mark the reminder before a step as good or bad. `run` is an id or a `run_id`."""
+        verdict = ("good" if verdict else "bad") if isinstance(verdict, bool) else verdict
+        with self._open(write=True) as db:
+            store.judging.mark(db, store.reads.resolve(db, storable(run)), step, verdict, note)
+
+    def set_outcome(self, run: str, passed: bool) -> None:
+        """Say whether a run ended well. `run` is an id or a `run_id`."""
+        with self._open(write=True) as db:
+            store.judging.set_outcome(db, store.reads.resolve(db, storable(run), exactly=True), passed)
 
     def erase_run(self, run: str) -> int:
         """Erase a run, its forks, and the entries that came from them. Return the number of runs."""

@@ -42,6 +42,7 @@ def summaries(
             drafts_stopped=tally.stopped,
             faults=tally.faults,
             usage=usage_of([tally]),
+            passed=row.passed,
         )
         for row in found
         if (tally := counted.get(row.id))  # on PostgreSQL, it may have been erased since
@@ -115,6 +116,8 @@ def history(db: Connection, run_id: str, skip: int = 0, after: int = 0) -> Histo
         times=[step.at for step in stored],
         parent=row.parent,
         shared=row.shared,
+        unreviewed=[step.unreviewed for step in stored],
+        passed=row.passed,
     )
 
 

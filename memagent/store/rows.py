@@ -21,7 +21,8 @@ def batches(items: Sequence[T]) -> Iterator[Sequence[T]]:
 
 def to_run(row: Any) -> Run:
     """Return a run without its steps."""
-    return Run(row.id, to_turns(row.opening), name=row.name, tenant=row.tenant, scope=row.scope)
+    plain = {name: getattr(row, name) for name in ("name", "tenant", "scope", "replayed", "held_out")}
+    return Run(row.id, to_turns(row.opening), **plain)
 
 
 def from_call(call: Call) -> Row:

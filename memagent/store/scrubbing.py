@@ -18,7 +18,7 @@ from . import index, lasting, rows
 from .tables import entries, passages, pins, reviews, runs, steps
 
 # Only these fields of a stored row hold a run's words. The others are ours, and must stay readable.
-_TEXTS = {"text", "arguments", "content", "quote", "status", "cue", "refused", "fault"}
+_TEXTS = {"text", "arguments", "content", "quote", "status", "cue", "refused", "fault", "feedback_note"}
 
 
 @dataclass(frozen=True)

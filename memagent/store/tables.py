@@ -20,10 +20,11 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    false,
 )
 from sqlalchemy.dialects import postgresql, sqlite
 
-REVISION = "0006"
+REVISION = "0007"
 
 metadata = MetaData()
 Serial = BigInteger().with_variant(Integer, "sqlite")
@@ -42,6 +43,10 @@ runs = Table(
     Column("parent", Text, nullable=False, index=True),
     Column("inherited", JSON, nullable=False),  # the operations that a fork took over from its parent
     Column("shared", Integer, nullable=False, server_default="0"),  # first steps that it leaves to its parent
+    Column("replayed", Boolean, nullable=False, server_default=false()),
+    Column("held_out", Boolean),  # null if it ran without a holdout
+    Column("passed", Boolean),  # null until someone says how it ended
+    Column("agent_cost", Double),  # US dollars for the agent's own replies; null if no price is known
 )
 
 steps = Table(
@@ -53,6 +58,7 @@ steps = Table(
     Column("at", Double, nullable=False),
     Column("turns", JSON, nullable=False),
     Column("open", Boolean, nullable=False),  # a reply to which nothing has come back yet
+    Column("unreviewed", Text, nullable=False, server_default=""),  # why no review came before it
 )
 
 reviews = Table(
@@ -73,6 +79,9 @@ reviews = Table(
     Column("usage", JSON, nullable=False),
     Column("draft", JSON(none_as_null=True)),  # a list of one turn
     Column("cause", Text, nullable=False, server_default=""),
+    Column("reaction", Text, nullable=False, server_default=""),
+    Column("feedback", Text, nullable=False, server_default=""),
+    Column("feedback_note", Text, nullable=False, server_default=""),
     sqlite_autoincrement=True,
 )
 

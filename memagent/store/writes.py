@@ -72,6 +72,7 @@ def add_run(db: Connection, added: NewRun) -> bool:
         opening = tuple(tombstones.as_left(db, run, history, known)[: len(opening)])
         erasure_version = int(opening != run.opening or bool(known))
     row = {"id": run.id, "name": run.name, "tenant": run.tenant, "scope": run.scope, "started": started}
+    row |= {"replayed": run.replayed, "held_out": None if run.read_only else run.held_out}
     more = {"opening": rows.from_turns(opening), "parent": parent, "inherited": [*map(asdict, inherited)]}
     insert = upsert(db, runs, "id").execution_options(preserve_rowcount=True)
     new = db.execute(insert, row | more | {"erasure_version": erasure_version, "shared": shared}).rowcount > 0
