@@ -17,7 +17,7 @@ def replay(sidecar: Sidecar, recording: Recording, on_step: Callable[[], object]
     """The recorded agent cannot react, so this shows what would have been said, not what it would change."""
     settings, store = sidecar.settings, sidecar.store
     store.check()
-    caller = replace(sidecar.caller(), run_id="", times=recording.times)
+    caller = replace(sidecar.caller(), run_id="", times=recording.times, replayed=True)
     run = sidecar.open_run(
         recording.opening,
         caller,

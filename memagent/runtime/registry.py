@@ -41,6 +41,7 @@ class Caller:
     user_turns: UserTurns = "auto"  # what an adapter knows of who writes the user messages
     on_response: Callable[[Json, str], None] | None = None  # is shown each HTTP response, and its URL
     times: tuple[float, ...] = ()  # of the opening and each step, if a log has said them
+    replayed: bool = False  # its agent is a recording
     requests: int = 0
     unmatched_requests: int = 0  # requests in a row that followed a reply and yet continued no run
     got_reply: bool = False
@@ -103,7 +104,7 @@ class Registry:
     def _new(self, run_id: str, caller: Caller, name: str = "") -> ActiveRun:
         run = Run(run_id, name=storable(name), tenant=caller.tenant, scope=caller.scope)
         run.read_only, run.times = caller.read_only, caller.times
-        run.replayed = not self._services.live
+        run.replayed = caller.replayed
         run.held_out = self._services.holds_out(caller.conversation or caller.run_id or run_id)
         return ActiveRun(RunFingerprint(run), self._services, self._keep)
 
