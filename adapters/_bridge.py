@@ -13,14 +13,14 @@ from collections.abc import (
 from contextlib import AbstractContextManager, AsyncExitStack, aclosing
 from dataclasses import dataclass, field
 from functools import cache, partial
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 from typing import Any, Generic, TypeVar
 
 from memagent._support.faults import Faults
 from memagent._support.lifecycle import off_loop
 from memagent._support.usage import Usage
 from memagent.intercept import patch
-from memagent.intercept.context import Route, mark_handled, skip, skipping
+from memagent.intercept.context import Route, mark_handled, met, skipping
 from memagent.run import Request, Tool, Turn, UserTurns
 from memagent.runtime.gate import Gate, Held
 from memagent.runtime.messages import Note, Outgoing, Response
@@ -29,7 +29,7 @@ from memagent.runtime.registry import Caller
 from memagent.settings import Options, Settings
 from memagent.sidecar import Sidecar
 from memagent.wire.events import Content
-from memagent.wire.shapes import Reply
+from memagent.wire.shapes import Reply, drops_thinking, gpt_version, nested
 
 M = TypeVar("M")  # the harness's message
 R = TypeVar("R")  # its model's response
@@ -50,6 +50,9 @@ class Dialect(Generic[M]):
     inside: bool = False  # whether reminders go inside the last message from the start
     user_turns_on_wire: UserTurns | None = None  # if the harness's HTTP requests blur what `read` tells apart
     unusable: tuple[type[Exception], ...] = ()  # what its model raises when a reply has come, and is no good
+    thinks: Callable[[M], bool] = lambda _: False  # whether a message holds the model's reasoning
+    # Returns the messages without the thinking of the reply at a position.
+    without_thinking: Callable[[list[M], int], list[M]] = lambda messages, _: messages
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,7 @@ class Asked(Generic[M]):
     run_id: str = ""  # the harness's own name for the run, if it has one
     follows: str = ""  # this and the next are as in `Request`
     has_effects: bool = False
+    model: str = ""  # the name of the agent's model
 
 
 @dataclass(frozen=True)
@@ -88,6 +92,7 @@ class _HarnessMessages(Generic[M]):
             *([Turn("system", asked.system)] if asked.system else []),
             *self._dialect.read(self.original),
         ]
+        self.inside = self.inside or self._would_end_reasoning(turns)
         on_server = any(name.endswith(_ON_SERVER) and value for name, value in asked.options.items())
         return Request(
             turns,
@@ -107,7 +112,19 @@ class _HarnessMessages(Generic[M]):
                 messages[end - 1] = self._dialect.extend(messages[end - 1], text)
             elif text:
                 messages.insert(end, self._dialect.write(text))
+            else:
+                messages = self._dialect.without_thinking(messages, end)
         return messages
+
+    def _would_end_reasoning(self, turns: list[Turn]) -> bool:
+        """Whether a note as a message of its own would cost the model the reasoning of its current turn."""
+        if not turns or turns[-1].source != "tool":
+            return False
+        replies = [t for t in takewhile(lambda t: t.source != "user", reversed(turns)) if t.source == "agent"]
+        if any(reply.signature for reply in replies):
+            return drops_thinking(self._asked.model)
+        keeps_it = gpt_version(self._asked.model) >= (5, 6)
+        return not keeps_it and any(self._dialect.thinks(self.original[reply.position]) for reply in replies)
 
     def client_config(self) -> None:
         return None
@@ -218,11 +235,7 @@ class HarnessCall(Generic[M]):
         if self._drafted and isinstance(error, self.unusable):
             # The second reply is final. Were this a failure, the stopped draft would be carried out.
             return Response(error, 200, reply=lambda: Reply([Turn("agent", "")]))
-        # Each framework wraps the provider's error in one of its own.
-        statuses = (
-            getattr(cause, "status_code", None) for cause in (error, error.__cause__, error.__context__)
-        )
-        return Response(error, next((s for s in statuses if isinstance(s, int) and s >= 400), 0))
+        return Response(error, *refusal_in(error))
 
 
 class HarnessStream(Generic[M, E]):
@@ -280,6 +293,21 @@ class HarnessStream(Generic[M, E]):
         return Response(rest, 200, reply=lambda: reply)
 
 
+def refusal_in(error: Exception) -> tuple[int, str]:
+    """Return the provider's status and words. Each framework wraps that error in one of its own."""
+    for cause in (error, error.__cause__, error.__context__):
+        response = getattr(cause, "response", None)
+        statuses = (
+            getattr(cause, "status_code", None),
+            getattr(response, "status_code", None),  # requests
+            nested(response, "ResponseMetadata", "HTTPStatusCode"),  # boto3
+            getattr(cause, "code", None),  # google-genai
+        )
+        if status := next((s for s in statuses if isinstance(s, int) and 400 <= s < 600), 0):
+            return status, f"{error} {cause}"
+    return 0, ""
+
+
 def _value(response: Response) -> Any:
     if isinstance(response.value, Exception):
         raise response.value
@@ -301,9 +329,9 @@ class Bridge(Generic[M]):
             routed = partial(patch.routed, Route(self.sidecar, caller))
             return HarnessCall(None, list(asked.messages), routed, self.sidecar.faults)
         messages = _HarnessMessages(dialect, asked)
-        call = ModelCall(self.sidecar.services, self.sidecar.runs, messages, caller, only_pins=skipping())
+        call = ModelCall(self.sidecar.services, self.sidecar.runs, messages, caller)
         # A decorator around the harness must not meet this call again.
-        return HarnessCall(call, list(asked.messages), skip, self.sidecar.faults, dialect.unusable)
+        return HarnessCall(call, list(asked.messages), met, self.sidecar.faults, dialect.unusable)
 
     async def aprepare(self, asked: Asked[M]) -> HarnessCall[M]:
         if not self.sidecar.agent:
@@ -314,6 +342,7 @@ class Bridge(Generic[M]):
         caller = self.sidecar.caller()
         caller.run_id = caller.run_id or asked.run_id
         caller.user_turns = self._dialect.user_turns
+        caller.only_pins = bool(self.sidecar.agent) and skipping()
         return caller
 
 

@@ -46,7 +46,10 @@ class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
 
     def __init__(self, **settings: Unpack[Options]) -> None:
         super().__init__()
-        self._bridge = Bridge(Dialect[AnyMessage](_read, HumanMessage, _extend, "user"), settings)
+        dialect = Dialect[AnyMessage](
+            _read, HumanMessage, _extend, "user", thinks=_thinks, without_thinking=_without_thinking
+        )
+        self._bridge = Bridge(dialect, settings)
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
@@ -82,7 +85,10 @@ def _is_plain(model: object) -> bool:
 def _asked(request: ModelRequest[Any]) -> Asked[AnyMessage]:
     model, system = request.model, request.system_prompt or ""
     options = vars(model) | (vars(model).get("model_kwargs") or {}) | request.model_settings
-    return Asked(request.messages, system, _tools(request), options, has_effects=not _is_plain(model))
+    name = string(options.get("model") or options.get("model_name") or options.get("model_id"))
+    return Asked(
+        request.messages, system, _tools(request), options, has_effects=not _is_plain(model), model=name
+    )
 
 
 def _tools(request: ModelRequest[Any]) -> Iterator[Tool]:
@@ -149,6 +155,16 @@ def _signature(message: AIMessage) -> str:
         if block["type"] == "non_standard" and block["value"].get("type") == "redacted_thinking":
             return str(block["value"]["data"])
     return ""
+
+
+def _thinks(message: AnyMessage) -> bool:
+    in_fields = any(map(message.additional_kwargs.get, ("reasoning", "reasoning_content")))
+    return in_fields or any(kind_of(block) in _THINKING for block in _blocks(message))
+
+
+def _without_thinking(messages: list[AnyMessage], at: int) -> list[AnyMessage]:
+    kept = [block for block in _blocks(messages[at]) if kind_of(block) not in _THINKING]
+    return [*messages[:at], messages[at].model_copy(update={"content": kept or "…"}), *messages[at + 1 :]]
 
 
 def _extend(message: AnyMessage, note: str) -> AnyMessage:

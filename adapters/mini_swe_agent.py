@@ -1,5 +1,6 @@
 """mini-swe-agent: `mini --model-class memagent.adapters.mini_swe_agent.MemoryModel`."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -11,12 +12,14 @@ from minisweagent.models import get_model
 from minisweagent.models.utils.actions_toolcall import BASH_TOOL
 
 from memagent.errors import SettingsError
+from memagent.memory.reminder import TAG
 from memagent.run import Turn
+from memagent.runtime.messages import Response
 from memagent.settings import Options
 from memagent.wire import chat, responses
-from memagent.wire.shapes import Json, Reply, openai_usage, tools_of, with_text
+from memagent.wire.shapes import Json, Reply, kind_of, objects, openai_usage, text_of, tools_of, with_text
 
-from ._bridge import Asked, Bridge, Dialect
+from ._bridge import Asked, Bridge, Dialect, refusal_in
 
 __all__ = ["MemoryModel"]
 
@@ -42,6 +45,7 @@ class MemoryModel:
         self.config = self._model.config
         self._tools = () if hasattr(self.config, "action_regex") else tools_of([BASH_TOOL])
         dialect = Dialect(_read, _write, _extend, "user", unusable=(FormatError,))
+        dialect = replace(dialect, thinks=_thinks, without_thinking=_without_thinking)
         if not self._tools:
             # Text-based models are often behind templates that refuse two user messages in a row.
             dialect = replace(dialect, inside=True, user_turns_on_wire="tool")
@@ -49,8 +53,14 @@ class MemoryModel:
 
     def query(self, messages: list[Json], **kwargs: Any) -> Json:
         options = getattr(self.config, "model_kwargs", {}) | kwargs
-        call = self._bridge.prepare(Asked(messages, tools=self._tools, options=options))
-        return call.run(lambda sent: self._model.query(sent, **kwargs), _reply)
+        name = getattr(self.config, "model_name", "")
+        call = self._bridge.prepare(Asked(messages, tools=self._tools, options=options, model=name))
+
+        def send(sent: list[Json]) -> Json:
+            model = self._model if sent[-1:] == messages[-1:] else _for_a_reminder(self._model)
+            return model.query(sent, **kwargs)
+
+        return call.run(send, _reply)
 
     def format_message(self, **kwargs: Any) -> Json:
         return self._model.format_message(**kwargs)
@@ -65,6 +75,41 @@ class MemoryModel:
 
     def serialize(self) -> Json:
         return self._model.serialize()
+
+
+class _RefusedError(Exception):
+    """The provider has refused a request with a reminder. mini does not retry on it."""
+
+
+def _for_a_reminder(model: Any) -> Any:
+    """Return a copy of a model that neither retries a refused reminder nor puts its cache marker on one."""
+    if not all(hasattr(model, name) for name in ("_query", "_prepare_messages_for_api", "abort_exceptions")):
+        return model  # it is not built like mini's own
+
+    def query(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return model._query(*args, **kwargs)
+        except Exception as error:
+            if Response(error, refusal_in(error)[0]).refused:
+                raise _RefusedError from error
+            raise
+
+    def prepare(messages: list[Json]) -> Any:
+        own = len(messages) - text_of(messages[-1].get("content")).startswith(f"<{TAG}>")
+        return model._prepare_messages_for_api(messages[:own]) + messages[own:]
+
+    twin, aborts = copy.copy(model), [*model.abort_exceptions, _RefusedError]
+    vars(twin).update(_query=query, _prepare_messages_for_api=prepare, abort_exceptions=aborts)
+    return twin
+
+
+def _thinks(message: Json) -> bool:
+    reasons = any(kind_of(item) == "reasoning" for item in objects(message.get("output")))
+    return reasons or bool(message.get("reasoning") or message.get("reasoning_content"))
+
+
+def _without_thinking(messages: list[Json], at: int) -> list[Json]:
+    return list(chat.without_thinking({"messages": messages}, at)["messages"])
 
 
 def _read(messages: Sequence[Json]) -> Iterator[Turn]:
@@ -96,8 +141,7 @@ def _turn(message: Json) -> Turn:
         return responses.reply(message).turns[0]
     if "type" in message:
         return responses.turns_of([message])[0]
-    thinking = (message.get("thinking_blocks") or [{}])[0]
-    return chat.turn_of(message)._replace(signature=thinking.get("signature") or thinking.get("data") or "")
+    return chat.turn_of(message)
 
 
 def _write(text: str) -> Json:

@@ -13,7 +13,7 @@ from agents.run import CallModelData, ModelInputData
 from memagent.run import Tool, Turn
 from memagent.settings import Options
 from memagent.wire import responses
-from memagent.wire.shapes import Json, Reply, with_text
+from memagent.wire.shapes import Json, Reply, kind_of, string, with_text
 
 from ._bridge import Asked, Bridge, Dialect, Events, HarnessCall, usage
 
@@ -40,7 +40,7 @@ class MemoryModel(Model):
 
     async def get_response(self, *args: Any, **kwargs: Any) -> ModelResponse:
         given = _named(args, kwargs)
-        call = await self._bridge.aprepare(_asked(given))
+        call = await self._bridge.aprepare(_asked(given, self.wrapped))
         final: ModelResponse = await call.arun(
             lambda items: _with_input(self.wrapped.get_response, args, kwargs, items),
             lambda response: self._reply(given, response.output, response.usage, response.response_id),
@@ -54,7 +54,7 @@ class MemoryModel(Model):
             return self._reply(given, response.output or done, response.usage, response.id)
 
         given = _named(args, kwargs)
-        call = await self._bridge.aprepare(_asked(given))
+        call = await self._bridge.aprepare(_asked(given, self.wrapped))
         stream = call.astream(
             lambda items: _with_input(self.wrapped.stream_response, args, kwargs, items),
             Events(lambda event: responses.content_of(_plain(event)), _join, reply),
@@ -95,7 +95,9 @@ class MemoryFilter(RunHooks[Any]):
         tools = _tools_of(data.agent.tools)
         # The runner makes the call, so we cannot ask again.
         call = await self._bridge.aprepare(
-            Asked([*held, *items], instructions or "", tools, has_effects=True)
+            Asked(
+                [*held, *items], instructions or "", tools, has_effects=True, model=_name_of(data.agent.model)
+            )
         )
         _CALL.set(call)
         return ModelInputData(call.outgoing()[len(held) :], instructions)
@@ -149,14 +151,19 @@ def _with_input(method: Callable[..., Any], args: tuple[Any, ...], kwargs: Json,
     return method(args[0], items, *args[2:], **kwargs)
 
 
-def _asked(given: Json) -> Asked[Any]:
+def _asked(given: Json, model: Model) -> Asked[Any]:
     return Asked(
         [_DIALECT.write(given["input"])] if isinstance(given["input"], str) else given["input"],
         given["system_instructions"] or "",
         _tools_of([*given["tools"], *given["handoffs"]]),
         given["model_settings"].extra_args or {},
         follows=given.get("previous_response_id") or given.get("conversation_id") or "",
+        model=_name_of(model),
     )
+
+
+def _name_of(model: object) -> str:
+    return string(getattr(model, "model", model))
 
 
 def _tools_of(tools: Iterable[Any]) -> Iterator[Tool]:
@@ -194,4 +201,11 @@ def _extend(item: Any, note: str) -> Any:
     return item | {field: with_text(item[field], note, "input_text")}
 
 
-_DIALECT = Dialect[Any](_read, _write, _extend, "user")
+_DIALECT = Dialect[Any](
+    _read,
+    _write,
+    _extend,
+    "user",
+    thinks=lambda item: kind_of(item) == "reasoning",
+    without_thinking=lambda items, at: responses.without_thinking({"input": items}, at)["input"],
+)

@@ -31,7 +31,10 @@ _OUTPUT_TOOL = "final_result"
 
 class MemoryCapability(AbstractCapability[Any]):
     def __init__(self, **settings: Unpack[Options]) -> None:
-        self._bridge = Bridge(Dialect[pai.ModelMessage](_read, _write, _extend, "user"), settings)
+        dialect = Dialect[pai.ModelMessage](
+            _read, _write, _extend, "user", thinks=_thinks, without_thinking=_without_thinking
+        )
+        self._bridge = Bridge(dialect, settings)
 
     def get_wrapper_model(self, model: Model) -> Model:
         """Unlike the request hooks, a model sees the final messages and may send them twice."""
@@ -91,7 +94,9 @@ class _Reminded(WrapperModel):
     ) -> HarnessCall[pai.ModelMessage]:
         system = "\n\n".join(part.content for part in given.instruction_parts or ())
         options = {**(self.wrapped.settings or {}), **(settings or {})}
-        return await self._bridge.aprepare(Asked(messages, system, _tools(given), options))
+        return await self._bridge.aprepare(
+            Asked(messages, system, _tools(given), options, model=self.model_name)
+        )
 
 
 async def _events(stream: StreamedResponse) -> AsyncGenerator[Any]:
@@ -242,6 +247,15 @@ def _turn(response: pai.ModelResponse) -> Turn:
     binds = response.provider_name == "anthropic" or "claude" in (response.model_name or "")
     signed = (part.signature for part in response.parts if binds and isinstance(part, pai.ThinkingPart))
     return Turn("agent", response.text or "", calls, signature=next(filter(None, signed), ""))
+
+
+def _thinks(message: pai.ModelMessage) -> bool:
+    return any(isinstance(part, pai.ThinkingPart) for part in message.parts)
+
+
+def _without_thinking(messages: list[pai.ModelMessage], at: int) -> list[pai.ModelMessage]:
+    kept: list[Any] = [part for part in messages[at].parts if not isinstance(part, pai.ThinkingPart)]
+    return [*messages[:at], replace(messages[at], parts=kept or [pai.TextPart("…")]), *messages[at + 1 :]]
 
 
 def _write(note: str) -> pai.ModelMessage:

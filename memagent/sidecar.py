@@ -4,7 +4,8 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from functools import partial
 from types import TracebackType
-from typing import Literal, Self, Unpack
+from typing import ClassVar, Literal, Self, Unpack
+from weakref import WeakValueDictionary
 
 from ._support.lifecycle import interrupted, off_loop
 from .errors import SettingsError
@@ -23,6 +24,8 @@ from .settings import Options, Settings, name_from
 class Sidecar:
     """A memory agent beside any number of runs. Only `run` is public; the rest serves the other ways in."""
 
+    alive: ClassVar["WeakValueDictionary[int, Sidecar]"] = WeakValueDictionary()
+
     def __init__(self, **settings: Unpack[Options]) -> None:
         self._set_up(Settings.load(**settings), None, live=True)
         self.require_model("there is no model to borrow here")
@@ -38,6 +41,7 @@ class Sidecar:
         self.services = services = Services(settings, schedule or settings.schedule, live=live)
         self.settings, self.store, self.faults = settings, services.store, services.faults
         self.agent, self.runs = services.agent, Registry(services)
+        Sidecar.alive[id(self)] = self
 
     def run(self, task: str, *, system: str = "") -> "RunHandle":
         """Start a run. `system` is the agent's system prompt, if it has one."""

@@ -13,7 +13,7 @@ from ..models.borrowed import Answered, lendable
 from ..runtime.messages import Outgoing, Response
 from ..wire import wire_for
 from . import signing, streams, unread
-from .context import Find, Route, current, skip, skipping
+from .context import Find, Route, current, met, route_of
 from .exchange import Envelope, Exchange
 
 SERVICE = "bedrock-runtime"
@@ -21,6 +21,7 @@ SERVICE = "bedrock-runtime"
 _OPERATIONS = {
     "Converse": "Converse",
     "ConverseStream": "Converse",
+    "CountTokens": "CountTokens",
     "InvokeModel": "InvokeModel",
     "InvokeModelWithResponseStream": "InvokeModel",
 }
@@ -48,7 +49,7 @@ def _make(
 ) -> Any:
     """Return what `_make_request` does: the HTTP response, and what boto3 has made of it."""
     ours = operation.name in _OPERATIONS and operation.service_model.service_name == SERVICE
-    if not ours or skipping() or not (route := find()):
+    if not (ours and (route := route_of(find))):
         return plain(operation, request, context)
 
     def once(exchange: Exchange, outgoing: Outgoing[bytes]) -> Response:
@@ -61,7 +62,7 @@ def _make(
             pair, status, content, streamed=status < 300 and operation.has_event_stream_output
         )
 
-    with skip():
+    with met():
         exchange = None
         with route.sidecar.faults.shield("request"):
             exchange = _exchange(route, client, operation, request)

@@ -18,6 +18,7 @@ Find = Callable[[], Route | None]  # is asked only about a request that may be a
 
 ROUTE: ContextVar[Route | None] = ContextVar("memagent_route", default=None)
 _SKIPPING: ContextVar[bool] = ContextVar("memagent_skipping", default=False)
+_MET: ContextVar[bool] = ContextVar("memagent_met", default=False)
 
 
 class Setting:
@@ -35,17 +36,46 @@ class Setting:
 
 
 def skip() -> AbstractContextManager[None]:
-    """Let the model calls inside pass untouched and unrecorded, such as a judge's."""
+    """Let the model calls inside pass unrecorded and with no new reminder, such as a judge's.
+
+    A call that carries signed thinking still gets the reminders to which that thinking is bound.
+    """
+    if pinning():
+        from .patch import patch_all  # it imports this module
+
+        patch_all()
     return Setting(_SKIPPING, True)
 
 
+def met() -> AbstractContextManager[None]:
+    """Let the requests inside pass as they are, because a sidecar has met their model call already."""
+    return Setting(_MET, True)
+
+
 def skipping() -> bool:
-    return _SKIPPING.get()
+    return _SKIPPING.get() or _MET.get()
+
+
+def pinning() -> list[Sidecar]:
+    """Return the sidecars of this process that hold a pinned reminder."""
+    sidecars = (reference() for reference in Sidecar.alive.valuerefs())
+    return [sidecar for sidecar in sidecars if sidecar and sidecar.services.pins.in_use]
 
 
 def current() -> Route | None:
-    """Return the route of the decorated call that is running, unless this code is inside `skip()`."""
-    return None if _SKIPPING.get() else ROUTE.get()
+    """Return the route of the decorated call that is running. Inside `skip()`, any with pins will do."""
+    if _MET.get():
+        return None
+    if (route := ROUTE.get()) or not _SKIPPING.get():
+        return route
+    return next((Route(sidecar, Caller(only_pins=True)) for sidecar in pinning()), None)
+
+
+def route_of(find: Find) -> Route | None:
+    """Return the route for a request that may be a model call. Inside `skip()`, it only restores pins."""
+    if _MET.get() or not (route := find()):
+        return None
+    return Route(route.sidecar, Caller(only_pins=True)) if _SKIPPING.get() else route
 
 
 def mark_handled() -> None:

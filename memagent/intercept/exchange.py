@@ -10,11 +10,13 @@ from ..models.borrowed import ClientConfig, Send
 from ..run import Request
 from ..runtime.messages import Note, Outgoing, Response
 from ..runtime.model_call import ModelCall
-from ..wire import Wire, converse
+from ..sidecar import Sidecar
+from ..wire import Wire, converse, enclosed
 from ..wire.reader import Read
 from ..wire.shapes import Json, Reply, decode, encode
 from . import streams, unread
-from .context import Route
+from .context import Route, pinning
+from .enclosing import EnclosingCall, with_notes
 from .gated import GatedStream
 
 _MOST_QUEUED = 256  # each keeps its request in memory until its reply is fetched
@@ -58,20 +60,28 @@ class Exchange:
         self._envelope, self.url, self.secrets = envelope, envelope.url, envelope.secrets
         self.original, self.endpoint, self.inside = b"", "", False
         self._read: Read
-        self._call: ModelCall[bytes] | Poll
+        self._call: ModelCall[bytes] | Poll | None = None
 
-    def prepare(self, body: bytes) -> ModelCall[bytes] | Poll | None:
+    def prepare(self, body: bytes) -> ModelCall[bytes] | Poll | EnclosingCall | None:
         """Return the call to make, or None if the request turns out to be no model call."""
         sidecar, caller = self._route
         if self._envelope.method == "GET":
+            if caller.only_pins:
+                return None
             if record := self._services.queued.get((caller.tenant, self._envelope.path.rpartition("/")[2])):
                 self._call = Poll(body, record)
             return self._call if record else None
+        if enclosed.serves(path := self._envelope.path):
+            with sidecar.faults.shield("request"):
+                return EnclosingCall(body, path, lambda request: self._holder(request).services)
+            return None
         if self._envelope.headers.get("content-encoding", "identity") != "identity":
             unread.warn(self._route, unread.COMPRESSED)
             return None
         with sidecar.faults.shield("request"):
             if read := self._services.reader.read(self._wire, body):
+                sidecar = self._holder(read.request)
+                self._services = sidecar.services
                 self._read = read = self._redirected(read)
                 self.original = body if read.content == body else read.content
                 self.endpoint = f"{self.url} {read.body.get('model')}"
@@ -81,7 +91,7 @@ class Exchange:
             unread.warn_if_other_api(self._route, self.url, body)
         return None
 
-    async def aprepare(self, body: bytes) -> ModelCall[bytes] | Poll | None:
+    async def aprepare(self, body: bytes) -> ModelCall[bytes] | Poll | EnclosingCall | None:
         return await off_loop(
             partial(self.prepare, body), lambda call: call.abandon() if isinstance(call, ModelCall) else None
         )
@@ -107,7 +117,7 @@ class Exchange:
 
     def tap(self, response: Response) -> streams.Tap | None:
         """If the agent is to read this response as it comes, return what must be shown each of its chunks."""
-        if not response.is_live:
+        if not (response.is_live and self._call):
             return None
         record = self._call.record_reply
         return streams.tap(
@@ -119,13 +129,7 @@ class Exchange:
         return replace(request, tenant=self._route.caller.tenant, timeout=self._envelope.timeout)
 
     def write(self, notes: Sequence[Note]) -> bytes:
-        body = self._read.body
-        for text, inside, before in notes:
-            if text:
-                body = self._wire.place(body, text, inside=inside, before=before, path=self._envelope.path)
-            elif before is not None:
-                body = self._wire.without_thinking(body, before)
-        return encode(body)
+        return encode(with_notes(self._wire, self._read.body, notes, self._envelope.path))
 
     def client_config(self) -> ClientConfig | None:
         if not self._send:
@@ -134,6 +138,12 @@ class Exchange:
         return ClientConfig.of(
             self._wire, self.url, headers, self._read.body, self._send, self.secrets, options
         )
+
+    def _holder(self, request: Request) -> Sidecar:
+        """Return the sidecar whose pins a request needs. A side call may be on any sidecar's history."""
+        own, caller = self._route
+        others = pinning() if caller.only_pins and not own.services.pins.has_seen(request) else ()
+        return next((other for other in others if other.services.pins.has_seen(request)), own)
 
     def _redirected(self, read: Read) -> Read:
         """A request that follows a joined reply must name the second one, which has the calls that ran."""
@@ -147,7 +157,7 @@ class Exchange:
         reply, queued, caller = self._wire.reply(response), self._services.queued, self._route.caller
         reply = reply._replace(model=reply.model or converse.model_in(self._envelope.path))  # it names none
         key = caller.tenant, next(iter(reply.ids), "")
-        if reply.queued:
+        if reply.queued and self._call:
             queued[key] = self._call.record_reply
             for oldest in list(queued)[:-_MOST_QUEUED]:
                 queued.pop(oldest, None)

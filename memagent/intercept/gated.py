@@ -11,7 +11,7 @@ from ..runtime.services import Services
 from ..wire import Wire
 from ..wire.events import Content, Frame, events_in
 from ..wire.shapes import Json, Reply
-from .context import skip
+from .context import met
 
 
 class GatedStream:
@@ -39,7 +39,7 @@ class GatedStream:
             yield from filter(None, map(self._feed, chunks))
         except Exception as raised:
             error = raised
-        with skip():  # the agent reads wherever it likes, so the request would be met again
+        with met():  # the agent reads wherever it likes, so the request would be met again
             final = self._call.run(send, held) if (held := self._held()) else None
         yield from self._end(held, final, error)
 
@@ -54,7 +54,7 @@ class GatedStream:
                         yield passing
         except Exception as raised:
             error = raised
-        with skip():
+        with met():
             final = await self._call.arun(send, held) if (held := self._held()) else None
         for rest in self._end(held, final, error):
             yield rest

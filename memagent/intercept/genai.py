@@ -1,16 +1,24 @@
-"""Google's SDK sends with httpx, but an async call with aiohttp if that is installed. We ask for httpx."""
+"""Google's SDK sends with httpx, but an async call with aiohttp if that is installed.
 
-from collections.abc import Callable
+We read such a call in an httpx client, and hand each sending back to the SDK. It therefore still goes out
+with aiohttp, and has the SDK's own retries and errors.
+"""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import replace
 from functools import cache, partial, wraps
 from inspect import signature
 from typing import Any
 
-from . import transport, unread
-from .context import Find, current, skip, skipping
+from . import streams, transport, unread
+from .context import Find, Route, current, met, skipping
+
+_BY_AIOHTTP = "memagent_by_aiohttp"  # in the extensions of an agent's request: the function that sends it
+_ERROR = "memagent_error"  # in those of a response: what the SDK raised for it
 
 _OWN_AIOHTTP = (
-    "Google's SDK sends it with aiohttp, which has settings of its own here. "
-    "Give the client HttpOptions(httpx_async_client=...) with those settings"
+    "Google's SDK sends it with aiohttp, which has settings that a borrowed call would lack. "
+    "Name a memory model, or give the client HttpOptions(httpx_async_client=...) with those settings"
 )
 _MUTUAL_TLS = (
     "Google's SDK sends it with a client certificate, by a library of its own. "
@@ -19,14 +27,57 @@ _MUTUAL_TLS = (
 
 
 class _WithoutAiohttp:
-    def __init__(self, api: Any) -> None:
-        self._api = api
+    """Stands in for the SDK's sending object, and for its httpx client, during one call."""
+
+    def __init__(self, api: Any, route: Route, send: Callable[[Any], Awaitable[Any]]) -> None:
+        self._api, self._route, self._send, self._async_httpx_client = api, route, send, self
+        self._client = getattr(api, "_memagent_real", api)._async_httpx_client
+        self.build_request = self._client.build_request
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._api, name)
 
     def _use_aiohttp(self) -> bool:
         return False
+
+    async def request(self, **arguments: Any) -> Any:
+        return await self.send(self.build_request(**arguments))
+
+    async def send(self, request: Any, **options: Any) -> Any:
+        request.extensions[_BY_AIOHTTP] = self._send
+        sending = transport.Sending(_send, self._client, request, options)
+        response = await transport.send_async(lambda: self._route, sending)
+        if error := response.extensions.get(_ERROR):
+            raise error
+        return response
+
+
+async def _send(client: Any, request: Any, **options: Any) -> Any:
+    """A borrowed call goes through httpx, because it may outlive the event loop of aiohttp's session."""
+    send = request.extensions.get(_BY_AIOHTTP)
+    return await (send(request) if send else client.send(request, **options))
+
+
+async def _as_httpx(request: Any, sending: Awaitable[Any]) -> Any:
+    """Return what the SDK has got with aiohttp as a response of httpx."""
+    from google.genai.errors import APIError
+
+    response = partial(streams.library_of(request).Response, request=request)
+    try:
+        got = await sending
+    except APIError as error:
+        return response(error.code, json=error.details, extensions={_ERROR: error})
+    undone = ("content-encoding", "content-length")  # aiohttp has decompressed the body
+    headers = [(name, value) for name, value in got.headers.items() if name.lower() not in undone]
+    if isinstance(body := got.response_stream, list):
+        return response(200, headers=headers, content=body[0].encode())
+
+    async def chunks() -> AsyncIterator[bytes]:
+        async with body:
+            async for chunk in body.content.iter_any():
+                yield chunk
+
+    return response(200, headers=headers, content=chunks())
 
 
 def patch(module: Any) -> None:
@@ -59,11 +110,16 @@ async def _request_once(
 ) -> Any:
     may_be = not skipping() and unread.may_be_a_call(http_request.method.upper(), str(http_request.url))
     if may_be and api._use_aiohttp() and (route := find()) and not route.sidecar.settings.disabled:
-        if _needs_aiohttp(api):
+        if not route.sidecar.agent and _needs_aiohttp(api):
             unread.warn(route, _OWN_AIOHTTP)
-            with skip():
+            with met():
                 return await plain(api, http_request, *args, **kwargs)
-        api = _WithoutAiohttp(api)
+
+        def send(request: Any) -> Awaitable[Any]:
+            changed = replace(http_request, data=request.content)
+            return _as_httpx(request, plain(api, changed, *args, **kwargs))
+
+        return await plain(_WithoutAiohttp(api, route, send), http_request, *args, **kwargs)
     return await plain(api, http_request, *args, **kwargs)
 
 

@@ -36,8 +36,12 @@ _patched: set[str] = set()
 
 def routed(route: Route | None) -> AbstractContextManager[None]:
     """Send the model calls inside the `with` block to this route's sidecar."""
-    _patch(_PATCHES)
+    patch_all()
     return Setting(ROUTE, route)
+
+
+def patch_all() -> None:
+    _patch(_PATCHES)
 
 
 def prepare_wrap() -> None:

@@ -15,8 +15,8 @@ from ..errors import ModelError
 from ..models.borrowed import Answered, lendable
 from ..runtime.messages import Outgoing, Response
 from ..wire import Wire, wire_for
-from . import signing, streams, unread
-from .context import Find, Route, current, skip, skipping
+from . import context, signing, streams, unread
+from .context import Find, Route, current, route_of
 from .exchange import Envelope, Exchange
 
 # The two libraries have the same shape and no common base, so their objects are `Any` here.
@@ -53,7 +53,7 @@ def patch(library: Any) -> None:
 
     @wraps(aplain)
     async def asend(client: Any, request: Any, **options: Any) -> Any:
-        return await _asend(current, Sending(aplain, client, request, options))
+        return await send_async(current, Sending(aplain, client, request, options))
 
     library.Client.send, library.AsyncClient.send = send, asend
 
@@ -64,7 +64,7 @@ def tapped(client: Any, find: Find) -> Any:
     is_async = hasattr(client, "aclose")
 
     def send(_self: object, request: Any, **options: Any) -> Any:
-        return (_asend if is_async else _send)(find, Sending(_own_send, client, request, options))
+        return (send_async if is_async else _send)(find, Sending(_own_send, client, request, options))
 
     shared = {
         name: staticmethod(getattr(client, name))
@@ -98,14 +98,14 @@ def _send(find: Find, sending: Sending) -> Any:
             return Response(error if time.monotonic() < until else TimeoutError())
         return met.exchange.response(response, response.status_code, content, streamed=streamed)
 
-    with skip():  # a wrapped client inside a decorated call is met once
+    with context.met():  # a wrapped client inside a decorated call is met once
         if (met := _intercept(route, sending)) and (call := met.exchange.prepare(sending.request.content)):
             send = partial(once, met)
             return _handed_over(met, call.run(send), send, is_async=False)
         return sending()
 
 
-async def _asend(find: Find, sending: Sending) -> Any:
+async def send_async(find: Find, sending: Sending) -> Any:
     if not (route := _route(find, sending.request)):
         return await sending()
 
@@ -120,7 +120,7 @@ async def _asend(find: Find, sending: Sending) -> Any:
             return Response(error)
         return met.exchange.response(response, response.status_code, content, streamed=streamed)
 
-    with skip():
+    with context.met():
         if (met := _intercept(route, sending)) and (
             call := await met.exchange.aprepare(sending.request.content)
         ):
@@ -130,9 +130,9 @@ async def _asend(find: Find, sending: Sending) -> Any:
 
 
 def _route(find: Find, request: Any) -> Route | None:
-    if skipping() or (find is current and not current()):
+    if find is current and not current():
         return None
-    return find() if unread.may_be_a_call(request.method, str(request.url)) else None
+    return route_of(find) if unread.may_be_a_call(request.method, str(request.url)) else None
 
 
 def _intercept(route: Route, sending: Sending) -> _Intercepted | None:

@@ -10,9 +10,9 @@ from urllib.parse import unquote, urlsplit
 
 from ..runtime.registry import Caller
 from ..sidecar import Sidecar
-from ..wire import wire_for
+from ..wire import enclosed, wire_for
 from ..wire.shapes import decode, nested
-from .context import Route, current
+from .context import Route, current, skipping
 
 COMPRESSED = "its body is compressed. Turn off the client's request compression"
 STREAMED = "its body is a file or a stream. Give the client the body as bytes"
@@ -57,10 +57,13 @@ def may_be_a_call(method: str, url: str) -> bool:
 
 def is_a_call(url: str, body: Any) -> bool:
     """Whether a POST is one that we would read. `body` is JSON, decoded or not."""
-    return bool((wire := wire_for(path_of(url))) and wire.recognises(_decoded(body)))
+    wire = None if enclosed.serves(path_of(url)) else wire_for(path_of(url))
+    return bool(wire and wire.recognises(_decoded(body)))
 
 
 def warn(route: Route, cause: str) -> None:
+    if route.caller.only_pins:
+        return
     route.caller.requests += 1  # or the decorator would add a guess of its own
     if not route.sidecar.settings.disabled:
         route.sidecar.faults.warn_once(f"a model call passes unread: {cause}")
@@ -129,7 +132,7 @@ def patch_websockets(module: Any) -> None:
     def look(_protocol: Any, uri: Any, **_: Any) -> None:
         sidecar = _wrapped.get(uri.host)
         route = current() or (Route(sidecar, Caller()) if sidecar else None)
-        if route and _LIVE_APIS.search(uri.path):
+        if route and not skipping() and _LIVE_APIS.search(uri.path):
             warn(route, "it goes over a WebSocket. Make it over HTTP")
 
     _watch(module.ClientProtocol, "__init__", look)
@@ -148,7 +151,7 @@ def _watch(owner: Any, name: str, look: Callable[..., None]) -> None:
 
 
 def _look(library: str, method: str, url: str, body: Any) -> None:
-    if not (method == "POST" and (route := current()) and may_be_a_call(method, url)):
+    if not (method == "POST" and not skipping() and (route := current()) and may_be_a_call(method, url)):
         return
     if is_a_call(url, body):
         warn(route, f"it is sent with {library}. Use httpx or the provider's SDK, or `memagent serve`")

@@ -34,13 +34,7 @@ class ModelCall(Generic[M]):
     """No method raises a fault of ours: the agent's own messages go out instead."""
 
     def __init__(
-        self,
-        services: Services,
-        runs: Registry,
-        adapter: MessageAdapter[M],
-        caller: Caller,
-        *,
-        only_pins: bool = False,
+        self, services: Services, runs: Registry, adapter: MessageAdapter[M], caller: Caller
     ) -> None:
         """Find the request's run, and get the reminder for it. This may wait for a review."""
         self._services, self._faults, self._url, self._caller = services, services.faults, adapter.url, caller
@@ -63,8 +57,8 @@ class ModelCall(Generic[M]):
         with self._faults.shield("request"):
             self._request = request = adapter.read()
             # This is done even when disabled, since a request that lacks a pin is refused.
-            notes.restore(request, deadline, scoped=bool(caller.scope))
-            if only_pins or services.settings.disabled:
+            notes.restore(request, deadline, scoped=bool(caller.scope) or caller.only_pins)
+            if caller.only_pins or services.settings.disabled:
                 return
             stated = services.settings.user_turns, caller.user_turns
             sanitizer = Sanitizer.of(*stated, has_tools=request.has_tools, turns=request.turns)
@@ -161,7 +155,10 @@ class ModelCall(Generic[M]):
                 notes.refused(reminder, refusal)
         if lost := notes.lost_pins(response):
             self._withdraw(NO_PIN)
-            notes.drop_thinking(lost, self._services.deadline())
+            notes.drop_thinking(lost)
+            if not self._caller.only_pins:  # a side call may have changed the history, so it decides nothing
+                with self._faults.shield("pin"):
+                    self._services.pins.drop_thinking(lost)
             repaired = yield self.outgoing()
             response = repaired if repaired.ok else response
         return response

@@ -44,6 +44,7 @@ class Notes(Generic[M]):
         self._adapter, self._pins, self._refusals, self._faults = adapter, pins, refusals, faults
         self._request = Request(())
         self._resumed: Pin | None = None  # of the paused reply that this request takes up
+        self._found: list[tuple[Turn, Pin]] = []
         self.pinned: list[Note] = []
         self.plain = adapter.original  # with the pinned reminders, and no new one
 
@@ -53,8 +54,7 @@ class Notes(Generic[M]):
         with self._faults.shield("pin"):
             found = self._pins.of(request, deadline, scoped=scoped)
             self._resumed = next((pin for turn, pin in found if turn is request.resumes), None)
-            if pinned := [Note(pin.note, pin.inside, turn.position) for turn, pin in found]:
-                self.pinned, self.plain = pinned, self._adapter.write(pinned)
+            self._write(found)
 
     def place(
         self, injection: Injection, run_id: str, note: str, deadline: Deadline, *, signs: bool = True
@@ -84,6 +84,8 @@ class Notes(Generic[M]):
     def bind_pin(self, placed: Placed[M] | None, *signatures: str) -> None:
         """Keep the reminder's pin if the reply that the agent gets is signed or paused. Else let it go."""
         self._pins.bind(placed.pin if placed else self._resumed, signatures)
+        if any(signatures):
+            self._pins.link(self._request, self._found, signatures)
 
     def accepted(self, placed: Placed[M]) -> None:
         if not placed.inside:
@@ -105,13 +107,21 @@ class Notes(Generic[M]):
         """Return the replies whose thinking the provider refused because their pins are lost."""
         with self._faults.shield("pin"):
             if response.status == 400:
-                return self._pins.lost(self._request, response.error)
+                added = [turn.position for turn, pin in self._found if pin.note and not pin.inside]
+                return self._pins.lost(self._request, response.error, added)
         return []
 
-    def drop_thinking(self, lost: list[Turn], deadline: Deadline) -> None:
+    def drop_thinking(self, lost: list[Turn]) -> None:
+        """Leave the thinking of these replies out of this request, and the reminders before them too."""
         self._faults.record("pin", f"a pin is lost; the thinking of {len(lost)} replies is dropped")
-        self._pins.drop_thinking(lost)
-        self.restore(self._request, deadline)
+        with self._faults.shield("pin"):
+            kept = [pair for pair in self._found if pair[0] not in lost]
+            dropped = [(turn, Pin()) for turn in lost]
+            self._write(sorted(kept + dropped, key=lambda pair: -pair[0].position))
+
+    def _write(self, found: list[tuple[Turn, Pin]]) -> None:
+        if pinned := [Note(pin.note, pin.inside, turn.position) for turn, pin in found]:
+            self._found, self.pinned, self.plain = found, pinned, self._adapter.write(pinned)
 
     def _was_refused(self, run_id: str) -> bool:
         """A single refusal may be about one run's history, so it changes the placement in that run alone."""

@@ -5,7 +5,7 @@ import secrets
 from collections import OrderedDict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import accumulate
+from itertools import dropwhile
 
 from .._support.faults import Faults
 from .._support.lifecycle import Lock
@@ -18,6 +18,7 @@ from .deadline import Deadline
 
 _MOST_KNOWN = 200_000
 _REPLY = "reply"  # sets the digest of a reply's id apart from that of a signature
+_LINK = "link"  # the same for a link, which names the last pinned reminder that a reply's request held
 _OURS_UNPINNED = Pin(id="unpinned")  # we saw this reply arrive, and no reminder had shaped it
 
 
@@ -27,6 +28,7 @@ class Pins:
         self._store = store
         self._lock = Lock()
         self._known: OrderedDict[str, Pin | None] = OrderedDict()  # by the digest of a signature
+        self.in_use = False  # whether any of them has been a reminder
 
     def of(self, request: Request, deadline: Deadline, *, scoped: bool = False) -> list[tuple[Turn, Pin]]:
         """The replies in a request that have a pin, the last one first. In a scope, one may be erased."""
@@ -34,11 +36,36 @@ class Pins:
         if unknown := {key: turn for key, turn in signed.items() if key not in self._known}:
             with self._faults.shield("pin"):  # those that we know must go out all the same
                 self._look_up(unknown, request, deadline)
+        with self._faults.shield("pin"):
+            signed = self._linked(request, deadline) | signed
         if scoped:
             with self._faults.shield("pin"):
                 self._drop_erased(signed, deadline)
-        pins = ((turn, self._known.get(key)) for key, turn in reversed(signed.items()))
-        return [(turn, pin) for turn, pin in pins if pin and pin is not _OURS_UNPINNED]
+        return [
+            (turn, pin if pin.signature else replace(pin, signature=key))
+            for key, turn in reversed(signed.items())
+            if (pin := self._known.get(key)) and pin is not _OURS_UNPINNED and (pin.note or turn.signature)
+        ]
+
+    def has_seen(self, request: Request) -> bool:
+        """Whether any signed reply in this request has passed through this sidecar."""
+        return any(map(self._known.get, _signed(request)))
+
+    def link(self, request: Request, held: Sequence[tuple[Turn, Pin]], signatures: Iterable[str]) -> None:
+        """Store the way from a signed reply to the last pinned reminder that its request `held`.
+
+        An agent may drop its oldest thinking. The reminders before it must stay, for the sake of later
+        thinking, but their own signatures are gone. A link says how many replies back such a reminder stood.
+        """
+        keys = [digest(_LINK, digest(signature)) for signature in signatures if signature]
+        last = next(((turn, pin) for turn, pin in held if pin.note and turn is not request.resumes), None)
+        if not last:
+            self._remember((key, None) for key in keys)
+            return
+        turn, pin = last
+        back = sum(reply.position >= turn.position for reply in _replies(request.turns))
+        for key in keys:
+            self._keep(Pin(run_id=pin.run_id, signature=key, anchor=f"{back} {pin.signature}"))
 
     def hold(self, request: Request, run_id: str, note: str, inside: bool, deadline: Deadline) -> Pin | None:
         """If the reply may think, the pin is stored before its reminder goes out. None if that failed."""
@@ -62,19 +89,24 @@ class Pins:
             another = index or pin.signature
             self._keep(replace(pin, signature=key, id=secrets.token_hex(8) if another else pin.id))
 
-    def lost(self, request: Request, refusal: str) -> list[Turn]:
-        """The replies whose thinking a provider refused, if a lost pin can be the cause of that."""
+    def lost(self, request: Request, refusal: str, notes: Sequence[int]) -> list[Turn]:
+        """The replies whose thinking a provider refused, if a lost pin can be the cause of that.
+
+        `notes` has the position of each reply before which we added a message.
+        """
         if "thinking" not in refusal or not re.search(r"signature|bound|binding|prefix|mismatch", refusal):
             return []
         signed = [pair for pair in _signed(request).items() if pair[1] is not request.resumes]
         if named := re.search(r"messages[.\[](\d+)", refusal):
             # The provider counts our notes too. Each block is bound to all before it, so later ones fall.
-            added = accumulate(self._adds_a_message(key) for key, _ in signed)
             signed = [
-                pair for pair, n in zip(signed, added, strict=True) if pair[1].position + n >= int(named[1])
+                (key, turn)
+                for key, turn in signed
+                if turn.position + sum(at <= turn.position for at in notes) >= int(named[1])
             ]
-        if not signed or self._known.get(signed[0][0]) is _OURS_UNPINNED:
-            return []
+        if signed and self._known.get(signed[0][0]) is _OURS_UNPINNED:
+            # A framework or a gateway joins messages, so the count may have begun too early.
+            signed = list(dropwhile(lambda pair: self._known.get(pair[0]), signed))
         return [turn for _, turn in signed]
 
     def drop_thinking(self, turns: Iterable[Turn]) -> None:
@@ -94,21 +126,35 @@ class Pins:
 
     def redirected(self, reply_id: str, deadline: Deadline) -> str:
         """Return the id under which the server keeps this reply, or "" if it is the same."""
-        if (key := digest(_REPLY, reply_id)) not in self._known:
-            with self._faults.shield("pin"):
-                stored = self._store.find_pins([key], [], within=deadline.for_store)
-                self._remember([(key, next(iter(stored), None))])
-        return pin.note if (pin := self._known.get(key)) else ""
+        with self._faults.shield("pin"):
+            return pin.note if (pin := self._get(digest(_REPLY, reply_id), deadline)) else ""
+        return ""
+
+    def _get(self, key: str, deadline: Deadline) -> Pin | None:
+        if key not in self._known:
+            stored = self._store.find_pins([key], [], within=deadline.for_store)
+            self._remember([(key, min(stored, key=lambda pin: bool(pin.note), default=None))])
+        return self._known.get(key)
+
+    def _linked(self, request: Request, deadline: Deadline) -> dict[str, Turn]:
+        """Return the pinned replies that have lost their thinking, by their former keys and in order."""
+        replies = _replies(_turns(request))
+        at = next((index for index, reply in enumerate(replies) if reply.signature), 0)
+        found, key = {}, digest(replies[at].signature) if at else ""
+        while at and (link := self._get(digest(_LINK, key), deadline)):
+            back, _, key = link.anchor.partition(" ")
+            if (at := at - int(back)) < 0:
+                break
+            if self._get(key, deadline):
+                found[key] = replies[at]
+        return dict(reversed(found.items()))
 
     def _drop_erased(self, signed: dict[str, Turn], deadline: Deadline) -> None:
         """With the thinking of all later replies, which is bound to a history that held the note."""
         noted = {pin.id: at for at, key in enumerate(signed) if (pin := self._known.get(key)) and pin.note}
         if noted and (erased := self._store.erased_pins(noted, within=deadline.for_store)):
-            self.drop_thinking([*signed.values()][min(noted[id] for id in erased) :])
-
-    def _adds_a_message(self, key: str) -> int:
-        pin = self._known.get(key)
-        return int(bool(pin and pin.note and not pin.inside))
+            for key in [*signed][min(noted[id] for id in erased) :]:
+                self._keep(Pin(signature=key))
 
     def _keep(self, pin: Pin) -> None:
         self._remember([(pin.signature, pin)])
@@ -124,13 +170,20 @@ class Pins:
 
     def _remember(self, pairs: Iterable[tuple[str, Pin | None]]) -> None:
         with self._lock:
-            self._known.update(pairs)
+            for key, pin in pairs:
+                self._known[key] = pin
+                self.in_use = self.in_use or bool(pin and pin.note)
             while len(self._known) > _MOST_KNOWN:
                 self._known.popitem(last=False)
 
 
 def _turns(request: Request) -> Sequence[Turn]:
     return [*request.turns, request.resumes] if request.resumes else request.turns
+
+
+def _replies(turns: Iterable[Turn]) -> list[Turn]:
+    """One for each message, since a compaction shares its message with a reply."""
+    return [*{turn.position: turn for turn in turns if turn.source == "agent"}.values()]
 
 
 def _signed(request: Request) -> dict[str, Turn]:

@@ -42,6 +42,7 @@ class Caller:
     on_response: Callable[[Json, str], None] | None = None  # is shown each HTTP response, and its URL
     times: tuple[float, ...] = ()  # of the opening and each step, if a log has said them
     replayed: bool = False  # its agent is a recording
+    only_pins: bool = False  # its calls are no steps, and get nothing but their pinned reminders
     requests: int = 0
     unmatched_requests: int = 0  # requests in a row that followed a reply and yet continued no run
     got_reply: bool = False

@@ -3,7 +3,7 @@
 from typing import Any, Protocol
 
 from ..run import Request
-from . import chat, converse, gemini, invoke, messages, ollama, responses
+from . import chat, converse, enclosed, gemini, invoke, messages, ollama, responses
 from .events import Content, Framing
 from .shapes import Json, Reply
 
@@ -65,4 +65,6 @@ WIRES: tuple[Wire, ...] = (chat, responses, messages, gemini, converse, invoke, 
 def wire_for(path: str, method: str = "POST") -> Wire | None:
     """The API that a request may belong to. Its body has the last word."""
     path = path.rstrip("/")
+    if method == "POST" and enclosed.serves(path):
+        return messages  # the answer is not read, so any API whose errors are JSON will do
     return next((wire for wire in WIRES if wire.serves(method, path)), None)

@@ -1,6 +1,7 @@
 """OpenAI Chat Completions."""
 
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 from ..run import Call, Request, Source, Turn
@@ -9,6 +10,7 @@ from .shapes import (
     THINKING,
     Json,
     Reply,
+    drops_thinking,
     kind_of,
     nested,
     objects,
@@ -24,6 +26,7 @@ from .shapes import (
 STREAM = SSE
 HISTORY = "messages"
 _THOUGHTS = ("thinking_blocks", "reasoning_details")  # where LiteLLM and OpenRouter put Claude's
+_REASONING = ("reasoning", "reasoning_content")  # servers differ in what they call it
 _SOURCES: dict[str, Source] = {
     "system": "system",
     "developer": "system",
@@ -80,11 +83,15 @@ def _call(call: Json) -> Call:
 
 
 def prefers_inside(body: Json) -> bool:
-    """The templates of open reasoning models drop all reasoning from before the last user message."""
-    messages = body["messages"]
-    reply = next((message for message in reversed(messages) if role_of(message) != "tool"), None)
-    reasons = nested(reply, "reasoning_content") and not nested(reply, "thinking_blocks")
-    return bool(reasons) and role_of(messages[-1]) == "tool"
+    """Open reasoning models and older Claude models drop all reasoning from before the last user message."""
+    messages = objects(body["messages"])
+    if not messages or role_of(messages[-1]) != "tool":
+        return False
+    this_turn = takewhile(lambda message: role_of(message) != "user", reversed(messages))
+    replies = [message for message in this_turn if role_of(message) == "assistant"]
+    if any(turn_of(reply).signature for reply in replies):
+        return drops_thinking(string(body.get("model")))
+    return any(reply.get(name) for reply in replies for name in (*_REASONING, *_THOUGHTS))
 
 
 def place(body: Json, note: str, *, inside: bool, before: int | None = None, path: str = "") -> Json:
@@ -156,7 +163,7 @@ def join(shown: list[Json], held: list[Json], second: list[Json], gap: str) -> l
         [part for delta in deltas for name in _THOUGHTS for part in objects(delta.get(name))]
     )
     for delta in deltas:
-        for name in ("role", *_THOUGHTS, "reasoning", "reasoning_content") if signed else ("role",):
+        for name in ("role", *_THOUGHTS, *_REASONING) if signed else ("role",):
             delta.pop(name, None)
     begin_with(gap, deltas, "content")
     identity = {name: shown[-1][name] for name in ("id", "created") if name in shown[-1]}

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 from .._support.usage import Usage
 from ..run import Call, Request, Turn
 from .events import AWS_FRAMES, Content, begin_with, renumbered
-from .shapes import Json, Reply, nested, objects, role_of, string, tools_of
+from .shapes import Json, Reply, drops_thinking, nested, objects, role_of, string, tools_of
 
 STREAM = AWS_FRAMES
 HISTORY = "messages"
@@ -109,7 +109,9 @@ def place(body: Json, note: str, *, inside: bool, before: int | None = None, pat
     last = _last_spoken(messages, len(messages) if before is None else before)
     blocks = list(messages[last]["content"])
     results = [index for index, block in enumerate(blocks) if nested(block, "toolResult")]
-    if results and not _TAKES_TEXT_AFTER_RESULTS.search(model_in(path)):
+    model, earlier = model_in(path), (objects(nested(message, "content")) for message in messages[:last])
+    loses_thinking = drops_thinking(model) and any(_all(old, "reasoningContent") for old in earlier)
+    if results and (loses_thinking or not _TAKES_TEXT_AFTER_RESULTS.search(model)):
         block = blocks[results[-1]]
         content = _ending_with(block["toolResult"].get("content") or [], note)
         blocks[results[-1]] = block | {"toolResult": block["toolResult"] | {"content": content}}

@@ -12,6 +12,7 @@ from .shapes import (
     Json,
     Reply,
     compaction,
+    drops_thinking,
     is_compaction,
     kind_of,
     nested,
@@ -21,6 +22,7 @@ from .shapes import (
     string,
     text_of,
     tools_of,
+    with_text,
 )
 
 STREAM = SSE
@@ -145,11 +147,28 @@ def place(body: Json, note: str, *, inside: bool, before: int | None = None, pat
         # A top-level marker means "the last block", which would now be ours and never be seen again.
         *blocks, final = _blocks(last["content"])
         last = last | {"content": [*blocks, final | {"cache_control": final.get("cache_control") or marker}]}
-    if inside:
+    if _would_end_thinking(messages[:end], string(body.get("model")) or path):
+        *blocks, final = last["content"]
+        final = final | {"content": with_text(final.get("content"), note, "text")}
+        messages[end - 1] = last | {"content": [*blocks, final]}
+    elif inside:
         messages[end - 1] = last | {"content": [*_blocks(last.get("content")), ours]}
     else:
         messages[end - 1 : end] = [last, {"role": "user", "content": [ours]}]
     return body | {"messages": messages}
+
+
+def _would_end_thinking(messages: list[Json], model: str) -> bool:
+    """Whether text after the last tool result would cost the model its thinking.
+
+    No such model binds its thinking to the history, so the pin need not record this choice.
+    """
+    blocks = objects(messages[-1].get("content"))
+    if not (drops_thinking(model) and blocks and kind_of(blocks[-1]) == "tool_result"):
+        return False
+    if not all(kind_of(part) in ("text", "image") for part in objects(blocks[-1].get("content"))):
+        return False  # search results and references to tools take no text beside them
+    return any(kind_of(block) in THINKING for m in messages for block in objects(nested(m, "content")))
 
 
 def without_thinking(body: Json, position: int) -> Json:

@@ -1,5 +1,6 @@
 """Ollama's /api/chat. Its messages are nearly those of Chat Completions."""
 
+from itertools import takewhile
 from typing import Any
 
 from .._support.usage import Usage
@@ -42,8 +43,8 @@ def _turn(message: Json, position: int = 0) -> Turn:
 def prefers_inside(body: Json) -> bool:
     """Templates drop all thinking from before the last user message."""
     messages = body[HISTORY]
-    reply = next((message for message in reversed(messages) if role_of(message) != "tool"), None)
-    return bool(nested(reply, "thinking")) and role_of(messages[-1]) == "tool"
+    this_turn = takewhile(lambda message: role_of(message) != "user", reversed(messages))
+    return role_of(messages[-1]) == "tool" and any(nested(message, "thinking") for message in this_turn)
 
 
 def without_thinking(body: Json, position: int) -> Json:

@@ -16,6 +16,7 @@ Json = dict[str, Any]
 
 THINKING = ("thinking", "redacted_thinking")
 _COMPACTION = "compaction"
+_FIRST_TO_KEEP_THINKING = {"opus": (4, 5), "sonnet": (4, 6), "haiku": (5, 0)}
 # What a document, a search's hit or a hosted tool's result has to say. The rest is ids, or is encrypted.
 _SAYING = (
     "title",
@@ -168,6 +169,15 @@ def _read_only(tool: Json) -> bool | None:
 def gpt_version(model: str) -> tuple[int, ...]:
     found = re.search(r"\bgpt-(\d)(?:\.(\d+))?(?!\d)", model)
     return (int(found[1]), int(found[2] or 0)) if found else ()
+
+
+def drops_thinking(model: str) -> bool:
+    """Whether the name is that of a model which loses its earlier thinking at any text from the user."""
+    model = model.lower()
+    if found := re.search(r"claude-(?:(?:opus|sonnet|haiku)-)?(\d)(?:[-.](\d)(?!\d))?", model):
+        version = int(found[1]), int(found[2] or 0)
+        return any(family in model and version < first for family, first in _FIRST_TO_KEEP_THINKING.items())
+    return bool(re.search(r"qwen|deepseek|kimi|glm|minimax|gpt-oss", model))
 
 
 def openai_usage(response: Json, read: str, written: str) -> Usage:

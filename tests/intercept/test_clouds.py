@@ -1,13 +1,16 @@
 """Gemini, Bedrock and Ollama through their real SDKs, against a server that holds us to their rules."""
 
 import asyncio
+import base64
 import gc
 import itertools
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from types import SimpleNamespace
 
+import aiohttp
 import httpx
 import pytest
 from cloud_loops import (
@@ -21,7 +24,7 @@ from cloud_loops import (
     Vertex,
     unsigned,
 )
-from clouds import AWS_SECRET, GEMINI, cloud, refuse  # noqa: F401
+from clouds import AWS_SECRET, CLAUDE, GEMINI, cloud, refuse  # noqa: F401
 from loopback import TAG, Raw, Say, script, shell
 from loops import RULE, TASK, remind_at_review
 from proxying import Proxied
@@ -225,6 +228,54 @@ def test_googles_async_client_is_read_although_aiohttp_is_installed(cloud, way, 
     asyncio.run(run(client if way == "decorator" else memagent.wrap(client), 2, stream=way == "wrap"))
     assert cloud.reminded == [2]
     assert "unread" not in caplog.text
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("way", ["decorator", "wrap"])
+def test_googles_async_client_keeps_its_retry_its_errors_and_its_settings(cloud, way, stream, monkeypatch):
+    from google.genai import _api_client, errors
+
+    def dropping(*answers):
+        def agent(_seen):
+            if answer := next(remaining):
+                return answer
+            raise ConnectionResetError
+
+        remaining = iter(answers)
+        return agent
+
+    def step():
+        play = memagent.with_memory(**settings)(Gemini().play) if way == "decorator" else Gemini().play
+        return play(client if way == "decorator" else memagent.wrap(client, **settings), 1, stream=stream)
+
+    async def steps():
+        await step()
+        with pytest.raises(aiohttp.ServerDisconnectedError):
+            await step()
+        with pytest.raises(errors.ClientError) as refusal:
+            await step()
+        assert isinstance(refusal.value.response, aiohttp.ClientResponse)
+        await client.aio.aclose()
+
+    monkeypatch.setattr(_api_client, "random", SimpleNamespace(randint=lambda *_: -1))  # it waits 1 s more
+    settings = {"model": "rules", "shadow": stream}
+    client = Gemini.client(cloud.root, True, quick=False, async_client_args={"cookies": {"via": "aiohttp"}})
+    cloud.agent = dropping(None, shell("ls"), None, None, Raw(429, {"error": {"code": 429}}))
+    asyncio.run(steps())
+    assert [seen.headers["cookie"] for seen in cloud.requests] == ["via=aiohttp"] * 5
+
+
+@pytest.mark.parametrize("api", [Converse, Invoke])
+@pytest.mark.usefixtures("standard")
+def test_bedrocks_count_of_tokens_gets_the_pins(cloud, api):
+    client, agent = memagent.wrap(api.client(cloud.root), model=ScriptedMemory({2: RULE})), api()
+    asyncio.run(agent.play(client, 3))
+    packed = {"invokeModel": {"body": json.dumps(agent.arguments)}}
+    client.count_tokens(modelId=CLAUDE, input={"converse": agent.arguments} if api is Converse else packed)
+    given = cloud.enclosing[0].body["input"]
+    counted = given.get("converse") or json.loads(base64.b64decode(given["invokeModel"]["body"]))
+    sent = cloud.requests[-1].body["messages"]
+    assert (counted["messages"][: len(sent)], str(counted).count(TAG)) == (sent, 1)
 
 
 def test_a_wrapped_google_client_and_its_original_each_outlive_the_other(cloud):

@@ -120,8 +120,8 @@ def test_a_wrapped_client_names_its_websocket(deaf, caplog):
 @pytest.mark.parametrize("wrapped", [False, True], ids=["decorator", "wrap"])
 def test_googles_aiohttp_with_settings_of_its_own_is_not_gone_round(cloud, caplog, wrapped):
     client = Gemini.client(cloud.root, True, quick=False, async_client_args={"cookies": {"via": "aiohttp"}})
-    play = Gemini().play if wrapped else memagent.with_memory(model="rules")(Gemini().play)
-    asyncio.run(play(memagent.wrap(client, model="rules") if wrapped else client, 2))
+    play = Gemini().play if wrapped else memagent.with_memory(Gemini().play)
+    asyncio.run(play(memagent.wrap(client) if wrapped else client, 2))
     assert "httpx_async_client" in the_one_warning(caplog)
     assert cloud.requests[0].headers["cookie"] == "via=aiohttp"
 

@@ -3,8 +3,10 @@
 Both are scripted, so tests on it prove plumbing, never that memory helps.
 """
 
+import base64
 import hashlib
 import json
+import re
 import secrets
 import sys
 import threading
@@ -90,6 +92,7 @@ class Provider:
         self.memory = lambda _seen: Say(calls=[SILENT])
         self.requests = []  # the agent's
         self.reviews = []  # the memory agent's
+        self.enclosing = []  # counts of tokens, and batches
 
     def close(self):
         self.released.set()
@@ -102,6 +105,10 @@ class Provider:
         return [number for number, seen in enumerate(self.requests, 1) if seen.reminded]
 
     def answer(self, seen):
+        if re.search(r"count[-_]tokens|/batches", seen.path):
+            self.enclosing.append(seen)
+            if refusal := next(filter(None, map(_anthropic_refusal, _enclosed(seen.body))), ""):
+                return Raw(400, {"type": "error", "error": {"message": refusal}, "message": refusal})
         if not seen.path.split("?")[0].endswith(("/chat/completions", "/responses", "/compact", "/messages")):
             return Raw(200, {"object": "list", "data": [], "input_tokens": 1, "path": seen.path})
         from_memory = b"You are the memory of another AI" in seen.content
@@ -275,6 +282,13 @@ def _messages(said, body):
     return head | {"content": blocks} | stop, events
 
 
+def _enclosed(body):
+    if isinstance(body.get("input"), dict):
+        packed = body["input"].get("invokeModel")
+        return [json.loads(base64.b64decode(packed["body"]))] if packed else []
+    return [request["params"] for request in body["requests"]] if "requests" in body else [body]
+
+
 def _history(body):
     return body.get("messages") or body.get("input") or []
 
@@ -295,10 +309,11 @@ def _blocks(message):
 
 
 def _sign(messages, nonce=None):
-    """Binds thinking to all that came before it, cache markers aside, as the newest Claude models do."""
+    """Binds thinking to all that came before it, but for cache markers and thinking, as Claude does."""
     nonce = nonce or secrets.token_hex(4)
-    kept = ("type", "text", "id", "tool_use_id", "signature")
-    prefix = [(m.get("role"), [block.get(name) for name in kept]) for m in messages for block in _blocks(m)]
+    kept = ("type", "text", "id", "tool_use_id")
+    blocks = [(m.get("role"), block) for m in messages for block in _blocks(m)]
+    prefix = [(role, [b.get(name) for name in kept]) for role, b in blocks if b.get("type") != "thinking"]
     return nonce + hashlib.sha256(json.dumps([nonce, prefix]).encode()).hexdigest()
 
 

@@ -158,8 +158,7 @@ def test_a_call_that_cannot_be_cancelled_goes_on_at_the_deadline_and_its_reminde
 @pytest.fixture
 def refused(harness, provider, monkeypatch):
     """Reminders come before steps 3 and 4. Returns the requests that got a 400 for carrying the first."""
-    # mini would try the refused request ten times, for minutes, before its model's wrapper hears of it.
-    monkeypatch.setenv("MSWEA_MODEL_RETRY_STOP_AFTER_ATTEMPT", "1")
+    monkeypatch.setenv("MSWEA_MODEL_RETRY_STOP_AFTER_ATTEMPT", "2")  # so that a needless retry fails quickly
     silent, agent, requests = Say(calls=[SILENT]), provider.agent, []
     second = Say(calls=[save("goal", "Fix the build"), remind("The goal is a working build.", "goal")])
     provider.memory = script(silent, REMINDING, second, then=silent)
@@ -183,8 +182,9 @@ def test_after_a_refusal_the_plain_request_goes_out_and_later_reminders_go_insid
     harness, provider, model, stored, refused, caplog
 ):
     assert f"ann-step-{STEPS}" in str(harness.run(provider, task(), **model))
+    assert len(refused) == 1 or "mini" not in harness.__name__
     assert refused
-    # A harness may try the refused request again by itself.
+    # Another harness may try the refused request again by itself.
     plain, later = [seen for seen in provider.requests if seen not in refused][2:4]
     assert not plain.reminded
     assert "ann-step-2" in last_message(plain)

@@ -68,6 +68,27 @@ def test_a_pin_outlives_the_adapter_that_made_it(provider, model):
     assert provider.reminded == [3, 4, 5, 6]
 
 
+def test_an_adapter_with_a_named_model_repairs_a_lost_pin(provider, model):
+    driver = scripted("pydantic_ai", provider)
+    llm = driver.claude(provider)
+    history = asyncio.run(driver.build(**model).run(TASK, model=llm)).all_messages()
+    later = driver.build(store=":memory:", model="rules")
+    asyncio.run(later.run("Thanks.", model=llm, message_history=history))
+    assert [seen.text.count('"signature"') for seen in provider.requests[5:]] == [5, 2]
+
+
+def test_langchain_serves_a_judge_under_skip_and_repairs_a_lost_pin(provider, model):
+    driver = scripted("langchain", provider)
+    llm = driver.claude(provider)
+    agent = driver.build(llm, **model)
+    history = [*agent.invoke({"messages": [("user", TASK)]})["messages"], ("user", "Was that right?")]
+    with memagent.skip():
+        llm.invoke(history)
+    assert provider.reminded == [3, 4, 5, 6]
+    driver.build(llm, store=":memory:", model="rules").invoke({"messages": history})
+    assert [seen.text.count('"signature"') for seen in provider.requests[5:]] == [5, 5, 2]
+
+
 def test_a_call_cancelled_in_a_review_leaves_no_pin(provider, model, stored, settle):
     """A pin would be put before the thinking of a reply that the same history got with no reminder."""
     driver, review = scripted("langchain", provider), HangingReview(provider)
