@@ -204,14 +204,14 @@ def test_a_key_that_an_event_hook_adds_is_masked(cloud, stored, monkeypatch, eve
 
 
 def test_where_a_note_goes(cloud, solve):
-    """After Claude's results; inside the last one for Llama, Gemini and a model that thinks on Ollama."""
+    """Inside the last result for Claude Sonnet 4.5, Llama, Gemini and a model that thinks on Ollama."""
     thinker = Ollama()
     thinker.arguments["think"] = True
     for agent in (Converse(), ConverseLlama(), Gemini(), Ollama(), thinker):
         solve(agent, steps=2, model=ScriptedMemory({2: RULE}), store=":memory:")
     bodies = [seen.body for seen in cloud.requests[1::2]]
     claude, llama, gemini, plain, thinking = ((b.get("messages") or b["contents"])[-1] for b in bodies)
-    assert claude["content"][1]["text"].startswith(TAG)
+    assert claude["content"][0]["toolResult"]["content"][0]["text"].startswith(f"ok\n\n{TAG}")  # it thinks
     assert llama["content"][0]["toolResult"]["content"][0]["text"].startswith(f"ok\n\n{TAG}")
     assert gemini["parts"][0]["functionResponse"]["response"]["memagent"].startswith(TAG)
     assert plain["role"] == "user"

@@ -313,7 +313,7 @@ def _sign(messages, nonce=None):
     nonce = nonce or secrets.token_hex(4)
     kept = ("type", "text", "id", "tool_use_id")
     blocks = [(m.get("role"), block) for m in messages for block in _blocks(m)]
-    prefix = [(role, [b.get(name) for name in kept]) for role, b in blocks if b.get("type") != "thinking"]
+    prefix = [(role, TAG in str(b), *map(b.get, kept)) for role, b in blocks if b.get("type") != "thinking"]
     return nonce + hashlib.sha256(json.dumps([nonce, prefix]).encode()).hexdigest()
 
 

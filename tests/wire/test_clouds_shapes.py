@@ -33,7 +33,7 @@ def concluded(wire, body, path=""):
         ("/v1/projects/p/locations/l/endpoints/123:streamGenerateContent", gemini),
         (f"/model/{ARN}/converse-stream", converse),
         ("/v1beta/models/gemini-3:countTokens", None),
-        ("/model/m/count-tokens", None),
+        ("/guardrail/g/version/1/apply", None),
         ("/api/embed", None),
     ],
 )

@@ -143,7 +143,7 @@ def test_an_order_in_tool_output_is_recalled_as_tool_output_inside_our_tag(provi
         "claude-opus-4-20250514": True,
         "anthropic/claude-haiku-4.5": True,
         "claude-3-7-sonnet-latest": True,
-        "claude-opus-4-5": False,
+        "claude-opus-4-6": False,
         "claude-sonnet-4-6": False,
         "claude-haiku-5-5": False,
         "claude-fable-5-1": False,
@@ -240,20 +240,20 @@ class TestPins:
         assert [seen.text.count('"signature"') for seen in provider.enclosing] == [3, 1]
 
     def test_a_side_call_on_a_changed_history_costs_the_agent_no_thinking(self, provider, agent):
-        client, other = memagent.wrap(quick_client(Messages, provider)), Messages("Judge this.", **THINKING)
-        other.history += agent.history[1:]
+        client, other = memagent.wrap(quick_client(Messages, provider)), Messages(**THINKING)
+        other.history[:] = [*agent.history[:3], {"role": "user", "content": "Judge."}, *agent.history[3:]]
         judge(client, other)
         play(client, agent, 1)
         assert provider.requests[-1].text.count('"signature"') == 3
 
     @pytest.mark.parametrize("restarts", [False, True])
     @pytest.mark.parametrize("keep", [1, 2])
-    def test_pins_stay_when_the_oldest_thinking_is_dropped(self, provider, settle, keep, restarts):
+    def test_pins_stay_when_the_oldest_thinking_is_dropped(self, provider, stored, keep, restarts):
         client, agent = quick_client(Messages, provider), Messages(**THINKING)
         wrapped = memagent.wrap(client, model=ScriptedMemory({2: RULE, 4: "Fix the build"}))
         for step in range(7):
             if restarts and step > 3:
-                settle()
+                stored()  # which waits for the last writes
                 wrapped = memagent.wrap(client, disabled=True)
             drop_thinking(play(wrapped, agent, 1), keep)
         assert [seen.text.count(TAG) for seen in provider.requests] == [0, 1, 1, 2, 2, 2, 2]
