@@ -11,7 +11,7 @@ from harbor.agents.terminus_2.terminus_2 import Terminus2, Terminus2Options
 from harbor.llms.base import BaseLLM, LLMResponse, OutputLengthExceededError
 from pydantic import Field
 
-from memagent.intercept.context import skip
+from memagent.intercept.patch import skip
 from memagent.run import Turn
 from memagent.settings import Options
 from memagent.wire import chat

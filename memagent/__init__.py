@@ -1,8 +1,8 @@
 """A sidecar that reminds an LLM agent of what it already learned. docs/api.md lists what is public."""
 
 from .errors import MemagentError, SettingsError, StoreError
-from .intercept.context import skip
 from .intercept.decorator import with_memory, wrap
+from .intercept.patch import skip
 from .memory.agent import Answer, MemoryAgent, Question
 from .memory.guard import Policy, Withheld, guard
 from .memory.preset import Preset

@@ -17,7 +17,7 @@ class Route(NamedTuple):
 Find = Callable[[], Route | None]  # is asked only about a request that may be a model call
 
 ROUTE: ContextVar[Route | None] = ContextVar("memagent_route", default=None)
-_SKIPPING: ContextVar[bool] = ContextVar("memagent_skipping", default=False)
+SKIPPING: ContextVar[bool] = ContextVar("memagent_skipping", default=False)
 _MET: ContextVar[bool] = ContextVar("memagent_met", default=False)
 
 
@@ -35,25 +35,13 @@ class Setting:
             self._variable.reset(self._token)
 
 
-def skip() -> AbstractContextManager[None]:
-    """Let the model calls inside pass unrecorded and with no new reminder, such as a judge's.
-
-    A call that carries signed thinking still gets the reminders to which that thinking is bound.
-    """
-    if pinning():
-        from .patch import patch_all  # it imports this module
-
-        patch_all()
-    return Setting(_SKIPPING, True)
-
-
 def met() -> AbstractContextManager[None]:
     """Let the requests inside pass as they are, because a sidecar has met their model call already."""
     return Setting(_MET, True)
 
 
 def skipping() -> bool:
-    return _SKIPPING.get() or _MET.get()
+    return SKIPPING.get() or _MET.get()
 
 
 def pinning() -> list[Sidecar]:
@@ -66,7 +54,7 @@ def current() -> Route | None:
     """Return the route of the decorated call that is running. Inside `skip()`, any with pins will do."""
     if _MET.get():
         return None
-    if (route := ROUTE.get()) or not _SKIPPING.get():
+    if (route := ROUTE.get()) or not SKIPPING.get():
         return route
     return next((Route(sidecar, Caller(only_pins=True)) for sidecar in pinning()), None)
 
@@ -75,7 +63,7 @@ def route_of(find: Find) -> Route | None:
     """Return the route for a request that may be a model call. Inside `skip()`, it only restores pins."""
     if _MET.get() or not (route := find()):
         return None
-    return Route(route.sidecar, Caller(only_pins=True)) if _SKIPPING.get() else route
+    return Route(route.sidecar, Caller(only_pins=True)) if SKIPPING.get() else route
 
 
 def mark_handled() -> None:

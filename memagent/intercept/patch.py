@@ -15,7 +15,7 @@ from .._support.faults import cause_of
 from .._support.lifecycle import Lock
 from .._support.log import logger
 from . import boto, dspy, genai, signing, transport, unread
-from .context import ROUTE, Route, Setting
+from .context import ROUTE, SKIPPING, Route, Setting, pinning
 
 _PATCHES: dict[str, Callable[[Any], None]] = {
     "httpx": transport.patch,
@@ -36,12 +36,18 @@ _patched: set[str] = set()
 
 def routed(route: Route | None) -> AbstractContextManager[None]:
     """Send the model calls inside the `with` block to this route's sidecar."""
-    patch_all()
+    _patch(_PATCHES)
     return Setting(ROUTE, route)
 
 
-def patch_all() -> None:
-    _patch(_PATCHES)
+def skip() -> AbstractContextManager[None]:
+    """Let the model calls inside pass unrecorded and with no new reminder, such as a judge's.
+
+    A call that carries signed thinking still gets the reminders to which that thinking is bound.
+    """
+    if pinning():
+        _patch(_PATCHES)
+    return Setting(SKIPPING, True)
 
 
 def prepare_wrap() -> None:
