@@ -23,12 +23,16 @@ class Had(StrEnum):
     shadow = "shadow"
     stopped = "stopped"
     faults = "faults"
+    unmarked = "unmarked"
+    good = "good"
+    bad = "bad"
 
 
 class Order(StrEnum):
     started = "started"
     cost = "cost"
     waiting = "waiting"
+    reminders = "reminders"
 
 
 def runs(

@@ -13,6 +13,7 @@ _STRETCH = (
     .where(steps.c.run_id == bindparam("run"), steps.c.number.between(bindparam("first"), bindparam("last")))
     .order_by(steps.c.number)
 )
+_FORKS = select(runs.c.id, runs.c.parent).where(runs.c.parent != "")
 _NO_END = 2**31 - 1
 
 
@@ -20,6 +21,18 @@ def steps_of(db: Connection, run_id: str, first: int = 1, last: int = _NO_END) -
     """The rows of a run's steps from `first` to `last`, in order, whoever holds them."""
     stretches = reversed(list(_stretches(db, run_id, first, last)))
     return [row for stretch in stretches for row in db.execute(_STRETCH, stretch)]
+
+
+def roots(db: Connection) -> dict[str, str]:
+    """Map each fork to the run that its family began with."""
+    parents = {fork.id: fork.parent for fork in db.execute(_FORKS)}
+    found: dict[str, str] = {}
+    for fork in parents:
+        line = [fork]
+        while line[-1] in parents and line[-1] not in found:
+            line.append(parents[line[-1]])
+        found |= dict.fromkeys(line[:-1], found.get(line[-1], line[-1]))
+    return found
 
 
 def _stretches(db: Connection, run_id: str, first: int, last: int) -> Iterator[dict[str, str | int]]:

@@ -12,7 +12,7 @@ from ..memory.history import History, Pin, Summary
 from ..run import Run, Step
 from ..wire.shapes import Json
 from . import lineage, rows
-from .selection import EVERY_RUN, Selection, rank, tallies, usage_of
+from .selection import EVERY_RUN, Selection, columns_of, rank, tallies, usage_of
 from .tables import entries, passages, pins, reviews, runs, scopes, steps
 
 _NO_LIMIT = 2**31 - 1
@@ -41,7 +41,7 @@ def summaries(
             shadow_reminders=tally.shadow,
             drafts_stopped=tally.stopped,
             faults=tally.faults,
-            usage=usage_of([tally]),
+            usage=usage_of(columns_of([tally])),
             passed=row.passed,
         )
         for row in found

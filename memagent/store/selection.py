@@ -1,9 +1,11 @@
 """Which runs a list or a figure is about. Both use these conditions, so a figure leads to just its runs."""
 
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import JSON, ColumnElement, Connection, Select, and_, case, column, exists, func, select
+from sqlalchemy import JSON, ColumnElement, Connection, Row, Select, and_, case, column, exists, func, select
 from sqlalchemy.sql.selectable import TableValuedAlias
 
 from .._support.masking import storable
@@ -12,14 +14,21 @@ from ..memory.history import CHOSEN, CUE, LATE, SHADOW
 from ..memory.reasons import FAULT_DETAIL, RULES
 from .tables import reviews, runs, steps
 
+Columns = Mapping[str, Sequence[Any]]
+
 SENT = reviews.c.sent_before.is_not(None)
 WOULD_BE = and_(reviews.c.silence == SHADOW, reviews.c.reminder.is_not(None))
-KINDS: dict[str, ColumnElement[bool]] = {
-    "reminders": SENT | WOULD_BE,
+_TALLIED: dict[str, ColumnElement[bool]] = {
     "sent": SENT,
     "shadow": WOULD_BE,
     "stopped": and_(reviews.c.draft.is_not(None), reviews.c.sent_before == reviews.c.before_step),
     "faults": reviews.c.fault != "",
+}
+KINDS = _TALLIED | {
+    "reminders": SENT | WOULD_BE,
+    "unmarked": and_(SENT | WOULD_BE, reviews.c.feedback == ""),
+    "good": reviews.c.feedback == "good",
+    "bad": reviews.c.feedback == "bad",
 }
 # As `Review.why_silent`, but for `rules`, which does not choose. It is null if there was a reminder.
 SILENCE = case(
@@ -77,10 +86,12 @@ def name_of(entries: TableValuedAlias) -> ColumnElement[str]:
     return case((context == "", key), else_=key + "@" + context)
 
 
-def rank(order: str) -> ColumnElement[float]:
-    """What a list of runs is sorted by: "started", "cost" or "waiting"."""
+def rank(order: str) -> ColumnElement[Any]:
+    """What a list of runs is sorted by: "started", "cost", "waiting" or "reminders", sent or would-be."""
     if order == "started":
         return runs.c.started
+    if order == "reminders":
+        return select(func.count()).where(reviews.c.run_id == runs.c.id, KINDS["reminders"]).scalar_subquery()
     total = func.sum(reviews.c.usage["cost" if order == "cost" else "waited_seconds"].as_float())
     return select(func.coalesce(total, 0.0)).where(reviews.c.run_id == runs.c.id).scalar_subquery()
 
@@ -88,7 +99,7 @@ def rank(order: str) -> ColumnElement[float]:
 def tallies(*columns: ColumnElement[Any]) -> Select[Any]:
     """A row for each run: `columns`, and the totals of its steps and reviews. `usage_of` reads its usage."""
     own_steps = select(func.count()).where(steps.c.run_id == runs.c.id).scalar_subquery()
-    counts = KINDS | {"reviews": reviews.c.model != CUE}
+    counts = _TALLIED | {"reviews": reviews.c.model != CUE}
     return (
         select(
             *columns,
@@ -101,10 +112,16 @@ def tallies(*columns: ColumnElement[Any]) -> Select[Any]:
     )
 
 
-def usage_of(tallies: list[Any]) -> Usage:
-    """The sum over rows of `tallies`."""
+def columns_of(tallies: Sequence[Row[Any]]) -> Columns:
+    """Turn rows into columns by name, which are many times faster to add up."""
+    names = tallies[0]._fields if tallies else ()
+    return defaultdict(tuple, zip(names, zip(*tallies, strict=True), strict=True))
+
+
+def usage_of(tallies: Columns) -> Usage:
+    """The sum over the columns of `tallies`."""
     usage = {}
     for name, default in vars(Usage()).items():
-        if known := [value for row in tallies if (value := getattr(row, name)) is not None]:
+        if known := [value for value in tallies[name] if value is not None]:
             usage[name] = round(sum(known)) if isinstance(default, int) else sum(known)
     return Usage(**usage)

@@ -11,7 +11,8 @@ from sqlalchemy import ColumnElement, Connection, Row, Select, func, select
 
 from ..memory.reasons import kind_of_fault, meaning
 from ..wire.shapes import Json
-from .selection import KINDS, SENT, SILENCE, Selection, cited, name_of, tallies, usage_of
+from . import lineage, measuring
+from .selection import KINDS, SENT, SILENCE, Columns, Selection, cited, columns_of, name_of, tallies, usage_of
 from .tables import reviews, runs
 
 _MOST_LISTED = 20
@@ -21,13 +22,19 @@ _LABELS = {"hour": "%Y-%m-%d %H:00", "day": "%Y-%m-%d", "month": "%Y-%m"}
 
 def stats(db: Connection, selection: Selection) -> Json:
     where = selection.conditions(db)
-    each_run = list(db.execute(tallies(runs.c.scope, runs.c.started).where(*where).order_by(runs.c.started)))
+    query = tallies(runs.c.scope, runs.c.started, runs.c.agent_cost).where(*where)
+    each_run = list(db.execute(query.order_by(runs.c.started)))
     scopes: defaultdict[str, list[Row[Any]]] = defaultdict(list)
     for run in each_run:
         scopes[run.scope].append(run)
     period = _period(each_run[-1].started - each_run[0].started) if each_run else "day"
+    entries = recalled(db, selection)
     return _totals(each_run) | {
-        "entries": recalled(db, selection)[:_MOST_LISTED],
+        **_judged(db, where),
+        "bad_entries": _bad_entries(entries),
+        "holdout": measuring.holdout(_trials(db, where)),
+        "bill": _bill(columns_of(each_run)),
+        "entries": entries[:_MOST_LISTED],
         "silences": _silences(db, where),
         "fault_causes": _faults(db, where),
         "period": period,
@@ -44,23 +51,26 @@ def recalled(db: Connection, selection: Selection) -> list[Json]:
         runs.c.id,
         runs.c.scope,
         SENT,
+        reviews.c.feedback,
         name_of(entries),
         entries.c.value["content"].as_string(),
     )
     query = query.where(KINDS["reminders"], *selection.conditions(db)).order_by(reviews.c.position)
-    citing: defaultdict[tuple[str, str], dict[int, tuple[str, bool]]] = defaultdict(dict)
+    citing: defaultdict[tuple[str, str], dict[int, tuple[str, bool, str]]] = defaultdict(dict)
     newest = {}
-    for review, run, scope, sent, name, content in db.execute(query):
-        citing[scope, name][review] = run, sent  # both sides of a conflict count once
+    for review, run, scope, sent, mark, name, content in db.execute(query):
+        citing[scope, name][review] = run, sent, mark  # both sides of a conflict count once
         newest[scope, name] = content
     found = [
         {
             "scope": scope,
             "key": name,
             "content": newest[scope, name],
-            "reminders": sum(sent for _, sent in cites.values()),
-            "shadow_reminders": sum(not sent for _, sent in cites.values()),
-            "runs": len({run for run, _ in cites.values()}),
+            "reminders": sum(sent for _, sent, _ in cites.values()),
+            "shadow_reminders": sum(not sent for _, sent, _ in cites.values()),
+            "runs": len({run for run, _, _ in cites.values()}),
+            "good": sum(mark == "good" for _, _, mark in cites.values()),
+            "bad": sum(mark == "bad" for _, _, mark in cites.values()),
         }
         for (scope, name), cites in citing.items()
     ]
@@ -70,8 +80,55 @@ def recalled(db: Connection, selection: Selection) -> list[Json]:
 def _totals(each_run: list[Row[Any]]) -> Json:
     names = {"agent_steps": "steps", "reviews": "reviews", "reminders": "sent"}
     names |= {"shadow_reminders": "shadow", "drafts_stopped": "stopped", "faults": "faults"}
-    counts = {name: sum(getattr(run, column) for run in each_run) for name, column in names.items()}
-    return {"runs": len(each_run), **counts, "usage": asdict(usage_of(each_run))}
+    columns = columns_of(each_run)
+    counts = {name: sum(columns[column]) for name, column in names.items()}
+    return {"runs": len(each_run), **counts, "usage": asdict(usage_of(columns))}
+
+
+def _judged(db: Connection, where: list[ColumnElement[bool]]) -> Json:
+    """Count how people have marked the reminders, and what the agents did after a stop."""
+    query = _of_reviews(reviews.c.feedback, reviews.c.reaction)
+    found = db.execute(query.where((reviews.c.feedback != "") | (reviews.c.reaction != ""), *where))
+    counts = Counter(word for row in found for word in row)
+    return {
+        "feedback": {"good": counts["good"], "bad": counts["bad"]},
+        "good_share": measuring.good_share(counts["good"], counts["bad"]),
+        "stops": {"changed": counts["changed"], "insisted": counts["insisted"]},
+    }
+
+
+def _bad_entries(entries: list[Json]) -> list[Json]:
+    fields = "scope", "key", "content", "good", "bad"
+    marked = ({name: entry[name] for name in fields} for entry in entries if entry["bad"])
+    return _most(marked, "bad")[:_MOST_LISTED]
+
+
+def _trials(db: Connection, where: list[ColumnElement[bool]]) -> list[measuring.Trial]:
+    """A run and its forks were put on their side together, so they count once, with their newest outcome."""
+    query = select(runs.c.id, runs.c.scope, runs.c.held_out, runs.c.passed).order_by(runs.c.started)
+    found = db.execute(query.where(runs.c.held_out.is_not(None), ~runs.c.replayed, *where)).all()
+    roots = lineage.roots(db) if found else {}
+    families: dict[str, measuring.Trial] = {}
+    for id, scope, held_out, passed in found:
+        if (root := roots.get(id, id)) not in families or passed is not None:
+            families[root] = measuring.Trial(scope, held_out, passed)
+    return list(families.values())
+
+
+def _bill(each_run: Columns) -> Json:
+    """A run with no memory call cost nothing. One with a call of unknown price is left out."""
+    names = "cost", "assumed_cost", "calls", "agent_cost"
+    known = [
+        (cost or 0.0, agents)
+        for cost, assumed, calls, agents in zip(*(each_run[name] for name in names), strict=True)
+        if not assumed and (cost is not None or not calls)
+    ]
+    total = sum(cost for cost, _ in known)
+    if not known or (not total and len(known) < len(each_run["cost"])):  # only the runs with no call are left
+        return {"per_1000_runs": None, "share_of_agent": None}
+    both = [(cost, agents) for cost, agents in known if agents]
+    share = sum(cost for cost, _ in both) / sum(agents for _, agents in both) if both else None
+    return {"per_1000_runs": 1000 * total / len(known), "share_of_agent": share}
 
 
 def _silences(db: Connection, where: list[ColumnElement[bool]]) -> list[Json]:
