@@ -13,7 +13,10 @@ from ..memory.bank import Entry, Kind, Result
 from ..run import Source
 
 _MOST_PROBLEMS = 20
-_PLAINER = {"string_pattern_mismatch": "must not be empty, or have an @ in it"}
+_PLAINER = {
+    "string_pattern_mismatch": "must not be empty, or have an @ in it",
+    "string_too_short": "must not be empty",
+}
 
 _Stripped = StringConstraints(strip_whitespace=True)
 
@@ -33,14 +36,6 @@ class _Exported(BaseModel, defer_build=True):
     run: str = ""
     at: Annotated[float, Field(ge=0, lt=2**37, allow_inf_nan=False)] = 0.0
     live: StrictBool = True
-
-
-class _Correction(BaseModel, defer_build=True):
-    """With the limits of the memory agent's own tools, by which it has to cite the entry."""
-
-    key: Annotated[str, Field(min_length=1, max_length=80)]
-    context: Annotated[str, Field(max_length=200)]
-    content: Annotated[str, _Stripped, Field(min_length=1, max_length=1000)]
 
 
 def imported(entries: Iterable[Mapping[str, Any]]) -> list[tuple[Entry, bool]]:
@@ -67,17 +62,33 @@ def imported(entries: Iterable[Mapping[str, Any]]) -> list[tuple[Entry, bool]]:
     return checked
 
 
+def name_of(typed: str) -> str:
+    """Return a key or `key@context` as it is stored: masked, and with hyphens for its spaces."""
+    key, _, context = (mask("-".join(part.split())) for part in typed.partition("@"))
+    return f"{key}@{context}" if context else key
+
+
 def correction(name: str, content: str) -> Entry:
     """The operator's entry for `key` or `key@context`. Its words are their own evidence."""
-    key, _, context = ("-".join(part.split()) for part in name.partition("@"))
-    try:
-        valid = _Correction.model_validate(_masked({"key": key, "context": context, "content": content}))
-    except ValidationError as error:
-        raise StoreError(_explained(error)) from None
+    (key, _, context), content = name_of(name).partition("@"), mask(content).strip()
+    if not key:
+        raise StoreError("an entry needs a key, such as deploy-region")
+    if not content:
+        raise StoreError("an entry needs some text to remember")
+    # These are the limits of the memory agent's own tools, by which it has to cite the entry.
+    for what, text, most in (
+        ("key", key, 80),
+        ("context after the @", context, 200),
+        ("text", content, 1000),
+    ):
+        if len(text) > most:
+            raise StoreError(f"the {what} has {len(text):,} characters, and may have at most {most:,}")
     return Entry(
-        **valid.model_dump(),
+        key=key,
+        context=context,
+        content=content,
         kind="knowledge",
-        quote=valid.content,
+        quote=content,
         source="operator",
         step=0,
         lasting=True,

@@ -1,18 +1,19 @@
 """Every read from the store."""
 
+import re
 from collections.abc import Collection
 from typing import Any
 
-from sqlalchemy import Connection, Row, case, func, or_, select
+from sqlalchemy import ColumnElement, Connection, Row, case, func, or_, select
 
 from .._support.text import squeeze
 from ..errors import StoreError
 from ..memory.bank import Entry
 from ..memory.history import History, Pin, Summary
-from ..run import Run, Step
+from ..run import Passage, Run, Step
 from ..wire.shapes import Json
-from . import lineage, rows
-from .selection import EVERY_RUN, Selection, columns_of, rank, tallies, usage_of
+from . import lineage, rows, search
+from .selection import EVERY_RUN, KINDS, Selection, columns_of, rank, tallies, usage_of
 from .tables import entries, passages, pins, reviews, runs, scopes, steps
 
 _NO_LIMIT = 2**31 - 1
@@ -145,15 +146,62 @@ def scope_summaries(db: Connection) -> list[Json]:
     return sorted(found, key=lambda scope: -scope["last_run"])
 
 
-def entry_keys(db: Connection, scope: str, limit: int, containing: str = "") -> list[str]:
-    """Return a page of a scope's keys, the most recently saved first."""
-    query = select(entries.c.key).where(entries.c.scope == scope)
-    if containing:
-        texts = (entries.c.key, entries.c.entry["content"].as_string())
-        query = query.where(or_(*(text.icontains(containing, autoescape=True) for text in texts)))
-    return list(
-        db.scalars(query.group_by(entries.c.key).order_by(func.max(entries.c.id).desc()).limit(limit))
+def entry_names(
+    db: Connection, scope: str, words: Collection[str], limit: int
+) -> tuple[list[tuple[str, str]], int]:
+    """Find the entries of a scope that have all of these words, the most recently saved first.
+
+    Return the key and context of the first `limit`, and how many there are in all.
+    """
+    context, content, quote = (entries.c.entry[name].as_string() for name in ("context", "content", "quote"))
+    text = entries.c.key + "@" + context + " " + content + " " + quote
+    versions = select(entries.c.id, entries.c.key, context.label("context"))
+    found = versions.where(entries.c.scope == scope, *_has_words(text, words)).subquery()
+    query = select(found.c.key, found.c.context, func.count().over()).group_by(found.c.key, found.c.context)
+    names = db.execute(query.order_by(func.max(found.c.id).desc()).limit(limit)).all()
+    return [(key, context) for key, context, _ in names], names[0][2] if names else 0
+
+
+def passages_with(
+    db: Connection, scope: str, words: Collection[str], limit: int
+) -> tuple[list[Passage], int]:
+    """Return the newest stretches of a scope's steps that have all of these words, and how many there are."""
+    of_steps = passages.c.scope == scope, passages.c.entry_id.is_(None)
+    query = select(passages.c.id).where(*of_steps, *_has_words(passages.c.text, words))
+    ids = db.scalars(query.order_by(passages.c.id.desc())).all()
+    hits = [hit for some in rows.batches(list(ids[:limit])) for hit in search.hits(db, scope, some)]
+    return [hit.passage for hit in hits], len(ids)
+
+
+def _has_words(text: ColumnElement[str], words: Collection[str]) -> list[ColumnElement[bool]]:
+    """A pattern is slower than LIKE, but SQLite's LIKE ignores the case of ASCII letters only."""
+    return [
+        text.icontains(word, autoescape=True)
+        if word.isascii()
+        else text.regexp_match(f"(?i){re.escape(word)}")
+        for word in words
+    ]
+
+
+def unmarked(
+    db: Connection, selection: Selection, order: str, after: tuple[str, int]
+) -> list[tuple[str, int]]:
+    """List the run and step of each sent or would-be reminder that has no mark, in the order of `summaries`.
+
+    The list begins after the given run and step, and goes round to those before them.
+    """
+    ranked = select(runs.c.id, rank(order).label("place"))
+    chosen = ranked.where(*selection.conditions(db)).subquery()
+    step = func.coalesce(reviews.c.sent_before, reviews.c.before_step)
+    query = select(chosen.c.place, chosen.c.id, -step).join_from(
+        chosen, reviews, reviews.c.run_id == chosen.c.id
     )
+    found = db.execute(query.where(KINDS["unmarked"]))
+    places = sorted(map(tuple, found), reverse=True)
+    if here := db.execute(ranked.where(runs.c.id == after[0])).first():
+        start = here.place, here.id, -after[1]
+        places.sort(key=lambda place: place >= start)
+    return [(run, -negated_step) for _, run, negated_step in places]
 
 
 def holds_entries(db: Connection, scope: str) -> bool:

@@ -1,9 +1,9 @@
 """What each page of the local viewer asks for. Every answer reads the store afresh."""
 
 import time
-from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
+from difflib import get_close_matches
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, FiniteFloat, field_validator
@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 
 from .. import records
 from .._support.masking import storable
-from ..store import lasting, reads, stats
+from ..store import given, lasting, reads, stats
 from ..store.control import Store
 from ..store.database import Database
 from ..store.location import MEMORY
@@ -19,25 +19,29 @@ from ..store.selection import Selection
 from ..wire.shapes import Json
 from . import data
 
-_MOST_FOUND = 20  # by a search of a scope: so many entries, and so many stretches of steps
+_MOST_WORDS = 32  # of a search
+_MOST_SIMILAR = 10  # if no text has the words of a search: so many entries, and so many stretches of steps
+_Kind = Literal["", "reminders", "sent", "shadow", "stopped", "faults", "unmarked", "good", "bad"]
 
 
 class Query(BaseModel):
     """The fields of a page's address."""
 
     id: str = ""
+    step: int = 0
+    key: str = ""
     scope: str | None = None
     days: FiniteFloat | None = None
     since: FiniteFloat | None = None
     until: FiniteFloat | None = None
-    had: Annotated[Literal["", "reminders", "sent", "shadow", "stopped", "faults"], Field(alias="with")] = ""
+    had: Annotated[_Kind, Field(alias="with")] = ""
     silence: str = ""
     fault: str = ""
     entry: str = ""
-    sort: Literal["started", "cost", "waiting"] = "started"
+    sort: Literal["started", "cost", "waiting", "reminders"] = "started"
     after: str = ""
     q: str = ""
-    most: Annotated[int, Field(gt=0, le=10_000)] = 100
+    most: Annotated[int, Field(gt=0, le=1_000_000)] = 100
 
     @field_validator("id", "scope", "after", "q")
     @classmethod
@@ -63,6 +67,13 @@ class EntryEdit(BaseModel):
     content: str = ""
     in_others: bool = False
     dry_run: bool = False
+
+
+class Mark(BaseModel):
+    run: str
+    step: int
+    verdict: Literal["good", "bad"]
+    note: str = ""
 
 
 class Answers:
@@ -98,19 +109,47 @@ class Answers:
             return {"listed": reads.scope_summaries(db)} | self._about(db)
 
     def scope(self, query: Query) -> Json:
-        scope, words = query.scope or "", query.q.strip()
-        hits = self._store.search(scope, words, limit=_MOST_FOUND) if words and self._database.exists else []
+        """List what has every word of the search. If nothing has, list what the scope's own search finds."""
+        scope, words = query.scope or "", query.q.split()[:_MOST_WORDS]
         with self._reading() as db:
-            keys = reads.entry_keys(db, scope, query.most + 1, words)
-            shown = dict.fromkeys([*keys[: query.most], *(hit["key"] for hit in hits if "key" in hit)])
-            versions = lasting.of_keys(db, scope, shown)
+            names, entry_count = reads.entry_names(db, scope, words, query.most)
+            found, passage_count = reads.passages_with(db, scope, words, query.most) if words else ([], 0)
+            scopes = reads.scope_names(db)
+        passages = [*map(records.passage, found)]
+        if words and not (names or passages) and scope in scopes:
+            hits = self._store.search(scope, query.q, limit=_MOST_SIMILAR)
+            names = [*dict.fromkeys((hit["key"], hit["context"]) for hit in hits if hit["kind"] != "step")]
+            passages = [hit for hit in hits if hit["kind"] == "step"]
+        with self._reading() as db:
+            held = lasting.of_keys(db, scope, [key for key, _ in names])
             recalls = {entry["key"]: entry for entry in stats.recalled(db, Selection(scopes=(scope,)))}
-        places = {key: place for place, key in enumerate(shown)}
+        versions: dict[tuple[str, str], list[lasting.Version]] = {name: [] for name in names}
+        for version in held:
+            versions.get((version.entry.key, version.entry.context), []).append(version)
         return {
-            "entries": _by_name(sorted(versions, key=lambda version: places[version.entry.key]), recalls),
-            "more": len(keys) > query.most,
-            "passages": [hit for hit in hits if hit["kind"] == "step"],
+            "entries": [_card(own, recalls) for own in versions.values() if own],
+            "passages": passages,
+            "counts": {"entries": entry_count, "passages": passage_count},
+            "known": scope in scopes,
+            "similar_scopes": [] if scope in scopes else get_close_matches(scope, scopes),
         }
+
+    def ending(self, query: Query) -> Json:
+        """List the live entries that would end if the operator set this key."""
+        scope, name = query.scope or "", given.name_of(query.key)
+        with self._reading() as db:
+            held = lasting.of_key(db, scope, name)
+            known = scope in reads.scope_names(db)
+        return {"entries": [records.entry(entry) for _, entry, live in held if live], "known": known}
+
+    def unmarked(self, query: Query) -> Json:
+        """Find the next reminder with no mark after a step of a run, and count all that have none."""
+        with self._reading() as db:
+            places = reads.unmarked(db, query.selection(), query.sort, after=(query.id, query.step))
+        return {"next": {"run": places[0][0], "step": places[0][1]} if places else None, "left": len(places)}
+
+    def mark(self, mark: Mark) -> None:
+        self._store.set_feedback(mark.run, mark.step, mark.verdict, mark.note)
 
     def set(self, change: EntryEdit) -> Json:
         return self._store.set(change.scope, change.key, change.content)
@@ -139,16 +178,12 @@ class MissingError(Exception):
     pass
 
 
-def _by_name(versions: list[lasting.Version], recalls: Mapping[str, Json]) -> list[Json]:
-    names: defaultdict[str, list[lasting.Version]] = defaultdict(list)
-    for version in versions:
-        names[version.entry.name].append(version)
-    return [
-        {
-            "name": name,
-            "live": [records.entry(version.entry) for version in held if version.live],
-            "earlier": [records.entry(version.entry) for version in reversed(held) if not version.live],
-            **{count: recalls.get(name, {}).get(count, 0) for count in ("reminders", "shadow_reminders")},
-        }
-        for name, held in names.items()
-    ]
+def _card(versions: list[lasting.Version], recalls: Mapping[str, Json]) -> Json:
+    """Describe the versions of one name."""
+    name = versions[0].entry.name
+    return {
+        "name": name,
+        "live": [records.entry(version.entry) for version in versions if version.live],
+        "earlier": [records.entry(version.entry) for version in reversed(versions) if not version.live],
+        **{count: recalls.get(name, {}).get(count, 0) for count in ("reminders", "shadow_reminders")},
+    }

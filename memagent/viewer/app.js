@@ -8,8 +8,9 @@ const PAGES = index.served
   : { runs: listPage, run: runPage };
 const PAUSE = 1000; // ms between two looks at the store; after a slow answer, five times as long as it took
 
-// `turn` counts requests, so that an answer which another has overtaken is dropped.
-const view = { page: null, address: {}, texts: [], filters: {}, turn: 0, timer: 0, failure: "" };
+// `turn` counts requests, so that an answer which another has overtaken is dropped. `leaving` is true while
+// the reader has asked for another place that is not shown yet.
+const view = { page: null, address: {}, texts: [], leaving: false, turn: 0, timer: 0, failure: "" };
 
 const notify = (text) => fill(byId("notice"), text);
 const entitle = (title) => (document.title = `${title} · memagent`);
@@ -25,6 +26,7 @@ function followAddress() {
   if (token && index.served) keepToken(token);
   if (nameAt(address) === "run") address.run ||= index.runs?.[0]?.run ?? "";
   readdress(address, history.state); // without the token, so that a copied link does not pass it on
+  view.leaving = true;
   refresh({ arriving: true, place: history.state });
 }
 
@@ -36,6 +38,7 @@ function readdress(address, place = null) {
 /** Go somewhere, so that Back returns to this place. If it cannot be loaded, say so and stay. */
 async function visit(address, { entry = null } = {}) {
   const turn = ++view.turn;
+  view.leaving = true;
   clearTimeout(view.timer);
   try {
     const texts = await PAGES[nameAt(address)].load(address);
@@ -68,6 +71,7 @@ async function refresh(how = {}) {
 }
 
 function lookAgain(took) {
+  view.leaving = false;
   clearTimeout(view.timer);
   if (index.served && !document.hidden) view.timer = setTimeout(refresh, Math.max(PAUSE, 5 * took));
 }
@@ -135,6 +139,7 @@ const KEYS = {
   o: toTab("overview"),
   r: toTab("runs"),
   s: toTab("scopes"),
+  m: toUnmarked,
   t: switchTheme,
   "/": () => (byId("search") ? byId("search").select() : byId("filters")?.elements[0].focus()),
   "?": () => byId("help").showModal(),
@@ -142,7 +147,7 @@ const KEYS = {
 const KEYS_ON_A_STEP = { ArrowDown: "j", ArrowUp: "k", Home: "g", End: "G" };
 
 function actionFor({ target, key }) {
-  if (target.closest("dialog[open]")) return null;
+  if (target.closest("dialog[open], #note")) return null;
   if (target.id === "search") return view.page.keysInSearch[key];
   if (target.matches("select") && key === "Escape") return () => target.blur();
   if (target.matches("[name=scope]")) return null; // letters choose among the scopes
@@ -161,7 +166,9 @@ function onKey(event) {
 
 document.documentElement.style.colorScheme = kept.theme ?? "";
 for (const tab of [...byId("tabs").children]) if (!(tab.dataset.page in PAGES)) tab.remove();
-const wayBack = index.back && Object.assign(h("a", "Back to the report"), { href: index.back });
+const { from } = parsed(location.hash); // the id of the report's link that led here
+const backTo = from ? `${index.back}#${encodeURIComponent(from)}` : index.back;
+const wayBack = index.back && Object.assign(h("a", "Back to the report"), { href: backTo });
 fill(byId("heading"), wayBack, index.heading && h("span", index.heading));
 byId("theme").onclick = switchTheme;
 byId("keys").onclick = KEYS["?"];

@@ -23,6 +23,7 @@ def listed(summaries: Sequence[Summary]) -> list[Json]:
     return [
         records.summary(summary)
         | {"task": one_line(summary.run.task, _LINE), "title": one_line(title, _LINE)}
+        | {"replayed": summary.run.replayed}
         for summary, title in zip(summaries, titles([summary.run for summary in summaries]), strict=True)
     ]
 
@@ -81,6 +82,7 @@ def _review(review: Review, run: Run, places: _Places) -> Json:
     return {
         "before_step": review.before_step,
         "sent_before": review.sent_before,
+        "reminded_before": review.reminded_before,
         "model": review.model,
         "operations": [
             _operation(done, places) for done in review.operations if done.changes or done.refused
@@ -93,6 +95,9 @@ def _review(review: Review, run: Run, places: _Places) -> Json:
         "cause": reasons.cause(review, run),
         "draft": review.draft and _turn(review.draft) | {"action": one_line(action_of(review.draft), _LINE)},
         "stopped": review.stopped,
+        "reaction": review.reaction,
+        "feedback": review.feedback,
+        "feedback_note": review.feedback_note,
         "fault": review.fault,
         "usage": asdict(review.usage),
     }

@@ -13,7 +13,7 @@ from . import data
 _STYLES = ("style.css", "run.css")
 _SCRIPTS = (
     *("dom.js", "source.js", "model.js", "entry.js"),
-    *("charts.js", "timeline.js", "bank.js", "search.js", "run.js"),
+    *("charts.js", "timeline.js", "bank.js", "search.js", "marking.js", "run.js"),
     *("list.js", "overview.js", "scope.js", "app.js"),
 )
 

@@ -38,7 +38,7 @@ function quoteLink(entry, home) {
   if (entry.run === "imported") return h("div.quote.own", spaced(source, "imported", age(entry.at)), " ", quote);
   const step = entry.step ? `step ${entry.step}` : "at the start";
   const where = spaced(source, step, elsewhere && `run ${entry.run.slice(0, 8)}`, elsewhere && age(entry.at));
-  const place = { run: entry.run || home, step: entry.step };
+  const place = { run: entry.run || home, step: entry.step, ...(home && filtersOf(view.address)) };
   const anchor = link(place, h("span.where", where), " ", quote);
   anchor.onclick = (event) => {
     if (event.ctrlKey || event.metaKey || event.shiftKey) return;

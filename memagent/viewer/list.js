@@ -9,26 +9,37 @@ const CHIPS = {
 };
 const ANY = "*"; // the value of an option that filters nothing out; the others begin with "="
 
+// The fields of an address that go along from a list to its runs, and from run to run.
+const CARRIED = ["scope", "days", "with", "sort", "after", "from", ...Object.keys(CHIPS)];
+const filtersOf = (address) => Object.fromEntries(Object.entries(address).filter(([name]) => CARRIED.includes(name)));
+
+const outcomeOf = ({ passed }) => (passed === null ? "" : passed ? "passed" : "failed");
+const sideOf = ({ held_out: out }) => (out === null ? "" : out ? "without memory" : "with memory");
 const amount = (n) => (n ? whole(n) : "");
 const waited = (usage) => (usage.waited_seconds >= 0.0005 ? seconds(usage.waited_seconds) : "");
 
 const listPage = {
   load: async (address) => [await readRuns(address)],
-  mount: mountFilters,
+
+  mount() {
+    mountFilters();
+    byId("start-marking").onclick = toUnmarked;
+  },
 
   draw([text], address) {
     const found = JSON.parse(text);
     const { runs, more } = found;
     const { page, ...filters } = address;
-    view.filters = filters; // the list beside a run is the one that led to it
     entitle("Runs");
     drawFilters(found, address);
     const any = (of) => runs.some(of);
     const inScope = ({ scope }) => scope && (index.served ? link({ page: "scope", scope }, scope) : scope);
     const columns = [
-      ["run", (run) => [link({ run: run.run }, run.title), h("span.dim", dotted(run.run, run.name && run.task))], "name"],
+      ["run", (run) => [link({ run: run.run, ...filtersOf(address) }, run.title), h("span.dim", dotted(run.run, run.name && run.task))], "name"],
       any((run) => run.scope) && ["scope", inScope, "words"],
       ["started", (run) => date(run.started), "date"],
+      any(sideOf) && ["holdout", sideOf, "words"],
+      any(outcomeOf) && ["outcome", outcomeOf, "words"],
       ["steps", (run) => whole(run.agent_steps)],
       ["reviews", (run) => amount(run.reviews)],
       ["reminders", (run) => amount(run.reminders)],
@@ -49,10 +60,13 @@ const listPage = {
   keys: { "]": () => [...byId("more").children].find((it) => it.text === "Next page")?.click() },
 };
 
-function nothingYet({ exists, store }, filters) {
+function nothingYet({ exists, store, scopes }, filters) {
   if (index.served && !exists) return `There is no store at ${store} yet. Runs appear here as they happen.`;
+  if (filters.scope && scopes && !scopes.includes(filters.scope)) return noSuchScope(filters.scope);
   return Object.keys(filters).length ? "No run matches." : "There are no runs yet.";
 }
+
+const noSuchScope = (scope) => `The store has no scope named “${scope}”.`;
 
 function mountFilters() {
   byId("filters").hidden = !index.served;

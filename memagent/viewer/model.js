@@ -14,8 +14,11 @@ function arrange(run) {
     if (review.delayed && review.reminder) at(review.sent_before).arrived.push(review);
   }
   for (const step of run.steps) {
+    step.reminders = [...step.reviews.filter((r) => r.reminded_before && !r.delayed), ...step.arrived];
     step.has = {
-      reminder: step.arrived.length > 0 || step.reviews.some((r) => r.shadow || (r.sent_before && !r.delayed)),
+      reminder: step.reminders.length > 0,
+      unmarked: step.reminders.some((r) => !r.feedback),
+      bad: step.reminders.some((r) => r.feedback === "bad"),
       stopped: step.reviews.some((r) => r.stopped),
       withheld: step.reviews.some((r) => r.reminder && !r.sent_before && !r.shadow),
       change: step.reviews.some((r) => r.operations.some((done) => done.did !== "refused")),

@@ -13,6 +13,11 @@ const overviewPage = {
     drawFilters(stats, view.address);
     fill(byId("empty"), !stats.runs && nothingYet(stats, filters));
     update(byId("figures"), stats.runs > 0 && figures(stats, runsWith));
+    byId("proof").hidden = !stats.runs;
+    update(byId("gain"), h("h2", "Does memory help?"), drawGain(stats.holdout));
+    update(byId("marks"), h("h2", "Are its reminders good?"), drawMarks(stats, runsWith));
+    update(byId("stops"), h("h2", "Does the agent listen?"), drawStops(stats, runsWith));
+    update(byId("bill"), h("h2", "What does it cost?"), drawBill(stats));
     update(byId("trends"), stats.by_time.length > 1 && trends(stats, runsWith));
 
     const section = (id, columns, rows) => {
@@ -29,6 +34,13 @@ const overviewPage = {
       ["runs", (entry) => citing(entry, whole(entry.runs))],
     ];
     section("recalled", entryColumns.filter(Boolean), stats.entries.slice(0, MOST_RECALLED));
+    const badColumns = [
+      ["entry", (entry) => [citing(entry, h("code", entry.key), "bad"), h("span.dim", entry.content)], "name"],
+      entryColumns[1],
+      ["bad", (entry) => citing(entry, whole(entry.bad), "bad")],
+      ["good", (entry) => citing(entry, amount(entry.good), "good")],
+    ];
+    section("bad-entries", badColumns.filter(Boolean), stats.bad_entries.slice(0, MOST_RECALLED));
     const causeColumns = (filter, label, detail) => [
       ["cause", (it) => [runsWith({ [filter]: it.cause }, label(it)), h("span.dim", detail(it))], "name"],
       ["reviews", (it) => whole(it.reviews)],
@@ -47,6 +59,52 @@ const overviewPage = {
     section("by-time", [[stats.period, period, "name"], ...totalColumns(spanOf, runsWith)], periods);
   },
 };
+
+const percent = (share) => `${(100 * share).toFixed(share > 0 && share < 0.01 ? 1 : 0)}%`;
+const points = (share) => `${share < 0 ? "−" : "+"}${Math.abs(100 * share).toFixed(1)}`;
+const headline = (figure, words) => h("p.headline", h("b", figure), " ", words);
+const hint = (...words) => h("p.dim", words);
+
+function drawGain(holdout) {
+  if (!holdout) {
+    return hint("To measure it, set ", h("code", "holdout=0.1"), ", then say how runs ended with ", h("code", "memagent outcome"), ".");
+  }
+  const { difference, interval, verdict, no_outcome: open } = holdout;
+  const side = (name, label) => {
+    const { runs, passed } = holdout[name];
+    const bar = h("i");
+    bar.style.width = `${runs ? (100 * passed) / runs : 0}%`;
+    const counts = dotted(`${whole(passed)} of ${count(runs, "run")} passed`, `${whole(open[name])} with no outcome`);
+    return h(`div.side.${name}`, h("span", label), h("div.track", bar), h("b", runs ? percent(passed / runs) : "–"), h("span.dim", counts));
+  };
+  const tone = !interval ? "" : interval[0] > 0 ? ".good" : interval[1] < 0 ? ".bad" : "";
+  const range = interval && `in pass rate; 95% interval ${interval.map(points).join(" to ")}`;
+  return [
+    h("div", difference !== null && h(`div${tone}`, headline(`${points(difference)} points`, range)), h("p.verdict", sentence(verdict))),
+    h("div", side("with_memory", "With memory"), side("without_memory", "Without")),
+  ];
+}
+
+function drawMarks({ feedback: { good, bad }, good_share: known, ...stats }, runsWith) {
+  const left = stats.reminders + stats.shadow_reminders - good - bad;
+  const start = left > 0 && button([`Mark ${count(left, "reminder")} `, h("kbd", "m")], toUnmarked);
+  if (start) start.classList.add("primary");
+  if (!known) return [hint(start ? "Mark each one good or bad with one key, and the share that is good appears here." : "Once there are reminders, you can mark them good or bad here."), start];
+  const marks = spaced(runsWith({ with: "good" }, `${whole(good)} good`), runsWith({ with: "bad" }, `${whole(bad)} bad`), !start && "all are marked");
+  return [headline(percent(known.share), `are good; 95% interval ${known.interval.map(percent).join(" to ")}`), hint(marks), start];
+}
+
+function drawStops({ stops: { changed, insisted } }, runsWith) {
+  if (!changed && !insisted) return hint("This shows once memory has stopped a draft of a live agent, with ", h("code", "shadow"), " off.");
+  const times = `It changed course ${count(changed, "time")} and insisted ${count(insisted, "time")}.`;
+  return [headline(percent(changed / (changed + insisted)), "of stops changed its course"), hint(runsWith({ with: "stopped" }, times))];
+}
+
+function drawBill({ bill: { per_1000_runs: cost, share_of_agent: share }, usage }) {
+  if (cost === null) return hint(usage.calls ? "The memory model's price is not known, so only its tokens are counted below." : "Nothing: memory has called no model.");
+  const ofAgent = share === null ? "The agent's own cost is not known for these runs." : `That is ${percent(share)} of the agent's own cost.`;
+  return [headline(dollars(cost), "per 1,000 runs"), hint(ofAgent)];
+}
 
 const spanOf = ({ since, until }) => ({ since, until });
 

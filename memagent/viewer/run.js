@@ -10,14 +10,15 @@ const itemOf = (number) => byId("timeline").children[number];
 const sum = (values) => values.reduce((a, b) => a + b, 0);
 
 const runPage = {
-  load: (address) => Promise.all([readRun(address.run), readRuns(view.filters)]),
+  load: (address) => Promise.all([readRun(address.run), readRuns(filtersOf(address))]),
 
   mount() {
     byId("search").oninput = search;
     byId("only").onchange = () => {
       drawTimeline();
-      reveal();
+      choose(shown.number, { entry: shown.entry, hit: shown.hit, focus: false });
     };
+    mountMarking();
     byId("previous").onclick = () => nextHit(-1);
     byId("next").onclick = () => nextHit(1);
     byId("open-bank").onclick = openBank;
@@ -44,12 +45,18 @@ const runPage = {
       drawChoice();
       if (focused) focusStep();
       if (following) choose(run.end, { focus: false });
+      if (following) pauseMarks();
     }
     drawSide(JSON.parse(list));
   },
 
   arrive(address, entry) {
     byId("page").classList.remove("bank-open");
+    if (address.only || address.find) {
+      byId("only").value = address.only ?? "";
+      byId("search").value = address.find ?? "";
+      applySearch();
+    }
     choose(Number.parseInt(address.step, 10) || 0, { entry });
     byId("runs").querySelector("[aria-current='true']")?.scrollIntoView({ block: "nearest" });
     if (entry?.quote && !itemOf(shown.number).querySelector("mark")) {
@@ -62,6 +69,10 @@ const runPage = {
     k: () => advance(-1, listed),
     n: () => advance(1, (step) => step.has.reminder),
     p: () => advance(-1, (step) => step.has.reminder),
+    y: markingKey("good"),
+    x: markingKey("bad"),
+    c: () => byId("note").focus(),
+    u: toLastMark,
     g: () => choose(0),
     G: () => choose(shown.run.end),
     "]": () => switchRun(1),
@@ -77,11 +88,13 @@ function choose(number, { entry = null, hit = 0, focus = true } = {}) {
   const left = shown.number;
   Object.assign(shown, { number: Math.max(0, Math.min(shown.run.end, number)), entry, hit });
   for (const each of new Set([left, shown.number])) itemOf(each).replaceWith(drawItem(shown.run.steps[each]));
+  fill(byId("marked"));
   drawChoice();
   reveal();
   if (focus) focusStep();
   notify("");
-  readdress({ run: shown.run.run, step: shown.number });
+  const [only, find] = [byId("only").value || null, byId("search").value.slice(0, LONGEST) || null];
+  readdress({ run: shown.run.run, step: shown.number, ...filtersOf(view.address), only, find });
 }
 
 /** The chosen step stays in sight even when it does not match, since the bank beside it is its bank. */
@@ -110,6 +123,7 @@ function drawChoice() {
   shown.pointCharts(shown.number);
   Object.assign(byId("scrub"), { max: shown.run.end, value: shown.number });
   drawMatches();
+  drawMarking();
 }
 
 function drawMatches() {
@@ -125,7 +139,8 @@ function drawMatches() {
 function reveal() {
   const item = itemOf(shown.number);
   const top = () => byId("find").getBoundingClientRect().bottom;
-  const tall = item.offsetHeight > innerHeight - top();
+  const bottom = innerHeight - byId("marking").offsetHeight;
+  const tall = item.offsetHeight > bottom - top();
   if (shown.number > 0) item.scrollIntoView({ block: tall ? "start" : "nearest" });
   else for (const id of ["main", "timeline"]) byId(id).scrollTop = 0;
   const target = ["mark.current", "mark", ".reminder .said"].map((it) => item.querySelector(it)).find(Boolean);
@@ -134,7 +149,7 @@ function reveal() {
   const box = () => target.getBoundingClientRect();
   const output = target.closest("pre");
   if (output) output.scrollTop += box().top - output.getBoundingClientRect().top - output.clientHeight / 3;
-  if (box().top < top() || box().bottom > innerHeight - 24) target.scrollIntoView({ block: "center" });
+  if (box().top < top() || box().bottom > bottom - 24) target.scrollIntoView({ block: "center" });
 }
 
 const focusStep = () => itemOf(shown.number).querySelector(".head").focus({ preventScroll: true });
@@ -149,12 +164,15 @@ function backToStep() {
   focusStep();
 }
 
-function search() {
-  const { run } = shown;
+function applySearch() {
   shown.pattern = patternOf(byId("search").value);
-  shown.hits = shown.pattern ? countHits(run, shown.pattern) : [];
+  shown.hits = shown.pattern ? countHits(shown.run, shown.pattern) : [];
   drawTimeline();
-  choose((shown.pattern && run.steps.find(listed)?.number) ?? shown.number, { focus: false });
+}
+
+function search() {
+  applySearch();
+  choose((shown.pattern && shown.run.steps.find(listed)?.number) ?? shown.number, { focus: false });
 }
 
 function beyond(direction, fits) {
@@ -178,7 +196,7 @@ function nextHit(direction) {
 
 function switchRun(direction) {
   const next = shown.list[shown.list.findIndex((run) => run.run === shown.run.run) + direction];
-  if (next) visit({ run: next.run });
+  if (next) visit({ run: next.run, ...filtersOf(view.address) });
 }
 
 function drawHeader(run) {
@@ -189,7 +207,7 @@ function drawHeader(run) {
   entitle(title);
   const inScope = scope && ["scope ", index.served ? link({ page: "scope", scope }, scope) : scope];
   const by = models.length && `memory agent: ${models.join(", ")}`;
-  fill(byId("about"), spaced(`run ${run.run}`, date(run.started), inScope, by));
+  fill(byId("about"), spaced(`run ${run.run}`, date(run.started), run.replayed && "a replay", inScope, by));
   const totals = {
     steps: whole(run.agent_steps),
     reviews: whole(run.reviews),
@@ -200,6 +218,8 @@ function drawHeader(run) {
     tokens: usage.calls && whole(tokens(usage)),
     cost: price(usage) || "none",
     waited: seconds(usage.waited_seconds),
+    holdout: sideOf(run),
+    outcome: outcomeOf(run) || (sideOf(run) && "not given"),
   };
   fill(byId("totals"), Object.entries(totals).map(([name, value]) => value && h("div", h("dt", name), h("dd", value))));
   shown.pointCharts = drawCharts(run);
@@ -207,16 +227,18 @@ function drawHeader(run) {
 
 function drawSide({ runs, more }) {
   shown.list = runs;
+  const filters = filtersOf(view.address);
   const links = runs.map((run) => {
     const counts = dotted(
       count(run.agent_steps, "step"),
       (run.reminders || !run.shadow_reminders) && count(run.reminders, "reminder"),
       run.shadow_reminders && `${whole(run.shadow_reminders)} would-be`,
       run.faults && count(run.faults, "fault"),
+      outcomeOf(run),
     );
-    const anchor = link({ run: run.run }, h("b", run.title), h("span", counts), h("span", date(run.started)));
+    const anchor = link({ run: run.run, ...filters }, h("b", run.title), h("span", counts), h("span", date(run.started)));
     anchor.setAttribute("aria-current", run.run === shown.run.run);
     return Object.assign(anchor, { title: run.name || run.task });
   });
-  update(byId("runs"), links, more && link({ page: "runs", ...view.filters, after: runs.at(-1).run }, "More runs"));
+  update(byId("runs"), links, more && link({ page: "runs", ...filters, after: runs.at(-1).run }, "More runs"));
 }

@@ -26,7 +26,8 @@ const scopesPage = {
 };
 
 const scopePage = {
-  load: async (address) => [await read("scope", address)],
+  // The search is among the texts, since the same hits need other marks when it changes.
+  load: async (address) => [await read("scope", address), address.q],
 
   mount() {
     byId("add").onclick = () => edit({ scope: view.address.scope });
@@ -37,20 +38,23 @@ const scopePage = {
     byId("search").value = address.q ?? "";
   },
 
-  draw([text], { scope = "", q, most = PAGE_OF_ENTRIES }) {
-    const { entries, passages, more } = JSON.parse(text);
+  draw([text], { scope = "", q = "", most = PAGE_OF_ENTRIES }) {
+    const { entries, passages, counts, known, similar_scopes: similar } = JSON.parse(text);
     entitle(scope);
     fill(byId("title"), scope);
-    update(byId("about"), link({ page: "overview", scope }, "Its figures"), link({ page: "runs", scope }, "Its runs"));
-    const cards = (wanted) => entries.filter(wanted).map((entry) => drawLasting(scope, entry));
+    update(byId("about"), known && [link({ page: "overview", scope }, "Its figures"), link({ page: "runs", scope }, "Its runs")]);
+    const cards = (wanted) => entries.filter(wanted).map((entry) => withMarks(drawLasting(scope, entry), q));
     const groups = [
       ["entries", cards((entry) => entry.live.length)],
       ["ended", cards((entry) => !entry.live.length)],
-      ["in the steps of its runs", passages.map(drawPassage)],
+      ["in the steps of its runs", passages.map((passage) => withMarks(drawPassage(passage), q))],
     ].filter(([, members]) => members.length);
-    const parts = groups.map(([group, members]) => [h("h3", group), members]);
-    update(byId("rows"), parts.length ? parts : h("p.dim", q ? "Nothing matches." : "This scope has no entries."));
-    fill(byId("more"), more && button("More entries", () => narrow({ most: Number(most) + PAGE_OF_ENTRIES })));
+    update(byId("rows"), groups.map(([group, members]) => [h("h3", group), members]));
+    const [total, listed] = [counts.entries + counts.passages, entries.length + passages.length];
+    const meant = similar.length && [" Did you mean ", spaced(...similar.map((name) => link({ page: "scope", scope: name }, name))), "?"];
+    fill(byId("found"), known ? describeFound(counts, listed, q.trim()) : [noSuchScope(scope), meant]);
+    const showMore = () => narrow({ most: Number(most) + PAGE_OF_ENTRIES });
+    fill(byId("more"), listed < total && button(`More (${whole(total - listed)} not shown)`, showMore));
   },
 
   keys: {
@@ -64,6 +68,25 @@ const scopePage = {
 function narrow(fields) {
   readdress({ ...view.address, ...fields });
   refresh();
+}
+
+function describeFound({ entries, passages }, listed, sought) {
+  const total = entries + passages;
+  const ofEntries = `${whole(entries)} ${entries === 1 ? "entry" : "entries"}`;
+  const part = listed < total ? ` The newest ${whole(listed)} are shown.` : "";
+  if (!sought) return total ? `${ofEntries}.${part}` : "This scope has no entries.";
+  if (total) return `${whole(total)} found: ${ofEntries} and ${count(passages, "passage")} of steps.${part}`;
+  return `Nothing has “${sought}”.${listed ? " These are the closest:" : ""}`;
+}
+
+/** Mark each word of the search in a card, and unfold an earlier version if only that has them. */
+function withMarks(card, sought) {
+  const words = sought.split(/\s+/).filter(Boolean).sort((a, b) => b.length - a.length);
+  if (!words.length) return card;
+  const pattern = new RegExp(words.map((word) => patternOf(word).source).join("|"), "gi");
+  for (const part of card.querySelectorAll("code, p, q")) markHits(part, pattern, -1);
+  card.querySelector("mark")?.closest("details")?.setAttribute("open", "");
+  return card;
 }
 
 function drawLasting(scope, entry) {
@@ -88,7 +111,8 @@ function drawPassage(passage) {
 
 /** Show all that forgetting would change, and say afterwards what it did. */
 async function confirmForget(fields) {
-  const form = showForm(byId("forget"), "forget", fields, (done, given) => {
+  const form = showForm(byId("forget"), fields, async (given) => {
+    const done = JSON.parse(await change("forget", given));
     const others = done.others.length && `Other entries ${given.in_others ? "changed" : "left as they were"}: ${done.others.map(nameOf).join(", ")}.`;
     fill(byId("done"), `Erased ${count(done.versions.length, "version")} of ${fields.key}, and ${erasedPlaces(done)} `, others);
   });
@@ -98,13 +122,12 @@ async function confirmForget(fields) {
   try {
     const plan = JSON.parse(await change("forget", { ...fields, dry_run: true }));
     if (form.elements.key.value !== fields.key) return; // the dialog has moved on
-    const line = (entry) => h("li", h("b", nameOf(entry)), ` ${entry.content}`, entry.without && ` → ${entry.without}`);
     const agree = Object.assign(h("input"), { type: "checkbox", name: "in_others" });
     fill(
       byId("to-forget"),
       h("p", `This erases these versions, and ${erasedPlaces(plan)}`),
-      h("ul", plan.versions.map(line)),
-      plan.others.length && [h("label.choice", agree, " Also change these other entries:"), h("ul", plan.others.map(line))],
+      h("ul", plan.versions.map(entryLine)),
+      plan.others.length && [h("label.choice", agree, " Also change these other entries:"), h("ul", plan.others.map(entryLine))],
     );
     submit.disabled = false;
   } catch (error) {
@@ -114,6 +137,7 @@ async function confirmForget(fields) {
 }
 
 const nameOf = ({ key, context }) => (context ? `${key}@${context}` : key);
+const entryLine = (entry) => h("li", h("b", nameOf(entry)), ` ${entry.content}`, entry.without && ` → ${entry.without}`);
 
 function erasedPlaces({ values, common, steps, reviews }) {
   const quoted = (words) => words.map((word) => `“${word}”`).join(", ");
@@ -122,15 +146,49 @@ function erasedPlaces({ values, common, steps, reviews }) {
   return `its words${named} from ${count(steps, "step")} and ${count(reviews, "review")}.${left}`;
 }
 
+/** Add or correct an entry. Nothing is saved until the dialog has shown every other entry that would end. */
 function edit(fields) {
+  let [seen, turn] = [[], 0];
+  const others = (entries) => entries.filter((entry) => nameOf(entry) !== fields.key).map((entry) => entryLine(entry).textContent);
+  const preview = async () => {
+    const mine = ++turn;
+    const { scope, key } = valuesOf(form);
+    const { entries, known } = JSON.parse(await read("ending", { scope, key }));
+    if (mine !== turn || !byId("edit").open) return others(entries);
+    const ending = `Saving ends ${entries.length > 1 ? "these entries, which stay" : "this entry, which stays"} in the history:`;
+    fill(
+      byId("to-end"),
+      scope && !known && h("p", `${noSuchScope(scope)} Saving starts it.`),
+      entries.length && [h("p", ending), h("ul", entries.map(entryLine))],
+    );
+    return (seen = others(entries));
+  };
   fill(byId("edit-title"), fields.key ? "Correct an entry" : "Add an entry");
-  const form = showForm(byId("edit"), "set", fields);
-  for (const name of ["scope", "key"]) form.elements[name].readOnly = Boolean(fields[name]);
+  const form = showForm(byId("edit"), fields, async (given) => {
+    const before = seen;
+    if ((await preview()).some((line) => !before.includes(line))) {
+      throw new Error("Nothing is saved yet. Read what will end, then save again.");
+    }
+    await change("set", given);
+  });
+  const showEnding = () => preview().catch(() => {}); // saving reports a server that does not answer
+  for (const name of ["scope", "key"]) {
+    Object.assign(form.elements[name], { readOnly: Boolean(fields[name]), oninput: showEnding });
+  }
+  if (fields.key) showEnding();
   form.elements[fields.key ? "content" : fields.scope ? "key" : "scope"].focus();
 }
 
-/** Show a dialog whose form goes to `path`. A refusal stays in the dialog, beside what was typed. */
-function showForm(dialog, path, fields, onDone) {
+/** A typed scope loses the spaces around it. One that the page filled in is the name of a scope as it is. */
+function valuesOf(form) {
+  const given = Object.fromEntries(new FormData(form));
+  return form.elements.scope.readOnly ? given : { ...given, scope: given.scope.trim() };
+}
+
+const sentence = (text) => text.replace(/^./, (first) => first.toUpperCase()).replace(/(?<![.?])$/, ".");
+
+/** Show a dialog whose values go to `save`. A refusal stays in the dialog, beside what was typed. */
+function showForm(dialog, fields, save) {
   const form = dialog.querySelector("form");
   const [problem, submit] = [form.querySelector(".problem"), form.querySelector("[type=submit]")];
   for (const input of form.querySelectorAll("[name]")) input.value = fields[input.name] ?? "";
@@ -138,26 +196,33 @@ function showForm(dialog, path, fields, onDone) {
   form.onsubmit = async (event) => {
     event.preventDefault();
     if (submit.disabled) return;
-    const given = Object.fromEntries(new FormData(form));
+    const given = valuesOf(form);
     submit.disabled = true;
     try {
-      const answer = await change(path, given);
-      onDone?.(JSON.parse(answer), given);
+      await save(given);
       dialog.close();
       if (view.page === scopePage) refresh();
       else visit({ page: "scope", scope: given.scope });
     } catch (error) {
-      fill(problem, error.message);
+      fill(problem, sentence(error.message));
     }
     submit.disabled = false;
   };
-  form.onkeydown = (event) => {
+  const typed = () => JSON.stringify([...form.querySelectorAll("[name]:not([type=checkbox])")].map((it) => it.value));
+  const untouched = typed();
+  dialog.oncancel = (event) => {
+    if (typed() === untouched) return;
+    event.preventDefault();
+    fill(problem, "Your text is not saved yet. Save it, or press Cancel to drop it.");
+  };
+  dialog.onkeydown = (event) => {
+    if (event.key === "Escape") dialog.oncancel(event); // a browser lets a page refuse `cancel` only once
     if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) form.requestSubmit();
   };
   dialog.onclose = () => {
     if (dialog.open) return;
     form.reset(); // or it would still hold words that have been erased
-    fill(byId("to-forget"));
+    for (const id of ["to-forget", "to-end"]) fill(byId(id));
   };
   dialog.showModal();
   return form;

@@ -15,7 +15,7 @@ from .._support.faults import first_problem
 from ..errors import MemagentError
 from ..store.writer import UnavailableError
 from .access import Access, signed
-from .answers import Answers, EntryEdit, MissingError, Query
+from .answers import Answers, EntryEdit, Mark, MissingError, Query
 from .document import served_page
 
 _HOSTS = ("127.0.0.1", "localhost")
@@ -31,8 +31,14 @@ _READS = {
     "/run": Answers.run,
     "/scopes": Answers.scopes,
     "/scope": Answers.scope,
+    "/ending": Answers.ending,
+    "/unmarked": Answers.unmarked,
 }
-_CHANGES = {"/set": Answers.set, "/forget": Answers.forget}
+_CHANGES: dict[str, Callable[[Answers, bytes], object]] = {
+    "/set": lambda answers, body: answers.set(EntryEdit.model_validate_json(body)),
+    "/forget": lambda answers, body: answers.forget(EntryEdit.model_validate_json(body)),
+    "/mark": lambda answers, body: answers.mark(Mark.model_validate_json(body)),
+}
 _LARGEST_BODY = 65_536
 
 
@@ -105,7 +111,7 @@ class _Handler(BaseHTTPRequestHandler):
     def _change(self) -> _HttpResponse:
         length = self.headers.get("Content-Length", "0")
         if not (length.isdecimal() and len(length) < 10 and int(length) <= _LARGEST_BODY):
-            return _HttpResponse(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, "That is too long for an entry.")
+            return _HttpResponse(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, "That text is too long.")
         body = self.rfile.read(int(length))
         # Another site's page cannot know the token, nor even send its header: we answer no preflight.
         own = f"http://{self.headers['Host']}"
@@ -115,7 +121,7 @@ class _Handler(BaseHTTPRequestHandler):
             return _NO_TOKEN
         if self.path not in _CHANGES:
             return _NO_SUCH_PAGE
-        return _json(_CHANGES[self.path](self.server.answers, EntryEdit.model_validate_json(body)))
+        return _json(_CHANGES[self.path](self.server.answers, body))
 
     def _is_admitted(self) -> bool:
         """A script sends the token. The page sends the token's signature of this start's id instead.

@@ -2,6 +2,7 @@
 // The class `own` is on our own words and on repeats of the run's, which a search leaves out.
 
 const MOST_CHANGES = 3; // of one review; the rest are folded away
+const REACTIONS = { changed: "the agent changed course", insisted: "the agent insisted" };
 
 const row = (kind, label, ...content) => h(`div.row.${kind}`, h("span.label.own", label), h("div.text", content));
 
@@ -10,15 +11,15 @@ function drawStep(run, step, { open = false, entry = null } = {}) {
   const head = h("button.row.head.own", h("span.label", label), h("span.text", step.action || "(no text)"));
   head.tabIndex = open ? 0 : -1; // one stop for Tab, however long the run
   head.setAttribute("aria-expanded", open);
-  const stopped = step.reviews.find((review) => review.stopped)?.draft;
+  const stop = step.reviews.find((review) => review.stopped);
   const item = h(
     open ? "li.step.open" : "li.step",
     step.unreviewed && row("silent.own", "no review", step.unreviewed),
     step.reviews.map((review) => reviewRows(run, review, open)),
     step.arrived.map((review) => reminderRow(run, review, open)),
-    stopped && !open && row("stopped.code", "stopped", h("s", stopped.action)),
+    stop && !open && row("stopped.code", "stopped", h("s", stop.draft.action)),
     head,
-    open ? turnsInFull(step, stopped, entry) : step.number > 0 && step.turns.slice(1).map(turnLine),
+    open ? turnsInFull(run, step, stop, entry) : step.number > 0 && step.turns.slice(1).map(turnLine),
   );
   item.dataset.step = step.number;
   item.style.setProperty("--rows", item.childElementCount); // its height until it is first in sight
@@ -31,19 +32,20 @@ function turnLine(turn) {
   return row(turn.source === "user" ? "user" : "result.code", turn.source, line);
 }
 
-function turnsInFull(step, stopped, entry) {
+function turnsInFull(run, step, stop, entry) {
   const quoted = entry && quotedTurn(step, entry);
   return step.turns.map((turn, place) => {
     const text = h("pre", turn === quoted ? highlighted(turn.text, entry.quote) : turn.text || "(no text)");
-    if (stopped && place === 0) return row("turn", "agent", beside(stopped, turn, text));
+    if (stop && place === 0) return row("turn", "agent", beside(run, stop.draft, turn, text));
     const label = turn.failure ? "failed" : turn.source;
     return row(turn.failure ? "turn.failure" : "turn", label, turn.tool && h("span.dim", turn.tool), text);
   });
 }
 
-function beside(draft, reply, text) {
+function beside(run, draft, reply, text) {
   if (draft.text === reply.text) {
-    return h("div.draft", h("span.dim.own", "the stopped draft; the reply is the same, as it always is in a replay"), text);
+    const why = run.replayed ? "the reply is the same, as it always is in a replay" : "the agent insisted, and replied the same";
+    return h("div.draft", h("span.dim.own", `the stopped draft; ${why}`), text);
   }
   return h(
     "div.pair",
@@ -59,7 +61,7 @@ function reviewRows(run, review, open) {
   const more = first < operations.length && h("span.own", `and ${whole(operations.length - first)} more`);
   const rest = () => folded(`${run.run} ${review.before_step}`, more, rows(operations.slice(first)));
   return [
-    open && row("review.own", "review", describeReview(review)),
+    open && row("review.own", "review", describeReview(run, review)),
     rows(operations.slice(0, first)),
     more && (open ? rest() : row("review", "", more)),
     review.fault && row("fault", "fault", review.fault),
@@ -69,7 +71,7 @@ function reviewRows(run, review, open) {
 
 const setOff = (review) => (review.cause ? `set off by ${review.cause}` : "its cause was not recorded");
 
-function describeReview(review) {
+function describeReview(run, review) {
   const { model, usage } = review;
   const { fresh_tokens: fresh, cached_tokens: cached, output_tokens: output } = usage;
   return dotted(
@@ -77,7 +79,7 @@ function describeReview(review) {
     !review.reminder && review.cause && setOff(review),
     usage.calls && `${whole(fresh)} fresh, ${whole(cached)} cached, ${whole(output)} output tokens`,
     usage.cost !== null && dollars(usage.cost),
-    usage.waited_seconds && `the agent waited ${seconds(usage.waited_seconds)}`,
+    usage.waited_seconds && `${run.replayed ? "a live agent would have" : "the agent"} waited ${seconds(usage.waited_seconds)}`,
   );
 }
 
@@ -103,6 +105,7 @@ function reminderRow(run, review, open) {
     review.delayed && `decided before step ${review.before_step}`,
     review.draft && review.shadow && "it would have stopped this reply",
     review.usage.extra_agent_calls && !review.stopped && "the reply was held",
+    REACTIONS[review.reaction],
     keys.length && ["cites ", keys],
   );
   const [kind, label] = review.sent_before
@@ -111,5 +114,6 @@ function reminderRow(run, review, open) {
       ? ["reminder.would-be", "would-be"]
       : ["withheld", "withheld"];
   const quotes = open && cited.map((entry) => quoteLink(entry, run.run));
-  return row(kind, label, h("p.said", review.reminder.text), h("p.why", why), quotes);
+  const marked = review.feedback && h("p.feedback", h(`span.tag.own.${review.feedback}`, `marked ${review.feedback}`), " ", review.feedback_note);
+  return row(kind, label, h("p.said", review.reminder.text), h("p.why", why), quotes, marked);
 }

@@ -144,6 +144,12 @@ def test_on_a_phone_the_report_is_legible_and_its_link_leads_to_the_later_run_an
     assert f"run={ours['runs'][1]}&step=1" in phone.url
     phone.get_by_text("Back to the report").click()
     assert phone.text_content("h1") == "Does memory pay?"
+    assert phone.text_content("a:target") == "passed"
+    assert 0 < phone.locator("a:target").bounding_box()["y"] < 760
+
+    phone.set_viewport_size({"width": 1280, "height": 760})
+    cut_off = "all => all.filter(it => it.scrollWidth > it.clientWidth).length"
+    assert phone.eval_on_selector_all("html, table", cut_off) == 0
 
 
 OWN = """

@@ -81,8 +81,8 @@ def test_set_masks_secrets(opened):
     [
         ("", "k", "x", "scope"),
         ("s", " ", "x", "key"),
-        ("s", "k", " ", "content"),
-        ("s", "k", "x" * 1001, "1000"),
+        ("s", "k", " ", "some text"),
+        ("s", "k", "x" * 1001, "1,001 characters, and may have at most 1,000"),
     ],
 )
 def test_set_names_what_is_wrong(opened, scope, key, text, cause):
@@ -154,7 +154,7 @@ def test_an_import_names_every_wrong_field_of_every_entry(opened):
     first, *others = str(refusal.value).split(".\n")
     named = [problem.partition(":")[0] for problem in first.removeprefix("entry 1: ").split("; ")]
     assert named == ["key", "kind", "content", "quote", "source", "step", "live"]
-    assert others == ["entry 3: content: string should have at least 1 character", "entry 4 is not an object"]
+    assert others == ["entry 3: content: must not be empty", "entry 4 is not an object"]
 
 
 def test_an_imported_entry_with_no_quote_is_recalled_by_its_content(tmp_path):

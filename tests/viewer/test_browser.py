@@ -1,4 +1,4 @@
-"""The viewer in a browser: as a shared file, and served from each kind of store."""
+"""The viewer in a browser: as a shared file, and served from SQLite. test_server.py covers PostgreSQL too."""
 
 import os
 import shutil
@@ -63,6 +63,11 @@ def tab(only_tab):
     for event, listener in listeners.items():
         tab.remove_listener(event, listener)
     assert errors == []
+
+
+@pytest.fixture
+def store():
+    return "store.db"
 
 
 @pytest.fixture
@@ -357,6 +362,9 @@ def test_the_filters_and_keys_narrow_the_list_and_open_a_run(tab, serve):
     for key in ("j", "j", "Enter"):
         tab.keyboard.press(key)
     comes_to_show(tab, "#page.run h1", "I always want an aisle seat.")
+    tab.select_option("#only", "change")
+    tab.reload()
+    comes_to_show(tab, "#matches", "1 step")
     assert tab.locator("#runs a").count() == 2
 
 
@@ -391,7 +399,8 @@ def test_a_scope_shows_its_entries_and_can_be_searched(tab, serve, store):
     assert texts(tab, ".quote")[0] == "set by the operator · just now"
     assert texts(tab, ".where")[0].startswith("user · at the start · run earlier · ")
     tab.keyboard.type("/veget")
-    comes_to_show(tab, "article code", ["meal"])
+    comes_to_show(tab, "article p mark", ["Veget"])
+    assert texts(tab, "#found, article code") == ["1 found: 1 entry and 0 passages of steps.", "meal"]
     tab.fill("#search", "bags")
     tab.click("article:has(.passage:has-text('bags: 2')) a")
     tab.wait_for_selector(".open[data-step='1'] mark")
@@ -408,9 +417,11 @@ def test_an_entry_can_be_added_corrected_and_forgotten(tab, serve, store):
     tab.click("article:has-text('seat') .correct")
     tab.fill("textarea", " ")
     tab.click("text=Save")
-    comes_to_show(tab, "#edit .problem", "content: string should have at least 1 character")
+    comes_to_show(tab, "#edit .problem", "An entry needs some text to remember.")
     tab.fill("textarea", "Window")
-    tab.click("text=Save")
+    for _ in range(3):
+        tab.keyboard.press("Escape")
+    tab.click("#edit [type=submit]")
     comes_to_show(tab, "article:has-text('seat') p", ["Window v2", "Aisle v1"])
     assert [(it["content"], it["source"]) for it in Store(store).entries("mia")][-1] == ("Window", "operator")
     tab.keyboard.type("jx")
@@ -419,6 +430,85 @@ def test_an_entry_can_be_added_corrected_and_forgotten(tab, serve, store):
     comes_to_show(tab, "article code", ["meal"])
     assert tab.text_content("#done").startswith("Erased 2 versions of seat, and its words from ")
     assert Store(store).history("mia", "seat") == []
+
+
+def test_adding_an_entry_first_shows_those_that_it_ends_and_a_mistyped_scope_is_named(tab, serve, store):
+    Store(store).set("mia", "address@home", "Birch Way")
+    serve(store, page="scope", scope="miaa")
+    comes_to_show(tab, "#found", "The store has no scope named “miaa”. Did you mean mia?")
+    tab.keyboard.press("s")
+    tab.click("#page.scopes #add")
+    save_at_once = """form => {
+        [form.scope.value, form.key.value, form.content.value] = ["mia ", "address", "Elm Road"];
+        form.requestSubmit();
+    }"""
+    tab.eval_on_selector("#edit form", save_at_once)
+    comes_to_show(tab, "#edit .problem", "Nothing is saved yet. Read what will end, then save again.")
+    assert texts(tab, "#to-end li") == ["address@home Birch Way"]
+    tab.click("#edit [type=submit]")
+    comes_to_show(tab, "article > .version p", ["Elm Road v1"])
+    assert Store(store).scopes() == ["mia"]
+
+
+def test_reminders_are_marked_by_one_key_across_the_selected_runs(tab, serve, show, store, stored):
+    def arrives_at(place):
+        tab.wait_for_url(f"**/#{place}&scope=mia")
+        tab.wait_for_selector("#good:enabled")
+
+    whole = support()
+    older = run("older", whole.run.steps, [replace(whole.reviews[3], id="older")], scope="mia")
+    save(store, whole, older, checked())
+    serve(store, scope="mia")
+    tab.click("text=Mark 4 reminders")
+    arrives_at("run=support&step=3")
+    burst = "keys => [...keys].forEach(key => document.body.dispatchEvent(new KeyboardEvent('keydown', {key, bubbles: true})))"
+    tab.evaluate(burst, "yxxy")
+    arrives_at("run=support&step=4")
+    assert tab.text_content("#marked") == "Marked good. 3 reminders left to mark in the selected runs."
+    tab.keyboard.press("y")
+    arrives_at("run=support&step=5")
+    tab.keyboard.press("u")
+    arrives_at("run=support&step=4")
+    tab.keyboard.press("c")
+    tab.keyboard.insert_text(MARKUP)
+    tab.keyboard.press("Enter")
+    comes_to_show(tab, ".open .feedback", f"marked good {MARKUP}")
+    tab.click("#bad")
+    arrives_at("run=support&step=5")
+    tab.keyboard.press("y")
+    arrives_at("run=older&step=4")
+    tab.keyboard.press("y")
+    comes_to_show(
+        tab, "#marked", "Marked good. No unmarked reminder is left in the selected runs. See the figures"
+    )
+    tab.click("text=See the figures")
+    comes_to_show(tab, "#marks .headline", "75% are good; 95% interval 30% to 95%")
+    assert texts(tab, "#bad-entries code") == ["tier"]
+
+    show(stored(store)[-1], at="#run=support&step=3")
+    assert texts(tab, ".feedback") == ["marked good ", f"marked bad {MARKUP}", "marked good "]
+    assert not tab.is_visible("#marking")
+
+
+def test_the_first_page_gives_the_gain_and_a_run_its_side_and_outcome(tab, serve, store):
+    stop = replace(checked().reviews[1], before_step=1, sent_before=1, reaction="insisted")
+    save(store, run("r0", [step("git push -f")], [stop], held_out=False))
+    save(store, *(run(f"r{n}", held_out=n >= 10) for n in range(1, 21)))
+    for n in range(20):
+        Store(store).set_outcome(f"r{n}", n < 9 or n == 19)
+    serve(store)
+    assert texts(tab, "#gain .headline") == ["+80.0 points in pass rate; 95% interval +36.8 to +96.5"]
+    assert tab.text_content(".verdict").startswith("Memory helped")
+    assert texts(tab, ".side .dim") == [
+        "9 of 10 runs passed · 0 with no outcome",
+        "1 of 10 runs passed · 1 with no outcome",
+    ]
+    assert texts(tab, "#bill .headline") == ["$0.4762 per 1,000 runs"]
+    tab.click("text=It changed course 0 times and insisted 1 time.")
+    tab.click("#rows .name a")
+    tab.click("[data-step='1']")
+    assert texts(tab, "#totals div")[-2:] == ["holdoutwith memory", "outcomepassed"]
+    assert texts(tab, ".draft .dim") == ["the stopped draft; the agent insisted, and replied the same"]
 
 
 def test_a_page_opened_without_the_token_is_told_where_to_get_it(tab):
@@ -469,9 +559,7 @@ def test_another_sites_page_can_change_nothing_even_with_the_token(tab, serve, s
 
 def test_the_page_opens_before_there_is_a_run_and_shows_the_first(tab, serve, store):
     serve(store)
-    assert tab.text_content("#empty").startswith(
-        "There are no runs" if "://" in store else "There is no store"
-    )
+    assert tab.text_content("#empty").startswith("There is no store")
     save(store, earlier())
     comes_to_show(tab, "#figures a:first-child b", "1")
 

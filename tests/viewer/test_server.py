@@ -9,7 +9,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from stories import MONDAY, run, save, save_all
+from stories import MONDAY, run, save, save_all, step
 from viewing import serving
 
 from memagent import Store
@@ -70,7 +70,9 @@ def test_a_change_needs_the_token_and_our_own_page(server, path):
     assert seats() == {"/set": ["Window"], "/forget": []}[path]
 
 
-@pytest.mark.parametrize("path", ["/stats", "/runs", "/run?id=support", "/scopes", "/scope?scope=mia"])
+@pytest.mark.parametrize(
+    "path", ["/stats", "/unmarked", "/ending", "/runs", "/run?id=support", "/scopes", "/scope?scope=mia"]
+)
 def test_reading_needs_the_token_which_is_in_no_page(server, path):
     refusal = (403, "Open the address that `memagent view` printed at its start.")
     for headers in ({}, {"Memagent-Token": server.token[:-1]}, {"Memagent-Token": server.start}):
@@ -107,7 +109,7 @@ def test_bad_input_gets_its_cause(server):
         "days": read(server, "/stats?days=nan"),
         "with": read(server, "/runs?with=luck"),
         "key": ask(port, "/set", SEAT | {"key": 7}, token),
-        "content": ask(port, "/set", SEAT | {"content": " "}, token),
+        "some text": ask(port, "/set", SEAT | {"content": " "}, token),
         "the scope 'mia' has no entry": ask(port, "/forget", SEAT | {"key": "bags"}, token),
     }
     assert [cause for cause, (status, text) in answers.items() if status != 400 or cause not in text] == []
@@ -123,6 +125,43 @@ def test_the_pages_of_the_list_hold_each_run_once_even_if_they_tie(store, sort):
             page = json.loads(read(server, f"/runs?sort={sort}&after={''.join(seen[-1:])}")[1])
             seen, more = seen + [listed["run"] for listed in page["runs"]], page["more"]
     assert seen == [f"run{n}" for n in reversed(range(7))]
+
+
+def test_a_search_of_a_scope_counts_and_lists_only_what_has_its_words(store):
+    flights = [step("find", f"Flight HAT170 to Zürich, seat {n}") for n in range(75)]
+    save(store, run("r", [*flights, step("find", "Flight HAT171 costs 170")], scope="mia"))
+    for name, content in {"trip@may": "On HAT170", "trip@june": "On HAT171"}.items():
+        Store(store).set("mia", name, content)
+    with serving(store) as server:
+        exact, cased, near = (
+            json.loads(read(server, f"/scope?scope=mia&most=20&q={words}")[1])
+            for words in ("hat170", "Z%C3%9CRICH+seat", "flights")
+        )
+    assert (exact["counts"], cased["counts"]) == (
+        {"entries": 1, "passages": 75},
+        {"entries": 0, "passages": 75},
+    )
+    assert [entry["name"] for entry in exact["entries"]] == ["trip@may"]
+    assert ["HAT170" in passage["content"] for passage in exact["passages"]] == [True] * 20
+    assert (near["counts"]["passages"], len(near["passages"])) == (0, 10)
+
+
+def test_the_next_unmarked_reminder_follows_the_order_of_the_list_and_goes_round(store):
+    save_all(store)
+    with serving(store) as server:
+        mark = {"run": "support", "step": 4, "verdict": "bad"}
+        assert ask(server.server_port, "/mark", mark)[0] == 403
+        assert ask(server.server_port, "/mark", mark, {"Memagent-Token": server.token})[0] == 200
+        for fields, (run_id, number, left) in {
+            "": ("support", 3, 3),
+            "id=support&step=3": ("support", 5, 3),
+            "id=support&step=5&sort=reminders": ("checked", 3, 3),
+            "id=support&step=5&scope=mia": ("support", 3, 2),
+            "id=checked&step=3&sort=cost": ("support", 3, 3),
+        }.items():
+            found = json.loads(read(server, f"/unmarked?{fields}")[1])
+            assert found == {"next": {"run": run_id, "step": number}, "left": left}, fields
+        assert json.loads(read(server, "/stats?with=bad")[1])["feedback"] == {"good": 0, "bad": 1}
 
 
 def test_the_command_prints_an_address_that_can_make_changes_before_a_store_exists():
