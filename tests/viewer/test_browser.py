@@ -461,7 +461,9 @@ def test_reminders_are_marked_by_one_key_across_the_selected_runs(tab, serve, sh
     serve(store, scope="mia")
     tab.click("text=Mark 4 reminders")
     arrives_at("run=support&step=3")
-    burst = "keys => [...keys].forEach(key => document.body.dispatchEvent(new KeyboardEvent('keydown', {key, bubbles: true})))"
+    burst = """keys => [...keys].forEach(key => {
+        document.body.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }));
+    })"""
     tab.evaluate(burst, "yxxy")
     arrives_at("run=support&step=4")
     assert tab.text_content("#marked") == "Marked good. 3 reminders left to mark in the selected runs."
