@@ -13,6 +13,7 @@ from memagent._support.text import one_line, squeeze
 from memagent.memory.agent import Question
 from memagent.memory.bank import Entry
 from memagent.memory.guard import Policy, Withheld
+from memagent.memory.history import SHADOW
 from memagent.memory.in_force import InstructionFile, listed_key
 from memagent.memory.reminder import Reminder
 from memagent.memory.schedule import Interval, Schedule
@@ -114,6 +115,7 @@ class Conversation:
         self._caught_up = threading.Event()
         self._shown: set[str] = set()  # the calls that were checked, or let through
         self._answer_stopped = False  # in this turn
+        self._last_would_be = ""  # the id of its review
 
     @property
     def is_behind(self) -> bool:
@@ -128,6 +130,7 @@ class Conversation:
             if self.is_behind:
                 self._put_off(event)
                 return None
+            self._note_would_be()
             # A memory model that reads each step at once should get the agent's words with its calls.
             patient = not (self._is_free or reader.sidecar.services.schedule.sees_drafts)
             event = reader.read(event, deadline, patient=patient)
@@ -202,6 +205,13 @@ class Conversation:
         if injection:  # the host keeps it in its history
             self.reader.context.add([Turn("system", injection.note)])
         return injection
+
+    def _note_would_be(self) -> None:
+        """Under a shadow, act as if the host had kept the last reminder, or it would be counted again."""
+        review = self.reader.run.last_review
+        if review and review.reminder and review.silence == SHADOW and review.id != self._last_would_be:
+            self._last_would_be = review.id
+            self.reader.context.add([Turn("system", review.note)])
 
     def _put_off(self, *events: Event) -> None:
         if self._waiting is None:

@@ -27,7 +27,7 @@ def timeline(history: History, hook_stops: Mapping[int, str] | None = None) -> G
     run, bank, unreviewed = history.run, history.bank, reasons.unreviewed(history)
     reviews: defaultdict[int, list[Review]] = defaultdict(list)
     for review in history.reviews:
-        reviews[review.sent_before or review.before_step].append(review)
+        reviews[review.reminded_before or review.before_step].append(review)
     explained: set[str] = set()
     rows: list[Row] = [("task", excerpt(run.task, 2 * _LINE), "")]
     for number in range(1, len(run.steps) + 2):

@@ -20,6 +20,7 @@ Cause = Literal["", "start", "interval", "news", "trigger", "draft", "cue", "rep
 
 # Reasons for silence. The guard has its own.
 CHOSEN = "chosen"
+SAID = "already said"
 NOT_ASKED = "no decision was due"  # newer steps were still to be read, or the run had ended
 FAULT = "fault"
 LATE = "late: the agent had moved on"
@@ -42,6 +43,7 @@ class Review:
     operations: tuple[Operation, ...] = ()
     reminder: Reminder | None = None
     sent_before: int | None = None
+    would_be_before: int | None = None  # the step before which a shadow would have sent the reminder
     silence: str = ""
     fault: str = ""
     usage: Usage = field(default_factory=Usage)
@@ -67,11 +69,16 @@ class Review:
     @property
     def reminded_before(self) -> int | None:
         """The step that its reminder came before, or would have but for `shadow`. Otherwise None."""
-        return self.sent_before or (self.before_step if self.reminder and self.silence == SHADOW else None)
+        is_would_be = self.reminder and self.silence == SHADOW
+        return (self.would_be_before or self.before_step) if is_would_be else self.sent_before
 
     @property
     def why_silent(self) -> str:
         """For a reader of the store, to whom a reminder that is still pending is one that never went out."""
+        if self.silence == SAID and (
+            said_at := self.operations and self.operations[-1].arguments.get("said_at")
+        ):
+            return f"{SAID} at step {said_at}"
         return LATE if self.state == "pending" else self.silence
 
     @property
@@ -92,6 +99,9 @@ class Review:
 
     def withheld(self, reason: str) -> "Review":
         return replace(self, sent_before=None, silence=reason)
+
+    def would_be(self, before_step: int) -> "Review":
+        return replace(self.withheld(SHADOW), would_be_before=before_step)
 
     def waited(self, seconds: float) -> "Review":
         return replace(self, usage=replace(self.usage, waited_seconds=seconds))
@@ -137,8 +147,10 @@ class History:
 
     @property
     def shadow_reminders(self) -> list[tuple[int, Reminder]]:
-        """Those that would have gone out but for `shadow`, however late their reviews were."""
-        return [(r.before_step, r.reminder) for r in self.reviews if r.silence == SHADOW and r.reminder]
+        """Those that would have gone out but for `shadow` or the holdout."""
+        kept_back = (r for r in self.reviews if r.silence == SHADOW)
+        found = [(r.reminded_before, r.reminder) for r in kept_back if r.reminded_before and r.reminder]
+        return sorted(found, key=lambda pair: pair[0])
 
     @property
     def review_count(self) -> int:

@@ -1,12 +1,8 @@
 """Why a review took place, why it was silent, and why a step had none: in words, from the stored record."""
 
-from bisect import bisect_left
-from collections.abc import Sequence
-
 from ..run import Run
 from .actions import failure_in
 from .history import CHOSEN, CUE, FAULT, NOT_ASKED, SHADOW, History, Review
-from .sorting import draft_of
 
 RULES = "rules"  # the name of the memory agent that has no model
 FAULT_DETAIL = ": "  # what follows it differs between two faults of one kind
@@ -14,9 +10,9 @@ FAULT_DETAIL = ": "  # what follows it differs between two faults of one kind
 _SILENCES = {
     CHOSEN: "the memory agent saw nothing that needed recalling",
     RULES: "rules found nothing to recall",
-    NOT_ASKED: "no decision was due: this review only updated the bank",
+    NOT_ASKED: "this review only updated the bank, and was not asked for a reminder",
     FAULT: "the review had a fault",
-    SHADOW: "shadow is on, so nothing is sent",
+    SHADOW: "shadow or the holdout kept it back",
 }
 _RULES_IN_FULL = (
     "rules found no broken ban, no skipped check, no false claim, no loop and no lost requirement"
@@ -31,7 +27,17 @@ _CAUSES = {
     "reply": "a reply that had been streamed to the agent",
     "end": "the end of the run",
 }
-_FAULTS_THAT_PAUSE = 3
+
+# Why a step had no review. These are stored with it.
+NOT_DUE, REVERSIBLE, BUSY, PAUSED, UNSEEN = "not due", "reversible", "busy", "paused", "unseen"
+_NO_REVIEW = {
+    NOT_DUE: "none was due",
+    REVERSIBLE: "this reply can be undone and tripped no cue, so it was not held",
+    BUSY: "an earlier review was still under way",
+    PAUSED: "reviews were paused after faults",
+    UNSEEN: "memagent learned of this step only after it was taken",
+    "": "the release that stored this run did not record why",
+}
 
 
 def kind_of_fault(fault: str) -> str:
@@ -63,42 +69,13 @@ def cause(review: Review, run: Run) -> str:
 
 
 def unreviewed(history: History) -> dict[int, str]:
-    """For each step with no review before it, why. The schedule is not stored, so the reviews must tell."""
-    done = sorted((r for r in history.reviews if r.model != CUE), key=lambda review: review.before_step)
-    places = [review.before_step for review in done]
-    checks = any(review.cause in ("draft", "cue") for review in done)
-    reasons = {}
-    for number in sorted(set(range(1, len(history.run.steps) + 1)).difference(places)):
-        place = bisect_left(places, number)
-        before, later = done[max(0, place - _FAULTS_THAT_PAUSE) : place], done[place : place + 1]
-        if number <= history.shared:
-            reason = f"this step is shared with run {history.parent}, which has its reviews"
-        elif checks and draft_of(history.run.steps[number - 1].reply).reversible:
-            reason = "this reply can be undone and tripped no cue, so it was not held"
-        elif number == 1:
-            reason = "nothing had happened yet"
-        else:
-            reason = _held_up(history, number, before) or _not_due(history.run, later)
-        reasons[number] = reason
-    return reasons
-
-
-def _held_up(history: History, number: int, before: Sequence[Review]) -> str:
-    if not before:
-        return ""
-    last = before[-1]
-    asked = history.times[number - 2] if history.times else 0.0  # when the step before it was complete
-    if last.at - last.usage.seconds <= asked < last.at:
-        return f"the review before step {last.before_step} was still under way"
-    if sum(bool(review.fault) for review in before) == _FAULTS_THAT_PAUSE:
-        return "the last three reviews had faults, after which reviews pause"
-    if last.fault:
-        return f"none was due, or the fault before step {last.before_step} held reviews up"
-    return ""
-
-
-def _not_due(run: Run, later: Sequence[Review]) -> str:
-    if not later:
-        return "none was due"
-    step = later[0].before_step
-    return f"none was due until step {step}" if step <= len(run.steps) else "none was due until the end"
+    """Say of each step with no review before it why it had none, as that was recorded at the time."""
+    reviewed = {review.before_step for review in history.reviews if review.model != CUE}
+    recorded = dict(enumerate(history.unreviewed, 1))
+    shared = f"this step is shared with run {history.parent}, which has its reviews"
+    return {
+        number: shared if number <= history.shared else _NO_REVIEW.get(why, why)
+        for number in range(1, len(history.run.steps) + 1)
+        if number not in reviewed
+        for why in [recorded.get(number, "")]
+    }

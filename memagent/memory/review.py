@@ -13,7 +13,7 @@ from ..errors import ModelError
 from .agent import Answer, MemoryAgent, Question, name_of
 from .bank import Bank, Operation
 from .guard import Policy, Withheld
-from .history import CHOSEN, FAULT, NOT_ASKED, NOT_IN_FORCE, Review
+from .history import CHOSEN, FAULT, NOT_ASKED, NOT_IN_FORCE, SAID, Review
 from .reminder import Reminder
 from .tools import DECISIONS, ToolCall, operate, reminder_of
 from .window import Window
@@ -80,6 +80,8 @@ def review(
         fault=redact(mask("; ".join(dict.fromkeys(faults)))) if faults else "",
         usage=replace(usage, seconds=time.monotonic() - started),
     )
+    if decision and decision.arguments.get("said_at") and not faults:
+        record = replace(record, silence=SAID)
     if decision and decision.tool == "remind":
         proposed = reminder_of(decision, question.bank, question.evidence)
         record = replace(record, draft=question.draft and question.draft.turn)

@@ -7,6 +7,7 @@ Any call that code does not know counts as one that cannot.
 import re
 from collections.abc import Sequence
 
+from .._support.text import squeeze
 from ..run import Call, Draft, Tool, Turn
 from .actions import calls_of
 from .effects import command_only_reads, file_changes, only_reads, program_of, script_of, words_of_name
@@ -102,3 +103,13 @@ def _runs_harmless_tasks(program: str, arguments: list[str]) -> bool:
     tasks = tasks[1:] if tasks[:1] in (["run"], ["task"]) and program != "cargo" else tasks
     takes_many = program in ("gradle", "gradlew", "just", "make", "mise", "mvn", "mvnw", "rake", "task")
     return bool(tasks) and all(map(_HARMLESS_TASK.fullmatch, tasks if takes_many else tasks[:1]))
+
+
+def repeats_draft(reply: Turn, draft: Turn) -> bool:
+    """Say whether a reply does all that a stopped draft would have changed, or else says the same."""
+    drafted = calls_of(draft)
+    changing = [call for call in drafted if not draft_of(Turn("agent", "", (call,))).only_reads] or drafted
+    made = {(call.name, squeeze(call.arguments)) for call in calls_of(reply)}
+    if changing:
+        return all((call.name, squeeze(call.arguments)) in made for call in changing)
+    return not made and squeeze(reply.text) == squeeze(draft.text)

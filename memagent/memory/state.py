@@ -13,7 +13,7 @@ from .actions import action_of, failure_in
 from .agent import Question
 from .bank import Bank, Entry, Operation
 from .evidence import Evidence
-from .history import CUE, SHADOW, History, Review
+from .history import CUE, History, Review
 from .in_force import Instructions, Mute, exclusion
 from .relevance import Index, query_for
 from .reminder import Reminder, Stop
@@ -63,6 +63,9 @@ class Memory:
         self.stops: list[Stop] = []
         self.tools: Sequence[Tool] = ()
         self.checked = 0  # the last step whose draft a review has seen
+        self.unreviewed: dict[
+            int, str
+        ] = {}  # for the steps that are still to be stored, why each had no review
         self.window, self._search = Window(), StepIndex()
         self._opening_shown = self.run.opening  # in the window
         self.index = Index(self.bank)
@@ -198,7 +201,7 @@ class Memory:
         self.log = [(0, operation) for operation in left.inherited]
         self.log += [(r.before_step - 1, op) for r in left.reviews for op in r.operations if op.changes]
         self.reminders, self.stops = [], []
-        for review in sorted(left.reviews, key=lambda review: review.sent_before or review.before_step):
+        for review in sorted(left.reviews, key=lambda review: review.reminded_before or review.before_step):
             self.remember(review)
         self._passages.clear()
         self._search = StepIndex()
@@ -297,11 +300,12 @@ class Memory:
         """Note what has become of a review's reminder. This replaces what was noted of it just before."""
         self.reminders[-2:] = [pair for pair in self.reminders[-2:] if pair[1] is not review.reminder]
         self.stops[-1:] = [stop for stop in self.stops[-1:] if stop.reminder is not review.reminder]
-        if review.reminder and review.sent_before:
-            self.reminders.append((review.sent_before, review.reminder))
+        # A shadow must not repeat itself any more than a live run would.
+        if review.reminder and review.reminded_before:
+            self.reminders.append((review.reminded_before, review.reminder))
         elif review.reminder and review.model == CUE:
             self._cued.difference_update(map(_version, review.reminder.entries))
-        if review.reminder and review.draft and (review.stopped or review.silence == SHADOW):
+        if review.reminder and review.draft and review.reminded_before == review.before_step:
             self.stops.append(Stop(review.before_step, action_of(review.draft), review.reminder))
 
     def stopped_twice(self, step: int) -> bool:

@@ -105,6 +105,8 @@ class Remind(_Arguments):
 class StaySilent(_Arguments):
     """Send the agent nothing."""
 
+    said_at: SkipJsonSchema[int] = 0  # the step at which code has already said what it would say now
+
 
 UPDATES: dict[str, type[_Arguments]] = {
     "memory_update_status": UpdateStatus,

@@ -9,21 +9,23 @@ Every way in drives it with the same three methods:
 
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import wait
 from typing import Literal
 
 from .._support.lifecycle import Lock, in_pool_worker
 from ..matching.fingerprint import RunFingerprint, reply_id
 from ..matching.matcher import Match
 from ..matching.sanitize import Sanitizer
+from ..memory import reasons
 from ..memory.agent import MemoryAgent
 from ..memory.bank import Entry, Operation
-from ..memory.history import CUE, LATE, SHADOW, Cause, Review
+from ..memory.history import CUE, LATE, Cause, Review
 from ..memory.in_force import InstructionFile, Instructions
 from ..memory.reminder import Reminder
 from ..memory.schedule import Schedule, overtaken, user_spoke
 from ..memory.sorting import draft_of
 from ..memory.state import Memory
-from ..models.rules import Recaller
+from ..models.rules import Recaller, Rules
 from ..models.rules.listing import rules_in
 from ..models.rules.statements import requirements
 from ..models.small.values import may_guess
@@ -38,6 +40,7 @@ from .services import Services
 from .worker import Job, Worker
 
 _MOST_QUEUED = 16  # reviews that nobody waits for, behind a slow memory model
+_RECALLING_TAKES = 0.5  # seconds at most
 
 OnProgress = Callable[["ActiveRun", Sequence[str]], None]  # is given the ids of the run's newest replies
 
@@ -53,9 +56,8 @@ class ActiveRun:
         self.run, self.fingerprint = fingerprint.run, fingerprint
         self._services, self._on_progress = services, on_progress
         self._shadow = services.settings.shadow or bool(self.run.held_out)
-        # Whether a stream must be read to its end for `check`, and whether `check` may stop any whole reply.
+        self.holds_drafts = services.schedule.sees_drafts  # whether `check` is to see each whole reply first
         self.holds_streams = services.schedule.checks_drafts and not self._shadow
-        self.holds_drafts = self.holds_streams or services.schedule.cues
         self._agent = None if services.settings.disabled else services.agent
         self._sanitizer = Sanitizer()
         self._lock = Lock()  # guards the steps, the bank and the reminders
@@ -65,7 +67,7 @@ class ActiveRun:
         self._worker = Worker(self._memory, self._recorder, self._scope, self._lock, services, self._shadow)
         self._closing = Closing(self._memory, self._worker, self._lock, services)
         self._pending: Job | None = None  # nobody has waited for it, so its reminder goes with a later call
-        self._has_unsaid_rules = False  # of the scope, because they did not all fit into one reminder
+        self._recalling: Job | None = None  # the last job in which code picked the scope's rules to recall
         self._may_adopt = services.live and self.run.feeds_scope  # other runs' closing reviews, once
         self._sent: Injection | None = None  # a retry of the same call gets it again
 
@@ -87,8 +89,7 @@ class ActiveRun:
         deadline, steps = deadline or self._services.deadline(), len(self.run.steps)
         self._memory.schedule = self._services.schedule if shows_drafts else self._services.without_drafts
         self._closing.expect(agent)
-        if not self._services.live:  # results must not depend on how fast a background review is
-            self._worker.join()
+        self._join_quick_reviews()
         if self._may_adopt and not self._worker.paused:
             self._may_adopt = False
             self._close_abandoned_runs(agent, deadline)
@@ -100,19 +101,18 @@ class ActiveRun:
             )
         review, cause = self._earlier_review(deadline), self._due(deadline)
         waits = not self._schedule.background or (cause == "start" and self._schedule.waits_at_start)
-        recalls_scope = cause == "start" or self._has_unsaid_rules
-        if (cause == "start" and not waits) or (self._has_unsaid_rules and not review):
+        has_unsaid_rules = self._leaves_rules_unsaid()
+        if (cause == "start" and not waits) or (has_unsaid_rules and not review):
             # What the scope knows must reach this very call, so code picks it, with no memory call.
-            review = self._wait(
-                self._start(Job(Recaller(), steps, in_context, "start", reads=False)), deadline
-            )
+            self._recalling = self._start(Job(Recaller(), steps, in_context, "start", reads=False))
+            review = self._wait(self._recalling, deadline)
             cause = self._due(deadline) if self._schedule.checks_drafts else cause
         if cause:
             # No step has passed unchecked since the user spoke, so there is nothing to remind about yet.
             only_saves = cause == "news" and self._schedule.sorts_drafts and not waits
             job = self._start(Job(agent, steps, in_context, cause, () if only_saves else None))
+            self._recalling = job if cause == "start" and waits else self._recalling
             review = (self._wait(job, deadline) if waits else None) or review
-        self._has_unsaid_rules = recalls_scope and self._leaves_rules_unsaid(review)
         return self._send(review)
 
     def check(
@@ -139,17 +139,17 @@ class ActiveRun:
         deadline, reply = deadline or self._services.deadline(), self._sanitizer.step(Step(reply)).reply
         if hold and (cued := self._cued_review(Step(reply), step, deadline)):
             memory.checked = step
-            return Injection(cued, step, self._recorder)
+            return self._inject(cued)
         if not self._schedule.checks_drafts:
             return None
-        if not self._services.live:
-            worker.join()
+        self._join_quick_reviews()
         draft = draft_of(reply, memory.tools, shown=not hold)
         if not (cause := self._why_checked(draft, in_context)):
             return None
         with self._lock:
             stuck = worker.busy and worker.job and worker.job.overdue
             if stuck or worker.paused or worker.queued >= _MOST_QUEUED or memory.stopped_twice(step):
+                memory.unreviewed[step] = reasons.PAUSED if worker.paused else reasons.BUSY
                 return None
             memory.checked = step
             unsent = self._pending if hold and self._pending is worker.job else None
@@ -159,7 +159,7 @@ class ActiveRun:
                 Job(agent, step - 1, in_context, cause if hold else "reply", None, draft, unsent)
             )
         review = self._wait(job, deadline) if hold else None
-        return Injection(review, step, self._recorder) if review else None
+        return self._inject(review) if review else None
 
     def record(
         self, step: Step, *, open_as: int = 0, ids: Sequence[str] = (), reminders: Sequence[Reminder] = ()
@@ -174,7 +174,7 @@ class ActiveRun:
             if open_as:
                 ids = self.fingerprint.add_reply(open_as, step, ids)
                 # A run's last reply is never sent back to us, and would otherwise be missing from the store.
-                self._services.store.put(NewStep(self.run, open_as, ids[0], masked, open=True))
+                self._recorder.save_step(NewStep(self.run, open_as, ids[0], masked, open=True))
                 self._closing.last_reply = open_as, masked
             else:
                 self._memory.reminders += [(self.next_step, reminder) for reminder in reminders]
@@ -317,11 +317,13 @@ class ActiveRun:
         """Say why a review is due, or "" if none is. The trigger decides, except before the first review."""
         worker, trigger = self._worker, self._schedule.trigger
         with self._lock:
-            # A shadow queues each review that the agent would have waited for.
-            queues = self._shadow and not self._schedule.background and worker.queued < _MOST_QUEUED
+            # A live agent would have waited for the newest job, and so would find none under way.
+            queues = worker.job and worker.job.would_wait and worker.queued < _MOST_QUEUED
             is_closing = worker.queued == 1 and worker.job and worker.job.cause == "end"  # it never reminds
             if worker.paused or (worker.busy and not (queues or is_closing)):
+                self._memory.unreviewed[self.next_step] = reasons.PAUSED if worker.paused else reasons.BUSY
                 return ""
+            self._memory.unreviewed[self.next_step] = reasons.NOT_DUE
             reviewed = worker.reviewed
             unread = self.run.steps[max(reviewed, 0) :]
         scope_knows = reviewed < 0 and self._scope.first_look(deadline, waits=not self._shadow)
@@ -332,8 +334,10 @@ class ActiveRun:
         is_due = unread and self._ask_trigger(lambda: trigger.due(unread))
         return self._schedule.cause(unread) if is_due else ""
 
-    def _leaves_rules_unsaid(self, review: Review | None) -> bool:
-        """Whether code has recalled some of the scope's rules, and others are still to come."""
+    def _leaves_rules_unsaid(self) -> bool:
+        """Say whether code has just recalled some of the scope's rules, and others are still to come."""
+        job, self._recalling = self._recalling, None
+        review = job.result.result() if job and job.result.done() and not job.overdue else None
         if not (review and review.reminder and review.model == Recaller.name and self._schedule.sorts_drafts):
             return False
         reminders = [review.reminder, *(sent for _, sent in self._memory.reminders)]
@@ -353,8 +357,9 @@ class ActiveRun:
         if not self._schedule.sorts_drafts:
             return ""
         with self._lock:
-            if self._worker.cue_watch.trips(draft, in_context):
+            if not (why := self._worker.cue_watch.why_passes(draft, in_context)):
                 return "cue"
+            self._memory.unreviewed[self.next_step] = why
         return "draft" if may_guess(draft, self.run, in_context) else ""
 
     def _ask_trigger(self, ask: Callable[[], object]) -> bool:
@@ -373,10 +378,13 @@ class ActiveRun:
             return self._pending
 
     def _wait(self, job: Job, deadline: Deadline) -> Review | None:
-        """Return the job's review if it ends in time and has a reminder. A live shadow waits for nothing."""
-        if self._shadow and self._services.live:
-            return None
+        """Return the job's review if it ends in time and has a reminder. A shadow only pretends to wait."""
         self._pending = None
+        if self._shadow:
+            self._worker.pretend_to_wait(job, self.next_step)
+            if not self._services.live:
+                self._worker.join()
+            return None
         review = self._worker.wait(job, deadline)
         return review if review and review.state == "pending" else None
 
@@ -410,7 +418,7 @@ class ActiveRun:
         job, steps = self._pending, self.run.steps
         if not job or job is not self._worker.job or job.steps == len(steps):  # a forked child has no job
             return None
-        if job.draft and job.steps == len(steps) - 1 and not (job.overdue or self._shadow):
+        if job.draft and job.steps == len(steps) - 1 and not job.overdue:
             return self._wait(job, deadline)  # its draft could not be held, and is now the last step
         with self._lock:
             if job is not self._pending or not job.result.done():
@@ -435,10 +443,9 @@ class ActiveRun:
             upcoming = self.next_step
             draft = self._scope.without_erased(draft_of(step.reply)).turn if number == upcoming else None
             review = Review(before_step=upcoming, model=CUE, reminder=reminder, cause="cue", draft=draft)
-            review = review.withheld(SHADOW) if self._shadow else review
             self._recorder.save_review(review)
         self._worker.announce(review)
-        return None if self._shadow else review
+        return review
 
     def _send(self, review: Review | None) -> Injection | None:
         if not review:
@@ -447,5 +454,21 @@ class ActiveRun:
             if self._sent and self._sent.review.id == review.id:
                 self._sent.repeated = True
             else:
-                self._sent = Injection(review, self.next_step, self._recorder)
+                self._sent = self._inject(review)
             return self._sent
+
+    def _inject(self, review: Review) -> Injection | None:
+        """Give the agent a reminder. A shadow does all that a live run does, up to this point."""
+        if self._shadow:
+            self._recorder.amend(review.would_be(self.next_step))
+            return None
+        return Injection(review, self.next_step, self._recorder)
+
+    def _join_quick_reviews(self) -> None:
+        """Wait for the reviews on whose speed the result must not depend."""
+        if not self._services.live:
+            self._worker.join()
+        elif self._shadow and self._recalling and isinstance(self._recalling.agent, Recaller | Rules):
+            wait(
+                [self._recalling.result], _RECALLING_TAKES
+            )  # it brings the scope's cues, with no memory call

@@ -14,7 +14,9 @@ from ..matching.sanitize import Sanitizer
 from ..memory.evidence import full_text
 from ..memory.history import FAULT, LATE, NO_PIN, REFUSED
 from ..memory.reminder import after_text
+from ..models.rules import Rules
 from ..run import Request, Step
+from ..store.changes import AgentCost
 from ..wire.shapes import Reply, is_compaction
 from .active_run import ActiveRun
 from .gate import Gate, Held, Holds
@@ -181,6 +183,7 @@ class ModelCall(Generic[M]):
         """Record the reply that the agent gets. A stream's reader calls this when the stream ends."""
         with self._faults.shield("reply"):
             reply, request = read(), self._request
+            self._record_cost(reply)
             for turn in reply.turns:
                 self._notes.bind_pin(self._reminder, turn.signature, *reply.tokens)
                 if not (run := self._run):
@@ -191,11 +194,11 @@ class ModelCall(Generic[M]):
                 self._caller.got_reply = True
                 if reply.tokens:  # it is paused, and the same request will take it up
                     run.fingerprint.expects_retry = True
-                run.record(Step(turn, reply.results), open_as=self._step, ids=reply.ids)
                 is_a_move = not (reply.queued or request.compacts or is_compaction(turn))
                 if is_a_move and not self._checked and self._step == run.next_step:
                     self._checked = True
-                    run.check(turn, self._in_context, hold=False)
+                    run.check(turn, self._in_context, hold=self._would_have_held(reply))
+                run.record(Step(turn, reply.results), open_as=self._step, ids=reply.ids)
                 run.prepare_for_termination()
 
     def abandon(self) -> None:
@@ -210,6 +213,12 @@ class ModelCall(Generic[M]):
                     reminder.injection.cancel()
             if self._run:
                 self._run.fingerprint.expects_retry = True
+
+    def _would_have_held(self, reply: Reply) -> bool:
+        """A shadow lets each stream through, and then checks its reply as if it had been held."""
+        is_shadow = self._holds_drafts and self._services.schedule.checks_drafts and self.holds == "nothing"
+        can_hold = is_shadow and not reply.hosted and len(reply.turns) == 1
+        return can_hold and bool(reply.turns[0].calls or self._services.settings.hold_streams)
 
     def _check(self, response: Response) -> None:
         """Show the draft to the run, and prepare another request if it is stopped."""
@@ -291,16 +300,27 @@ class ModelCall(Generic[M]):
                 return response.reply()
         return None
 
+    def _record_cost(self, reply: Reply) -> None:
+        """Keep what the agent's own reply cost, to compare memory's cost with. `rules` has none to compare."""
+        if self._run and reply.model and self._services.settings.model != Rules.name:
+            prices.load_soon()
+            price = partial(_priced, self._usage_of(reply), reply.model, self._url)
+            self._services.store.put(AgentCost(self._run.run.id, price))
+
     def _cost_of(self, reply: Reply) -> Usage:
-        usage = reply.usage
-        if not reply.model or usage.cost is not None:  # a harness may have priced it
-            return usage
-        if not usage.output_tokens:  # a Chat Completions stream reports none unless the agent asks for it
-            read, written = (
-                sum(map(len, map(full_text, turns))) for turns in (self._request.turns, reply.turns)
-            )
-            usage = Usage(1, read // _CHARACTERS_IN_A_TOKEN, output_tokens=written // _CHARACTERS_IN_A_TOKEN)
-        return prices.priced(usage, "", reply.model, self._url)
+        return _priced(self._usage_of(reply), reply.model, self._url)
+
+    def _usage_of(self, reply: Reply) -> Usage:
+        """A Chat Completions stream reports no usage unless the agent asks for it, so that is estimated."""
+        if reply.usage.output_tokens or reply.usage.cost is not None or not reply.model:
+            return reply.usage
+        read, written = (sum(map(len, map(full_text, turns))) for turns in (self._request.turns, reply.turns))
+        return Usage(1, read // _CHARACTERS_IN_A_TOKEN, output_tokens=written // _CHARACTERS_IN_A_TOKEN)
+
+
+def _priced(usage: Usage, model: str, url: str) -> Usage:
+    """A harness may have priced the reply already."""
+    return prices.priced(usage, "", model, url) if model and usage.cost is None else usage
 
 
 def _read(response: Response) -> Reply:

@@ -10,6 +10,7 @@ from .._support.prices import charged
 from .._support.usage import Usage
 from ..matching.fingerprint import RunFingerprint
 from ..memory.history import CUE, LATE, Review
+from ..memory.reasons import UNSEEN
 from ..memory.state import Memory
 from ..store.changes import AmendedReview, NewReview, NewRun, NewStep
 from ..store.client import StoreClient
@@ -49,8 +50,14 @@ class Recorder:
         brings_history = is_new or len(run.steps) - self._steps > 1
         for number, step in enumerate(run.steps[self._steps :], self._steps + 1):
             resent = len(step.turns) if number < len(run.steps) else int(brings_history)
-            self._store.put(NewStep(run, number, ids[number - 1], step, resent=resent))
+            self.save_step(NewStep(run, number, ids[number - 1], step, resent=resent))
         self._steps = max(self._steps, len(run.steps))
+
+    def save_step(self, new: NewStep) -> None:
+        memory = self._memory
+        why = (memory.unreviewed.get if new.open else memory.unreviewed.pop)(new.number, UNSEEN)
+        follows_stop = any(stop.step == new.number for stop in memory.stops[-2:])
+        self._store.put(new._replace(unreviewed=why, follows_stop=follows_stop))
 
     def save_review(self, review: Review) -> Future[bool]:
         self.save_steps()

@@ -48,12 +48,15 @@ class Scope:
     def first_look(self, deadline: Deadline, *, waits: bool) -> bool:
         """Say whether the scope has entries for a new run. Only the first call asks the store.
 
-        If the caller `waits`, the closing reviews of the scope's earlier runs are finished first.
+        If the caller `waits`, the closing reviews of the scope's earlier runs are finished first. Otherwise
+        it must assume that they will leave some.
         """
         looked, self._looked = self._looked, True
         if self._run.scope and not looked:
             if waits:
                 self._store.finish_pending_reviews(self._run.scope, deadline.left)
+            elif any(review.scope == self._run.scope for review in self._store.pending_reviews.copy()):
+                return True
             with self._faults.shield("recall"):
                 return self._store.holds_entries(self._run.scope, within=deadline.for_store)
         return False

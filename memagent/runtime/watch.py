@@ -1,11 +1,13 @@
 """Notice, with no memory call, that a draft may conflict with something. The memory agent then judges it."""
 
-from ..memory import cues
+from ..memory import cues, reasons
 from ..memory.actions import calls_of
 from ..memory.agent import Question
+from ..memory.history import SAID
 from ..memory.repeats import LOOK_BACK
 from ..memory.schedule import user_spoke
 from ..memory.state import Memory, Recalled
+from ..models.rules.recall import Recall
 from ..models.rules.watch import Watch
 from ..run import Draft, Turn
 from .messages import InContext
@@ -20,21 +22,29 @@ class CueWatch:
         self._rules, self._read_from = Watch(), (recorder.erasure_version, memory.run.opening)
         self._judged: dict[str, int] = {}  # what has been noticed, with the step of its draft
 
-    def trips(self, draft: Draft, in_context: InContext) -> bool:
-        """Say whether a draft trips a cue in a way that has not been judged since the user last spoke."""
+    def why_passes(self, draft: Draft, in_context: InContext) -> str:
+        """Say why a draft needs no check, or "" if it trips a cue in a way that is still to be judged."""
         memory, steps = self._memory, self._memory.run.steps
         snapshot = memory.snapshot(len(steps), reads=False)
-        noticed = self.noticed(memory.question(snapshot, Recalled(), in_context, draft, as_text=False))
+        noticed = self._notice(memory.question(snapshot, Recalled(), in_context, draft, as_text=False))
         new = [
-            sentence
-            for sentence in noticed
-            if sentence not in self._judged or user_spoke(steps[self._judged[sentence] :])
+            recall.sentence
+            for recall in noticed
+            if not recall.said_at
+            and (recall.sentence not in self._judged or user_spoke(steps[self._judged[recall.sentence] :]))
         ]
         self._judged |= dict.fromkeys(new, len(steps))
-        return bool(new)
+        if new or not noticed:
+            return "" if new else reasons.REVERSIBLE
+        if said_at := max(recall.said_at for recall in noticed):
+            return f"{SAID} at step {said_at}"
+        return f"the same cue was checked at step {self._judged[noticed[0].sentence] + 1}"
 
     def noticed(self, question: Question) -> list[str]:
         """Return a sentence for each thing that code has against the question's draft."""
+        return [recall.sentence for recall in self._notice(question) if not recall.said_at]
+
+    def _notice(self, question: Question) -> list[Recall]:
         # What was erased must not live on here, and an instruction file that has changed must be read again.
         if self._read_from != (now := (self._recorder.erasure_version, self._memory.run.opening)):
             self._rules, self._read_from, self._judged = Watch(), now, {}
@@ -48,4 +58,4 @@ class CueWatch:
             for entry in self._memory.index.cued(question.bank)
             if entry.source != "inferred" and (what := cues.match(entry.cue, calls))
         ]
-        return [*tripped, *(recall.sentence for recall in self._rules.objections(question))]
+        return [*map(Recall, tripped), *self._rules.objections(question)]

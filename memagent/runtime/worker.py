@@ -53,6 +53,7 @@ class Job:
     erasure_version: float = 0.0  # of the run, when the review under way took its snapshot
     overdue: str = ""  # why the agent stopped waiting
     waited: float = 0.0
+    would_wait: int = 0  # under a shadow, the step before which a live agent would have waited for it
 
 
 class Worker:
@@ -65,10 +66,7 @@ class Worker:
         services: Services,
         shadow: bool,
     ) -> None:
-        """`lock` is the run's. It is never held while the store or the memory agent is asked.
-
-        A `shadow` stores each reminder as withheld.
-        """
+        """`lock` is the run's. It is never held while the store or the memory agent is asked."""
         self._memory, self._recorder, self._scope, self._lock = memory, recorder, scope, lock
         self._settings, self._store, self._faults = services.settings, services.store, services.faults
         self._services, self._run, self._shadow = services, memory.run, shadow
@@ -125,6 +123,22 @@ class Worker:
                 self._store.put(AmendedReview(review := review.waited(job.waited)))
             return review
 
+    def pretend_to_wait(self, job: Job, before_step: int) -> None:
+        """Once the job has ended, count its reminder as one that a live agent would have got at this step."""
+        with self._lock:
+            job.would_wait = before_step
+            if job.result.done():
+                self._count_would_be(job, job.result.result())
+
+    def _count_would_be(self, job: Job, review: Review | None) -> Review | None:
+        if not (job.would_wait and review and review.state == "pending"):
+            return review
+        longest = self._services.deadline().seconds
+        is_late = longest is not None and review.usage.seconds > longest
+        counted = review.withheld(LATE) if is_late else review.would_be(job.would_wait)
+        self.last_review = self._recorder.amend(counted)
+        return self.last_review
+
     def join(self, within: float | None = None) -> None:
         """Wait for all queued jobs, without counting that as the agent's time."""
         if self.job:
@@ -133,7 +147,8 @@ class Worker:
     def announce(self, review: Review) -> None:
         if callback := self._settings.on_review:
             with self._faults.shield("on_review"):
-                shown = records.review(review) | {"silence": review.silence}
+                silence = SHADOW if self._shadow and review.state == "pending" else review.silence
+                shown = records.review(review) | {"silence": silence}
                 contextvars.Context().run(callback, {"run": self._run.id} | shown)
 
     def _work(self, job: Job, before: Job | None) -> None:
@@ -144,6 +159,8 @@ class Worker:
                 if self.paused and job.reads:  # by a fault of the job before it
                     return
             with self._faults.shield("review"):
+                if self._shadow and job.cause == "start":  # a live agent has waited for these already
+                    self._store.finish_pending_reviews(self._run.scope)
                 review, went_well = self._review(job)
                 while went_well and job.reads and self._memory.read < job.steps:
                     review, went_well = self._review(job)
@@ -154,7 +171,7 @@ class Worker:
         job.in_context, job.unsent = everything, None  # these keep a whole request and older jobs in memory
         with self._lock:
             self.queued -= 1
-            job.result.set_result(review)
+            job.result.set_result(self._count_would_be(job, review))
 
     def _review(self, job: Job) -> tuple[Review, bool]:
         """Do, store and announce one review. Return it, and whether it went well."""
@@ -168,8 +185,8 @@ class Worker:
             offered = review.state == "pending"
             fault = "; ".join(filter(None, [job.overdue, review.fault]))
             review = replace(review.waited(job.waited), id=job.review_id, fault=fault, cause=job.cause)
-            if offered and (self._shadow or job.overdue):
-                review = review.withheld(SHADOW if self._shadow else LATE)
+            if offered and job.overdue:
+                review = review.withheld(LATE)
                 self._memory.remember(review)
             written = self._recorder.save_review(review)
             job.review_id, job.waited = secrets.token_hex(8), 0.0

@@ -1,9 +1,10 @@
 """What a run in progress asks to have written. `writes.py` does it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from .._support.usage import Usage
 from ..memory.bank import Operation
 from ..memory.history import Pin, Review
 from ..run import Run, Step, Turn
@@ -34,6 +35,8 @@ class NewStep(NamedTuple):
     step: Step
     open: bool = False  # a reply to which nothing has come back yet
     resent: int = 0  # how many of its first turns are from an agent's history, and were not said just now
+    unreviewed: str = ""  # why no review came before it
+    follows_stop: bool = False  # whether a draft of this step was stopped
 
 
 class NewReview(NamedTuple):
@@ -46,6 +49,13 @@ class AmendedReview(NamedTuple):
     review: Review
 
 
+class AgentCost(NamedTuple):
+    """A reply of the agent's own model. Prices are slow to load, so the writer works its cost out."""
+
+    run_id: str
+    priced: Callable[[], Usage]
+
+
 class NewPin(NamedTuple):
     pin: Pin
 
@@ -54,7 +64,7 @@ class DroppedPin(NamedTuple):
     pin: Pin
 
 
-Change = NewRun | NewOpening | NewStep | NewReview | AmendedReview | NewPin | DroppedPin
+Change = NewRun | NewOpening | NewStep | NewReview | AmendedReview | AgentCost | NewPin | DroppedPin
 
 
 def emptied(review: Review) -> Review:

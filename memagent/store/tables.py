@@ -79,6 +79,7 @@ reviews = Table(
     Column("usage", JSON, nullable=False),
     Column("draft", JSON(none_as_null=True)),  # a list of one turn
     Column("cause", Text, nullable=False, server_default=""),
+    Column("would_be_before", Integer),
     Column("reaction", Text, nullable=False, server_default=""),
     Column("feedback", Text, nullable=False, server_default=""),
     Column("feedback_note", Text, nullable=False, server_default=""),

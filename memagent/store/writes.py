@@ -7,13 +7,15 @@ from dataclasses import asdict, replace
 from itertools import islice
 from typing import Any
 
-from sqlalchemy import Connection, Row, bindparam, delete, select, update
+from sqlalchemy import Connection, Row, bindparam, delete, func, select, update
 
 from ..matching.fingerprint import reply_id
 from ..memory.history import Pin, Review
+from ..memory.sorting import repeats_draft
 from ..run import Run, Step, Turn
 from . import erased, index, lasting, lineage, rows, tombstones
 from .changes import (
+    AgentCost,
     AmendedReview,
     Change,
     DroppedPin,
@@ -24,6 +26,7 @@ from .changes import (
     NewStep,
     emptied,
 )
+from .selection import KINDS
 from .tables import pins, reviews, runs, steps, upsert
 from .tombstones import Placed
 
@@ -107,9 +110,9 @@ def add_steps(db: Connection, new: Sequence[NewStep]) -> None:
         if db.scalar(_IS_OPEN, {"run": run.id, "number": number}) is not False:
             index.add_step(db, run.scope, run.id, number, run.said_at(number) or now, step.turns)
     values = [
-        {"run_id": run.id, "number": number, "reply_id": reply_id, "at": now, "open": is_open}
-        | {"turns": rows.from_turns(step.turns)}
-        for run, number, reply_id, step, is_open, _ in wanted
+        {"run_id": item.run.id, "at": now, "turns": rows.from_turns(item.step.turns)}
+        | {name: getattr(item, name) for name in ("number", "reply_id", "open", "unreviewed")}
+        for item in wanted
     ]
     if values:
         db.execute(upsert(db, steps, "run_id number", "reply_id at turns open", only_if="open"), values)
@@ -141,13 +144,27 @@ def _perform_other(db: Connection, change: Change) -> bool:
         case NewOpening(run, opening):
             replace_system_prompt(db, run, opening)
         case AmendedReview(review):  # what became of its reminder
-            outcome = {"sent_before": review.sent_before, "silence": review.silence}
+            outcome = {name: getattr(review, name) for name in ("sent_before", "would_be_before", "silence")}
             db.execute(_AMEND, outcome | {"usage": vars(review.usage), "review": review.id})
+        case NewStep(run, number, _, step) if change.follows_stop and not run.replayed:
+            _save_reactions(db, run, number, step.reply)
+        case AgentCost(run_id, priced) if (cost := priced().cost) is not None:
+            total = func.coalesce(runs.c.agent_cost, 0.0) + cost
+            db.execute(update(runs).where(runs.c.id == run_id).values(agent_cost=total))
         case NewPin(pin):
             save_pin(db, pin)
         case DroppedPin(pin):
             db.execute(delete(pins).where(pins.c.id == pin.id))
     return True
+
+
+def _save_reactions(db: Connection, run: Run, number: int, reply: Turn) -> None:
+    """Record of each draft that was stopped at this step whether the agent then did the same anyway."""
+    query = select(reviews.c.id, reviews.c.draft).where(reviews.c.run_id == run.id, KINDS["stopped"])
+    stopped = db.execute(query.where(reviews.c.before_step == number)).all()
+    for id, draft in stopped if reply.text or reply.calls else ():  # or else the user has stepped in
+        reaction = "insisted" if repeats_draft(reply, rows.to_turns(draft)[0]) else "changed"
+        db.execute(_AMEND, {"review": id, "reaction": reaction})
 
 
 def _inherit_anew(db: Connection, fork: NewRun) -> None:

@@ -3,12 +3,11 @@
 from dataclasses import replace
 
 import pytest
-from stories import checked, entry, review, run, step, support
+from stories import entry, review, run, step, support
 
-from memagent._support.usage import Usage
 from memagent.memory import reasons
 from memagent.memory.bank import Bank, Operation
-from memagent.memory.history import FAULT, History
+from memagent.memory.history import History
 from memagent.run import Step, Turn
 from memagent.viewer import data
 
@@ -25,46 +24,16 @@ def test_the_changes_add_up_to_the_bank_at_every_step_in_whatever_order_reviews_
         assert shown == sorted(held.content for held in Bank.fold(history.operations(number)))
 
 
-def fault(before_step):
-    return review(before_step, silence=FAULT, fault="memory answered 500")
-
-
-def stop(before_step):
-    return replace(checked().reviews[1], before_step=before_step, sent_before=before_step)
-
-
 FIVE = [step("make")] * 5
 
 
-@pytest.mark.parametrize(
-    ("history", "number", "reason"),
-    [
-        (run("r", FIVE, [review(5)]), 1, "nothing had happened yet"),
-        (run("r", FIVE, [review(5)]), 3, "none was due until step 5"),
-        (run("r", FIVE, [review(6)]), 3, "none was due until the end"),
-        (run("r", FIVE, [review(2)]), 3, "none was due"),
-        (run("r", [step("cat a")] * 5, [review(5)]), 3, "none was due until step 5"),
-        (checked(), 2, "this reply can be undone and tripped no cue, so it was not held"),
-        (
-            run("r", FIVE, [*map(fault, (2, 3, 4))]),
-            5,
-            "the last three reviews had faults, after which reviews pause",
-        ),
-        (run("r", FIVE, [fault(2)]), 3, "none was due, or the fault before step 2 held reviews up"),
-        (
-            replace(run("r", FIVE), parent="p", shared=2),
-            2,
-            "this step is shared with run p, which has its reviews",
-        ),
-        (
-            replace(run("r", FIVE, [review(2, at=25, usage=Usage(seconds=15))]), times=[10, 20, 30, 40, 50]),
-            3,
-            "the review before step 2 was still under way",
-        ),
-    ],
-)
-def test_a_step_with_no_review_says_why(history, number, reason):
-    assert reasons.unreviewed(history)[number] == reason
+def test_a_step_with_no_review_gives_the_recorded_reason_and_guesses_none():
+    history = replace(run("r", FIVE), parent="p", shared=1, unreviewed=["", reasons.BUSY, ""])
+    assert [*reasons.unreviewed(history).values()][:3] == [
+        "this step is shared with run p, which has its reviews",
+        "an earlier review was still under way",
+        "the release that stored this run did not record why",
+    ]
 
 
 def test_just_the_steps_with_no_review_get_a_reason():

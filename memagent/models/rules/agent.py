@@ -90,14 +90,18 @@ def _decide(question: Question) -> ToolCall:
 
 
 def sure(question: Question) -> Iterator[Recall]:
-    """Recall what takes no judgement: a broken rule, a false claim and a loop."""
+    """Recall what takes no judgement: a broken rule, a false claim and a loop. Some may be said already."""
     return chain(breaches(question), repeats(question))
 
 
 def decision(question: Question, recalls: Iterable[Recall]) -> ToolCall:
     """Make a reminder of the first recalls that fit into one, or stay silent."""
     said: list[Recall] = []
+    said_at = 0
     for recall in recalls:
+        if recall.said_at:
+            said_at = max(said_at, recall.said_at)
+            continue
         fits = len(_text_of([*said, recall])) <= question.schedule.max_chars
         is_said = any(
             (recall.key, recall.quote) == (r.key, r.quote) or recall.sentence == r.sentence for r in said
@@ -107,7 +111,7 @@ def decision(question: Question, recalls: Iterable[Recall]) -> ToolCall:
         if sum(bool(r.quote) for r in said) == _MOST_QUOTES:
             break
     if not said:
-        return ToolCall("stay_silent", {})
+        return ToolCall("stay_silent", {"said_at": said_at})
     backing = {"keys": [r.key for r in said if r.key], "quotes": [r.quote for r in said if r.quote]}
     doubts = [*dict.fromkeys(name for r in said for name in r.doubts)]
     return ToolCall("remind", {"text": _text_of(said), "doubts": doubts} | backing)
@@ -128,21 +132,22 @@ def repeats(question: Question) -> Iterator[Recall]:
     draft, now = question.draft, question.evidence.steps
     steps = question.evidence.run.steps[max(now - LOOK_BACK, 0) : now]
     for series in repeated_by(draft.turn, steps, now + 1, times=2) if draft else repeated_in_last(steps, now):
-        if _was_told(question, series, recent_attempts(steps, now)):
-            continue
+        said_at = _told_at(question, series, recent_attempts(steps, now))
         first, last = series[0], series[-1]
         what = one_line(last.action if first.action == last.action else last.calls[0].name, 140)
         error = one_line(last.error, 200)
         sentence = f'At step {first.step} and again at step {last.step}, `{what}` failed with "{error}".'
-        yield Recall(sentence, key_for("failed", last.action))
+        yield Recall(sentence, key_for("failed", last.action), said_at=said_at)
 
 
-def _was_told(question: Question, series: Sequence[Attempt], attempts: Sequence[Attempt]) -> bool:
-    """Whether a reminder named this failure since the loop began, or any since something last worked."""
+def _told_at(question: Question, series: Sequence[Attempt], attempts: Sequence[Attempt]) -> int:
+    """Return the last step at which a reminder named this failure, or any since something worked. Else 0."""
     worked = max((attempt.step for attempt in attempts if not attempt.error), default=0)
-    return any(
-        entry.outcome == "failed" and (step > worked or entry.quote == series[-1].error)
+    steps = (
+        step
         for step, reminder in question.evidence.reminders
         if step > min(series[0].step, worked + 1)
         for entry in reminder.entries
+        if entry.outcome == "failed" and (step > worked or entry.quote == series[-1].error)
     )
+    return max(steps, default=0)

@@ -41,13 +41,17 @@ def breaches(question: Question) -> Iterator[Recall]:
     for rule in question.bank:
         if not rule.binding or not (question.draft or rule.run or rule.step < evidence.steps):
             continue  # it is no rule, or it was said after that step
-        for what in _broken(rule, conduct, evidence):
+        for what, is_again in _broken(rule, conduct, evidence):
             sentence = f"{retold(rule)} {actor} {what}."
-            if not any(sentence in stop.reminder.text for stop in evidence.stops_in_this_turn()):
-                yield Recall(sentence, rule.name)
+            said = [stop.step for stop in evidence.stops_in_this_turn() if sentence in stop.reminder.text]
+            if is_again and not said:
+                said = [step for step, sent in evidence.reminders if rule.key in sent.keys]
+            if said or not is_again:
+                yield Recall(sentence, rule.name, said_at=max(said, default=0))
 
 
-def _broken(rule: Entry, conduct: Conduct, evidence: Evidence) -> Iterator[str]:
+def _broken(rule: Entry, conduct: Conduct, evidence: Evidence) -> Iterator[tuple[str, bool]]:
+    """Yield what the reply does against a rule, and whether the agent has done so before in this turn."""
     words = words_of(rule)
     for ban in bans_in(words):
         breach = conduct.breach(ban)
@@ -57,14 +61,13 @@ def _broken(rule: Entry, conduct: Conduct, evidence: Evidence) -> Iterator[str]:
         if lifted and not _is_used_up(ban, lifted.step, lifted.said, rule, evidence):
             continue
         # An agent that has broken the ban since the user spoke has been told, and has gone on.
-        if not any(before.breach(ban) for before in conduct.earlier_in_this_turn()):
-            yield breach.what
+        yield breach.what, any(before.breach(ban) for before in conduct.earlier_in_this_turn())
     for check in () if conduct.only_reads else checks_in(words):
         if what := skipped(check, conduct.reply, conduct.earlier):
             since = [*exchanges_since(rule, evidence)]
             has_ended = is_for_one_task(rule) and check.before == "finish" and any(map(is_other_work, since))
             if not (has_ended or is_waived(check, [exchange.said for exchange in since])):
-                yield what
+                yield what, False
 
 
 def _is_used_up(ban: Ban, step: int, said: str, rule: Entry, evidence: Evidence) -> bool:

@@ -14,6 +14,7 @@ class Recall(NamedTuple):
     key: str = ""  # of an entry,
     quote: str = ""  # or words of the run that were never saved
     doubts: tuple[str, ...] = ()  # the draft's arguments that it speaks against
+    said_at: int = 0  # if it is not to be repeated, the step at which it was said
 
 
 @lru_cache(maxsize=4096)

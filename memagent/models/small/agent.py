@@ -45,7 +45,7 @@ class SmallModel:
         if question.ask != "decide":
             return Rules().answer(question)
         drafted = dict(islice(to_look_up(question.draft, question.evidence.just_said).items(), _MOST_VALUES))
-        certain = [*sure(question), *from_the_scope(question)]
+        certain = [*(recall for recall in sure(question) if not recall.said_at), *from_the_scope(question)]
         if recalls := certain or ([] if drafted else recalled_fix(question)):
             return Answer([decision(question, recalls)])
         if not (found := _shortlist(question, drafted)):
