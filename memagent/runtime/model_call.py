@@ -301,7 +301,7 @@ class ModelCall(Generic[M]):
         return None
 
     def _record_cost(self, reply: Reply) -> None:
-        """Keep what the agent's own reply cost, to compare memory's cost with. `rules` has none to compare."""
+        """Keep what the agent's own reply cost, to compare it with memory's cost. `rules` has none."""
         if self._run and reply.model and self._services.settings.model != Rules.name:
             prices.load_soon()
             price = partial(_priced, self._usage_of(reply), reply.model, self._url)

@@ -133,11 +133,13 @@ class Worker:
     def _count_would_be(self, job: Job, review: Review | None) -> Review | None:
         if not (job.would_wait and review and review.state == "pending"):
             return review
+        self.last_review = self._recorder.amend(self._as_would_be(job, review))
+        return self.last_review
+
+    def _as_would_be(self, job: Job, review: Review) -> Review:
         longest = self._services.deadline().seconds
         is_late = longest is not None and review.usage.seconds > longest
-        counted = review.withheld(LATE) if is_late else review.would_be(job.would_wait)
-        self.last_review = self._recorder.amend(counted)
-        return self.last_review
+        return review.withheld(LATE) if is_late else review.would_be(job.would_wait)
 
     def join(self, within: float | None = None) -> None:
         """Wait for all queued jobs, without counting that as the agent's time."""
@@ -185,8 +187,8 @@ class Worker:
             offered = review.state == "pending"
             fault = "; ".join(filter(None, [job.overdue, review.fault]))
             review = replace(review.waited(job.waited), id=job.review_id, fault=fault, cause=job.cause)
-            if offered and job.overdue:
-                review = review.withheld(LATE)
+            if offered and (job.overdue or job.would_wait):
+                review = review.withheld(LATE) if job.overdue else self._as_would_be(job, review)
                 self._memory.remember(review)
             written = self._recorder.save_review(review)
             job.review_id, job.waited = secrets.token_hex(8), 0.0

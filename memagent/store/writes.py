@@ -124,7 +124,7 @@ def save_review(db: Connection, run: Run, review: Review, erasure_version: float
         return False
     if run.scope and erasure_version not in (None, held.erasure_version):
         review = emptied(review)
-    outcome = "before_step read operations reminder silence fault usage draft"
+    outcome = "before_step would_be_before read operations reminder silence fault usage draft"
     db.execute(upsert(db, reviews, "id", outcome), rows.from_review(review) | {"run_id": run.id})
     if run.feeds_scope:
         lasting.apply(db, run, review)
