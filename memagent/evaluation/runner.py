@@ -56,8 +56,10 @@ class Folder:
             for history in histories:
                 run = replace(history.run, name=row.key.file_name, scope="")
                 writes.add_run(db, NewRun(run, history.started, "", history.inherited))
-                marked = enumerate(zip(history.marks, run.steps, strict=True), 1)
-                writes.add_steps(db, [NewStep(run, number, *pair) for number, pair in marked])
+                each = enumerate(zip(history.marks, run.steps, history.unreviewed, strict=True), 1)
+                writes.add_steps(
+                    db, [NewStep(run, n, id, step, unreviewed=why) for n, (id, step, why) in each]
+                )
                 for review in history.reviews:
                     writes.save_review(db, run, review)
         heading = f"{row.task} under {row.condition}, repeat {row.repeat}: {row.outcome}"

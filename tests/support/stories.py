@@ -76,7 +76,8 @@ def checked():
     stop = {"reminder": Reminder("No forced push.", (rule,)), "sent_before": 3, "draft": reply("git push -f")}
     reviews = [review(1, model="rules", cause="draft"), review(3, rule, cause="draft", **stop)]
     steps = [step("touch a"), step("cat a"), step("git pull --rebase")]
-    return run("checked", steps, reviews, "Never force a push.", MONDAY + DAY, scope="repo")
+    history = run("checked", steps, reviews, "Never force a push.", MONDAY + DAY, scope="repo")
+    return replace(history, unreviewed=["reversible"] * 3)
 
 
 def troubled():
@@ -97,7 +98,10 @@ def save(location, *histories):
         for history in histories:
             writes.add_run(db, NewRun(history.run, history.started, history.parent, (), history.shared))
             steps = enumerate(history.run.steps, 1)
-            writes.add_steps(db, [writes.NewStep(history.run, n, str(n), step) for n, step in steps])
+            writes.add_steps(
+                db,
+                [writes.NewStep(history.run, n, str(n), step, unreviewed="reversible") for n, step in steps],
+            )
             for done in history.reviews:
                 writes.save_review(db, history.run, done)
     database.engine.dispose()
