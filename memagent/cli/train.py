@@ -36,28 +36,34 @@ def data(
     context: typer.Context,
     out: Annotated[Path, Option(help="The folder for train.jsonl and test.jsonl.")],
     trials: Annotated[list[Path] | None, Option(help="The --out of an ablation; repeatable.")] = None,
-    tasks: Annotated[int, Option(min=0, help="Built-in tasks for the teacher to review.")] = 0,
+    tasks: Annotated[int, Option(min=0, help="Tasks of the basic suite for a teacher to review.")] = 0,
+    hard_tasks: Annotated[
+        int, Option(min=0, help="Tasks of the hard suite's tuning split, whose drafts a teacher checks.")
+    ] = 0,
+    distance: Annotated[
+        list[int] | None, Option(min=0, help="Steps between a hard task's fact and its use; repeatable.")
+    ] = None,
     seed: Annotated[int, Option(help="Of the first of those; far from the seeds of `ablate`.")] = 100_000,
-    passed: Annotated[bool, Option("--passed", help="Only trials that passed.")] = False,
+    passed: Annotated[bool, Option("--passed", help="Only runs and trials that passed.")] = False,
     silence: Annotated[
         float, Option(min=0, max=1000, help="The most silent examples for each reminder.")
     ] = 3,
     hold_out: Annotated[list[str] | None, Option(help="A family to keep for the test; repeatable.")] = None,
 ) -> None:
-    """Write examples from --store, --trials and --tasks. With none: the default store, or else 200 tasks."""
+    """Write examples from --store, --trials, --tasks and --hard-tasks, or else from the default store."""
     from ..store.database import Database
     from ..training import examples, sources
 
     settings, stored = options.settings_of(context), bool(context.params["store"])
-    if not (stored or trials or tasks) and not (stored := Database(settings.store).exists):
-        complain("there is no store here, so the built-in suite's teacher writes the examples")
-        tasks = _TEACHERS_TASKS
-    if stored and passed:
-        raise SettingsError("a store does not know which runs passed; --passed needs --trials alone")
-    found = sources.from_store(settings.store) if stored else []
+    if not (stored or trials or tasks or hard_tasks) and not (stored := Database(settings.store).exists):
+        complain("there is no store here, so the built-in suites' teachers write the examples")
+        tasks = hard_tasks = _TEACHERS_TASKS
+    found = sources.from_store(settings.store, only_passed=passed) if stored else []
     found += [trial for folder in trials or () for trial in sources.from_trials(folder, only_passed=passed)]
     with progress() as bar:
         found += bar.track(sources.from_teacher(tasks, seed), tasks, description="teaching")
+        checked = sources.from_hard_suite(hard_tasks, seed, distance or ())
+        found += bar.track(checked, hard_tasks, description="checking drafts")
         made = [
             e
             for material in bar.track(_best(found), description="writing")

@@ -66,7 +66,8 @@ class Example(BaseModel):
     task: str = ""
     family: str = ""
     news: bool = False  # as in `Question`
-    origin: Origin | None = None  # only the teacher's examples have one
+    checks: bool = False  # whether it judges a draft
+    origin: Origin | None = None  # only examples from the basic suite's teacher have one
 
     @classmethod
     def of(cls, question: Question, calls: Iterable[ToolCall]) -> Self:
@@ -74,7 +75,8 @@ class Example(BaseModel):
         body = ChatApi().body("", build(question))
         made = [{"type": "function", "function": call._asdict()} for call in calls]
         reply = {"role": "assistant", "content": "", "tool_calls": made}
-        return cls(messages=[*body["messages"], reply], tools=body["tools"], news=question.news)
+        messages = [*body["messages"], reply]
+        return cls(messages=messages, tools=body["tools"], news=question.news, checks=bool(question.draft))
 
     @model_validator(mode="after")
     def _is_one_exchange(self) -> Self:
@@ -108,16 +110,22 @@ def split(examples: Sequence[Example], held_out: Collection[str]) -> tuple[list[
 def balanced(examples: Sequence[Example], silence: float) -> list[Example]:
     """Keep every reminder, and at most `silence` other examples for each; or all, if none reminds.
 
-    Most steps are idle, and a model that saw little else would learn to say nothing. So two in three of the
-    others are, while there are any, those that take judgement: something was saved, or something happened.
+    Most steps are idle, and a model that saw little else would learn to say nothing. So the others are, while
+    there are any, mostly those that take judgement. Half are drafts that were let through. In two of three of
+    the rest, something was saved or something happened.
     """
     reminders = [example for example in examples if example.reminds]
     silent = [example for example in examples if not example.reminds]
     Random(0).shuffle(silent)
-    eventful = [example for example in silent if example.updates or example.news]
-    idle = [example for example in silent if not (example.updates or example.news)]
-    mixed = [*filter(None, chain.from_iterable(zip_longest(eventful[::2], eventful[1::2], idle)))]
+    checks = [example for example in silent if example.checks]
+    eventful = [example for example in silent if not example.checks and (example.updates or example.news)]
+    idle = [example for example in silent if not (example.checks or example.updates or example.news)]
+    mixed = _in_turn(checks, _in_turn(eventful[::2], eventful[1::2], idle))
     return [*reminders, *mixed[: round(silence * len(reminders)) if reminders else None]]
+
+
+def _in_turn(*kinds: Sequence[Example]) -> list[Example]:
+    return [*filter(None, chain.from_iterable(zip_longest(*kinds)))]
 
 
 def write(file: Path, examples: Sequence[Example]) -> None:

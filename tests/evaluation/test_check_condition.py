@@ -1,4 +1,4 @@
-"""`check` as a condition: a stopped draft is no step, the agent is asked again, and nothing trains on it."""
+"""`check` as a condition: a stopped draft is no step, the agent is asked again, and training sees it as a draft."""
 
 import re
 import textwrap
@@ -66,10 +66,13 @@ def test_a_stopped_draft_is_no_step(checked):
     assert WRONG not in str([history.run.steps for history in checked.histories])
 
 
-def test_no_example_is_made_of_a_check(checked):
+def test_an_example_of_a_check_is_its_very_prompt_and_shows_the_draft_as_no_step(checked, provider):
     runner.Folder(Path("out")).keep(checked)
     (material,) = sources.from_trials(Path("out"), only_passed=True)
     made = list(material.examples(Settings.load(preset="check")))
-    reviews = checked.histories[0].reviews
-    assert len(made) == sum(review.cause != "draft" for review in reviews)
-    assert WRONG not in "".join(example.model_dump_json() for example in made)
+    asked = zip(provider.reviews, checked.histories[0].reviews, strict=True)
+    expected = [seen.body["messages"] for seen, review in asked if review.state != "withheld"]
+    assert [example.chat[:2] for example in made] == expected
+    (stop,) = (example for example in made if WRONG in example.model_dump_json())
+    assert stop.reminds
+    assert WRONG not in re.sub(r"(?s)<draft.*?</draft>", "", stop.messages[1].content)

@@ -9,9 +9,11 @@ from loopback import SILENT, Raw, Say, remind, save, script
 
 import memagent
 from memagent.errors import ModelError, SettingsError
-from memagent.evaluation import suite
+from memagent.evaluation import hard, suite
 from memagent.evaluation.player import Player
 from memagent.settings import DEFAULT_STORE, Settings
+from memagent.store import judging
+from memagent.store.database import Database
 from memagent.training import examples, sources
 from memagent.training.examples import Origin
 from memagent.training.recipe import Recipe
@@ -64,6 +66,78 @@ def test_an_example_holds_the_very_prompt_that_went_out(provider, model, preset)
     ]
     assert sum(example.reminds for example in made) == 2
     assert "in an earlier run" in made[-1].messages[1].content
+
+
+def checking(seen):
+    """Saves the rule, and stops each draft that names prod."""
+    shown = seen.body["messages"][1]["content"]
+    new = [save("rule", RULE, lasting=True, cue="prod.cfg")] * (RULE in shown and "[rule]" not in shown)
+    stops = re.search(r"<draft[^<]*prod[^<]*</draft>[^[]*(<noticed>.*)?$", shown, re.DOTALL)
+    return Say(calls=[*new, remind(RULE, "rule") if stops else SILENT])
+
+
+def drafting(task, *steps, **settings):
+    """Each step is a list of drafts, of which the last is taken."""
+    with memagent.Sidecar.of(Settings.load(**settings), live=False).run(task) as run:
+        run.check("cat notes.txt")
+        for drafts in steps:
+            run.reminder()
+            for draft in drafts:
+                run.check(draft)
+            run.record(drafts[-1], "Done.")
+
+
+def test_a_check_becomes_an_example_with_the_very_prompt_that_went_out(provider, model, stored):
+    """Through stops, second tries, a tripped cue, an agent that insists, and a scope's next run."""
+    provider.memory = checking
+    steps = [["drop(prod)", "drop(test)"], ["drop(old)"], ["touch prod.cfg", "cat a.txt"], ["wipe(prod)"] * 2]
+    drafting(f"Tidy up. {RULE}", *steps, scope="s", **model)
+    drafting("Tidy up again.", ["cat b.txt"], ["drop(prod)", "drop(new)"], scope="s", **model)
+    reviews = [review for history in stored() for review in history.reviews if review.model != "rules"]
+    assert [review.cause for review in reviews if review.stopped] == ["draft", "cue", "draft", "draft"]
+    asked = zip(provider.reviews, reviews, strict=True)
+    expected = [seen.body["messages"] for seen, review in asked if review.state != "withheld"]
+    assert [example.chat[:2] for example in made_from(sources.from_store(DEFAULT_STORE))] == expected
+
+
+def test_a_decision_is_never_shown_with_another_draft_or_with_none(provider, model):
+    provider.memory = checking
+    drafting(RULE, ["drop(unused)", "drop(test)"], ["drop(prod)", "drop(old)"], **model)
+    found = sources.from_store(DEFAULT_STORE)
+    shown = [re.findall(r"(drop.*)\n</draft>", e.messages[1].content) for e in made_from(found) if e.checks]
+    assert [drafts[-1] for drafts in shown] == ["drop(test)", "drop(prod)", "drop(old)"]
+    assert [names(e) for e in made_from(found, preset="standard")] == [["memory_save_knowledge"]]
+
+
+def test_bad_reminders_are_left_out_and_so_are_runs_that_did_not_pass(provider, model, stored):
+    provider.memory = checking
+    for task in "ABC":
+        drafting(f"{task}. {RULE}", ["drop(prod)", "drop(test)"], ["wipe(prod)", "wipe(test)"], **model)
+    first, second, _ = (history.run.id for history in stored())
+    with pytest.raises(SettingsError, match="no run in the store is recorded as passed"):
+        sources.from_store(DEFAULT_STORE, only_passed=True)
+    with Database(DEFAULT_STORE).transaction(write=True) as db:
+        judging.mark(db, first, 1, "bad", "")
+        judging.mark(db, first, 2, "good", "")
+        judging.set_outcome(db, first, True)
+        judging.set_outcome(db, second, False)
+    assert sum(example.reminds for example in made_from(sources.from_store(DEFAULT_STORE))) == 5
+    made = made_from(sources.from_store(DEFAULT_STORE, only_passed=True))
+    assert ["wipe(prod)" in example.messages[1].content for example in made if example.reminds] == [True]
+    assert len({example.task for example in made}) == 1
+
+
+def test_the_hard_suites_teacher_stops_just_the_wrong_drafts_of_the_tuning_split():
+    made = made_from(sources.from_hard_suite(8, seed=0, distances=[4]))
+    checks = [example for example in made if example.checks]
+    for seed, example in zip(range(8), checks, strict=True):
+        scene = hard.scene("tuning", seed, [4])
+        draft = example.messages[1].content.partition("<draft")[2].partition("</draft>")[0]
+        assert (example.task, example.reminds) == (scene.id, not scene.decision.accepts(draft))
+        for quote in example.messages[-1].tool_calls[0].function.arguments.get("quotes", ()):
+            assert scene.decision.holds(quote)
+    reminders = sum(example.reminds for example in made)
+    assert [example.checks for example in examples.balanced(made, 1)[reminders:]][:2] == [True, False]
 
 
 def test_only_flawless_reviews_are_copied(provider, model):
