@@ -18,7 +18,7 @@ PARTS: tuple[str, ...] = (
     "startup",
     "recall",
 )
-PARTS += ("chat", "first_token", "masking", "stats", "hook", "labelled")
+PARTS += ("chat", "first_token", "masking", "stats", "holdout", "hook", "labelled")
 _KEPT = ("MEMAGENT_TEST_", "MEMAGENT_API_KEY")
 
 

@@ -22,8 +22,10 @@ class Refund(BaseModel):
     order: str
 
 
-@memagent.with_memory(scope=lambda customer, messages: f"shop/{customer}", redact=redact)
-async def answer(customer: str, messages: list[Any]) -> AsyncIterator[str]:
+@memagent.with_memory(
+    scope=lambda customer, *_: f"shop/{customer}", run_id=lambda customer, chat, *_: chat, redact=redact
+)
+async def answer(customer: str, chat: str | None, messages: list[Any]) -> AsyncIterator[str]:
     """Its text streams at once. A refund reaches this loop only after memagent has checked it."""
     tools = [pydantic_function_tool(Refund, name="refund")]
     while True:
@@ -47,6 +49,7 @@ async def answer(customer: str, messages: list[Any]) -> AsyncIterator[str]:
 async def chat(
     x_customer: Annotated[str, Header()],  # set by your gateway after the login, never by the browser
     messages: Annotated[list[dict[str, str]], Body(embed=True)],
+    x_chat: Annotated[str | None, Header()] = None,  # the chat's id, by which an outcome can name its run
 ) -> StreamingResponse:
     spoken = [message for message in messages if message.get("role") in ("user", "assistant")]
-    return StreamingResponse(answer(x_customer, [SYSTEM, *spoken]), media_type="text/plain")
+    return StreamingResponse(answer(x_customer, x_chat, [SYSTEM, *spoken]), media_type="text/plain")

@@ -8,7 +8,7 @@ import sys
 import typer
 
 from ..errors import MemagentError
-from . import ablate, bank, bench, canary, hosts, replay, rules, runs, serve, stats, train, view
+from . import ablate, bank, bench, canary, hosts, judging, replay, rules, runs, serve, stats, train, view
 from .console import complain
 
 app = typer.Typer(
@@ -21,6 +21,8 @@ app.command()(replay.replay)
 app.command()(runs.runs)
 app.command()(runs.show)
 app.command()(stats.stats)
+app.command()(judging.feedback)
+app.command()(judging.outcome)
 app.command()(view.view)
 app.command()(hosts.install)
 app.command()(hosts.uninstall)

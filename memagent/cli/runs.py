@@ -84,6 +84,8 @@ def _table(found: list[Summary]) -> Table:
         "waited": [f"{row.usage.waited_seconds:.1f} s" * (row.usage.waited_seconds >= 0.05) for row in found],
     }
     texts = {
+        "holdout": [{True: "held out", False: "with memory", None: ""}[row.run.held_out] for row in found],
+        "outcome": [{True: "passed", False: "failed", None: ""}[row.passed] for row in found],
         "scope": [excerpt(row.run.scope, 80) for row in found],
         "name or task": [
             excerpt(title, 240 if row.run.name else 80)

@@ -29,7 +29,7 @@ def stats(
     as_json: options.AsJson = False,
     store: options.Store = None,
 ) -> None:
-    """Sum up what memory did across runs: reminders, silences, faults, cost and waiting."""
+    """Sum up what memory did across runs: reminders, marks, the holdout, silences, faults and cost."""
     from ..store.stats import stats
 
     with options.opened(options.settings_of(context)) as db:
@@ -46,6 +46,14 @@ def _sections(figures: Json) -> Iterator[RenderableType]:
     if not figures["runs"]:
         return
     yield _totals(figures)
+    if figures["holdout"]:
+        yield from _holdout(figures["holdout"])
+    yield from _section(
+        "Behind most bad marks",
+        "--with bad --entry KEY",
+        ["bad", "good", "scope", "key", "content"],
+        [[it["bad"], it["good"], it["scope"], it["key"], it["content"]] for it in figures["bad_entries"]],
+    )
     yield from _section(
         "Recalled most",
         "--entry KEY",
@@ -75,7 +83,7 @@ def _sections(figures: Json) -> Iterator[RenderableType]:
         yield from _section("By scope", "--scope S", ["scope", *headers], scopes)
 
 
-def _totals(figures: Json) -> Table:
+def _totals(figures: Json) -> Group:
     usage = figures["usage"]
     waited, unpriced = usage["waited_seconds"], "unknown" if usage["calls"] else "none"
     table = Table.grid(Column(), Column(justify="right"), Column(), padding=(0, 2))
@@ -83,12 +91,50 @@ def _totals(figures: Json) -> Table:
         ("reminders sent", f"{figures['reminders']:,}", "--with sent"),
         ("would-be reminders", f"{figures['shadow_reminders']:,}", "--with shadow"),
         ("drafts stopped", f"{figures['drafts_stopped']:,}", "--with stopped"),
+        *_marks(figures),
         ("faults", f"{figures['faults']:,}", "--with faults"),
         ("cost", dollars(usage["cost"]) or unpriced, "--sort cost"),
         ("the agent waited", f"{waited:,.1f} s", "--sort waiting"),
     ]:
         table.add_row(name, styled(value, "bold"), _hint(flags))
-    return table
+    return Group(table, *map(styled, _findings(figures)))
+
+
+def _marks(figures: Json) -> Iterator[tuple[str, str, str]]:
+    if figures["good_share"]:
+        for mark, count in figures["feedback"].items():
+            yield f"marked {mark}", f"{count:,}", f"--with {mark}"
+        unmarked = figures["reminders"] + figures["shadow_reminders"] - sum(figures["feedback"].values())
+        yield "not marked", f"{unmarked:,}", "--with unmarked"
+
+
+def _findings(figures: Json) -> Iterator[str]:
+    if good := figures["good_share"]:
+        share, (low, high) = good["share"], good["interval"]
+        yield f"Of the marked reminders, {share:.0%} are good (95% interval: {low:.0%} to {high:.0%})."
+    if any((stops := figures["stops"]).values()):
+        changed, insisted = counted(stops["changed"], "time"), counted(stops["insisted"], "time")
+        yield f"After a stop, the agent changed course {changed} and insisted {insisted}."
+    if cost := figures["bill"]["per_1000_runs"]:
+        share = figures["bill"]["share_of_agent"]
+        of_agent = "" if share is None else f", which is {share:.1%} of what the agent itself costs"
+        yield f"Memory costs ${cost:,.2f} per 1,000 runs{of_agent}."
+
+
+def _holdout(holdout: Json) -> Iterator[RenderableType]:
+    table = Table("", box=None, pad_edge=False, header_style="dim")
+    for header in ("with an outcome", "passed", "pass rate", "no outcome"):
+        table.add_column(header, justify="right")
+    for side, unknown in holdout["no_outcome"].items():
+        runs, passed = holdout[side]["runs"], holdout[side]["passed"]
+        rate = f"{passed / runs:.1%}" if runs else ""
+        table.add_row(side.replace("_", " "), f"{runs:,}", f"{passed:,}", rate, f"{unknown:,}")
+    yield Text.assemble(styled("\nHoldout  ", "bold"), styled("memagent outcome --file FILE", "dim"))
+    yield table
+    if holdout["interval"]:
+        difference, low, high = (f"{100 * it:+.1f}" for it in (holdout["difference"], *holdout["interval"]))
+        yield styled(f"The difference is {difference} percentage points (95% interval: {low} to {high}).")
+    yield styled(holdout["verdict"], "bold")
 
 
 def _amounts(totals: Json) -> list[object]:

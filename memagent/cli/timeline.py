@@ -30,6 +30,10 @@ def timeline(history: History, hook_stops: Mapping[int, str] | None = None) -> G
         reviews[review.reminded_before or review.before_step].append(review)
     explained: set[str] = set()
     rows: list[Row] = [("task", excerpt(run.task, 2 * _LINE), "")]
+    if run.held_out is not None:
+        rows.append(("holdout", "held out: memory stayed silent" if run.held_out else "with memory", ""))
+    if history.passed is not None:
+        rows.append(("outcome", "passed" if history.passed else "failed", ""))
     for number in range(1, len(run.steps) + 2):
         rows += [row for review in reviews[number] for row in _review(review, run, explained)]
         rows += [("no review", unreviewed[number], "dim")] if number in unreviewed else []
@@ -98,6 +102,8 @@ def _reminder(review: Review, reminder: Reminder, run: Run) -> Iterator[Row]:
         yield "why", "; ".join(filter(None, why)), "dim"
     if review.draft and review.stopped:
         yield "draft", f"(stopped) {excerpt(action_of(review.draft), _LINE)}", "yellow"
+    if review.feedback:
+        yield "marked", ": ".join(filter(None, [review.feedback, review.feedback_note])), "cyan"
 
 
 def _operation(operation: Operation) -> Row | None:

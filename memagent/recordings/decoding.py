@@ -67,6 +67,21 @@ def load(path: Path) -> JsonFile:
     return file
 
 
+def read_text(path: Path) -> tuple[str, str]:
+    """Return the name and the text of a file that may be compressed. The path `-` is standard input."""
+    name = "<stdin>" if str(path) == "-" else str(path)
+    if (data := _read_bytes(path, name)).startswith(_ZIP):
+        raise RecordingError(f"{name}: a workbook or a zip file; save the sheet as CSV, or unpack the file")
+    [(_, data)] = _unpack(data, name)
+    return name, decode_text(data, errors="backslashreplace")
+
+
+def parse(text: str, name: str) -> JsonFile:
+    """Do as `load`, for a text that has been read already."""
+    _parse(text, name, file := JsonFile(name))
+    return file
+
+
 def read_records(path: Path) -> list[tuple[int, Any]]:
     """Return the records of a file with their lines, and log a warning for each damaged line."""
     file = load(path)

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from .. import records, store
@@ -140,17 +141,42 @@ class Store:
         return ended
 
     def set_feedback(
-        self, run: str, step: int, verdict: Literal["good", "bad"] | bool, note: str = ""
+        self,
+        run: str,
+        step: int,
+        verdict: Literal["good", "bad"] | bool,
+        note: str = "",
+        *,
+        scope: str | None = None,
     ) -> None:
         """Mark the reminder before a step as good or bad. `run` is an id or a `run_id`."""
         verdict = ("good" if verdict else "bad") if isinstance(verdict, bool) else verdict
         with self._open(write=True) as db:
-            store.judging.mark(db, store.reads.resolve(db, storable(run)), step, verdict, note)
+            ids = store.judging.find(db, storable(str(run)), scope, by_start=True)
+            store.judging.mark_newest(db, ids, step, verdict, note)
 
-    def set_outcome(self, run: str, passed: bool) -> None:
-        """Say whether a run ended well. `run` is an id or a `run_id`."""
+    def set_outcome(self, run: str, passed: bool, *, scope: str | None = None) -> None:
+        """Say whether a run ended well. `run` is an id or a `run_id`, which `scope` can narrow down."""
         with self._open(write=True) as db:
-            store.judging.set_outcome(db, store.reads.resolve(db, storable(run), exactly=True), passed)
+            store.judging.set_outcome(db, store.judging.find(db, storable(str(run)), scope), passed)
+
+    def load_outcomes(
+        self,
+        file: str | os.PathLike[str],
+        *,
+        run_column: str = "",
+        outcome_column: str = "",
+        scope: str | None = None,
+    ) -> Json:
+        """Store the outcomes in a CSV or JSON Lines file.
+
+        Return how many runs `passed` and `failed`, and the `problems`: one for each row that was left out.
+        """
+        from ..recordings import outcomes
+
+        found = outcomes.read(Path(file), run_column, outcome_column)
+        with self._open(write=True) as db:
+            return store.judging.load_outcomes(db, found, scope)
 
     def erase_run(self, run: str) -> int:
         """Erase a run, its forks, and the entries that came from them. Return the number of runs."""

@@ -158,7 +158,8 @@ def test_the_service_recipe(provider, monkeypatch, stored, shadow):
                 ("ann", "Hi."),
             ):
                 body = {"messages": [{"role": "user", "content": words}]}
-                yield (await browser.post("/chat", json=body, headers={"x-customer": who})).text
+                headers = {"x-customer": who} | ({"x-chat": "chat-7"} if who == "bob" else {})
+                yield (await browser.post("/chat", json=body, headers=headers)).text
 
     async def answers():
         return [text async for text in visit()]
@@ -166,4 +167,6 @@ def test_the_service_recipe(provider, monkeypatch, stored, shadow):
     assert asyncio.run(answers()) == ["Bonjour."] * 3
     assert provider.reminded == ([] if shadow else [3])
     assert [entry["content"] for entry in Store().entries("shop/ann")] == [f"{RULE}."]
+    Store().set_outcome("chat-7", True)
+    assert [(it.run.name, it.passed) for it in stored()] == [("", None), ("chat-7", True), ("", None)]
     assert [words for words in private if words in repr(stored())] == []
