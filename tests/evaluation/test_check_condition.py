@@ -1,4 +1,4 @@
-"""`check` as a condition: a stopped draft is no step, the agent is asked again, and training sees it as a draft."""
+"""`check` as a condition: a stopped draft is no step, also in training, and the agent is asked again."""
 
 import re
 import textwrap
