@@ -206,9 +206,10 @@ def test_when_each_preset_reviews(provider, stored, settings, before_steps, call
 
 
 @pytest.mark.usefixtures("standard")
-def test_shadow_records_the_reminder_and_sends_nothing(provider, stored):
+def test_shadow_records_the_reminder_and_sends_nothing(provider, stored, settle):
     provider.memory = remind_at_review(1)
     play(memagent.wrap(client_for(Chat, provider), shadow=True), Chat(), 2)
+    settle()
     (review,) = stored()[0].reviews
     assert (provider.reminded, review.silence, review.reminder.keys) == ([], "shadow", ["no-tests"])
 
