@@ -115,7 +115,9 @@ class Worker:
         started = time.monotonic()
         wait([job.result], deadline.left)
         with self._lock:
-            is_first, job.waited = not job.waited, time.monotonic() - started
+            is_first = not job.waited
+            if self._services.live or not self._shadow:  # a replay waits where a live shadow would not
+                job.waited = time.monotonic() - started
             if not job.result.done():
                 self._give_up(job, f"timed out: no decision within the deadline of {deadline.seconds:g} s")
                 return None

@@ -23,10 +23,11 @@ function mountMarking() {
     marking.notes.set(chosenPlace(), target.value);
     drawMarking();
   };
-  byId("note").onkeydown = ({ key, isComposing }) => {
-    if (isComposing || !["Enter", "Escape"].includes(key)) return;
-    if (key === "Enter") saveNote();
-    setTimeout(focusStep); // afterwards, or Enter would also press the step's button
+  byId("note").onkeydown = (event) => {
+    if (event.isComposing || !["Enter", "Escape"].includes(event.key)) return;
+    event.preventDefault();
+    if (event.key === "Enter") saveNote();
+    focusStep();
   };
 }
 
@@ -36,6 +37,7 @@ function drawMarking() {
   const note = marking.notes.get(chosenPlace()) ?? first?.feedback_note ?? "";
   byId("marking").hidden = !index.served || !shown.run.steps.some((step) => step.has.reminder);
   byId("verdict").hidden = !first;
+  byId("marked").dataset.hint = first ? `Is the reminder before ${stepName(shown.run, shown.number)} good?` : "This step has no reminder.";
   for (const verdict of ["good", "bad"]) {
     byId(verdict).disabled = Boolean(marking.busy || marking.pause);
     byId(verdict).setAttribute("aria-pressed", first?.feedback === verdict);

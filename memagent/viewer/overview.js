@@ -77,10 +77,11 @@ function drawGain(holdout) {
     const counts = dotted(`${whole(passed)} of ${count(runs, "run")} passed`, `${whole(open[name])} with no outcome`);
     return h(`div.side.${name}`, h("span", label), h("div.track", bar), h("b", runs ? percent(passed / runs) : "–"), h("span.dim", counts));
   };
-  const tone = !interval ? "" : interval[0] > 0 ? ".good" : interval[1] < 0 ? ".bad" : "";
+  // The colour follows the sentence, which claims nothing from a few runs, whatever their interval.
+  const tone = verdict.startsWith("Memory helped") ? "good" : verdict.startsWith("Memory harmed") ? "bad" : "unclear";
   const range = interval && `in pass rate; 95% interval ${interval.map(points).join(" to ")}`;
   return [
-    h("div", difference !== null && h(`div${tone}`, headline(`${points(difference)} points`, range)), h("p.verdict", sentence(verdict))),
+    h(`div.${tone}`, h("p.verdict", verdict), difference !== null && headline(`${points(difference)} points`, range)),
     h("div", side("with_memory", "With memory"), side("without_memory", "Without")),
   ];
 }
