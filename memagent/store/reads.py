@@ -174,13 +174,16 @@ def passages_with(
 
 
 def _has_words(text: ColumnElement[str], words: Collection[str]) -> list[ColumnElement[bool]]:
-    """A pattern is slower than LIKE, but SQLite's LIKE ignores the case of ASCII letters only."""
+    """A pattern is slower than LIKE, but a database may know the case of ASCII letters only."""
     return [
-        text.icontains(word, autoescape=True)
-        if word.isascii()
-        else text.regexp_match(f"(?i){re.escape(word)}")
+        text.icontains(word, autoescape=True) if word.isascii() else text.regexp_match(_in_any_case(word))
         for word in words
     ]
+
+
+def _in_any_case(word: str) -> str:
+    forms = (sorted({sign, sign.lower(), sign.upper()}) for sign in word)
+    return "".join(f"(?:{'|'.join(map(re.escape, each))})" for each in forms)
 
 
 def unmarked(
