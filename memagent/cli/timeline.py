@@ -147,5 +147,5 @@ def _spent(usage: Usage) -> str:
         return held
     tokens = f"{usage.fresh_tokens:,} fresh, {usage.cached_tokens:,} cached, {usage.output_tokens:,} output"
     cost = "price unknown" if usage.cost is None else f"${usage.cost:.4f}"
-    waited = f"the agent waited {usage.waited_seconds:.1f} s"
-    return f"\n{counted(usage.calls, 'call')}; tokens: {tokens}; {cost}; {waited}{held}"
+    waited = f"; the agent waited {usage.waited_seconds:.1f} s" if usage.waited_seconds else ""
+    return f"\n{counted(usage.calls, 'call')}; tokens: {tokens}; {cost}{waited}{held}"

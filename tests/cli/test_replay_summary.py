@@ -84,6 +84,12 @@ def test_the_estimate_has_as_many_calls_as_a_silent_model_makes(provider):
     assert f"made {len(provider.reviews)} calls" in real
 
 
+def test_a_replayed_shadow_records_no_waiting():
+    log("a.jsonl", instructions(RULE), EDIT, "git push")
+    assert json.loads(replay("--json"))["usage"]["waited_seconds"] > 0
+    assert json.loads(replay("--json", "--shadow"))["usage"]["waited_seconds"] == 0
+
+
 def test_the_log_comes_first_then_the_given_file_and_then_the_project():
     Path("shop/CLAUDE.md").write_text("Never edit docs/.")
     Path("given.md").write_text("Never run `git stash`.\n", "utf-16", newline="\r\n")
