@@ -114,7 +114,7 @@ def with_model(context: typer.Context) -> Settings:
     if (settings := settings_of(context)).model:
         return settings
     complain(
-        "no --model given, so the memory agent is `rules`: a baseline with no model, not the paper's method"
+        "no --model given, so the memory agent is `rules`, which uses no model and only matches patterns"
     )
     return settings_of(context, model="rules")
 

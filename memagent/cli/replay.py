@@ -1,24 +1,33 @@
-"""`memagent replay` runs the memory agent over logs."""
+"""`memagent replay` runs the memory agent over logs, or over stored runs."""
 
 import os
+import sys
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from .. import recordings, records
 from .._support.text import decode_text
 from ..errors import MemagentError, RecordingError
-from ..memory.in_force import InstructionFile
+from ..memory.in_force import InstructionFile, Mute
 from ..recordings import Recording
 from ..replay import replay as replay_one
 from ..sidecar import Sidecar
 from . import options
 from .console import complain, console, print_json, progress, say
+from .replay_stored import compare
 from .replay_summary import ReplaySummary
-from .timeline import timeline
+from .rules import Project
+from .runs import Had
+from .timeline import reminders, timeline
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
+    from ..store.selection import Selection
 
 _HOSTS = {
     "claude-code": "claude",
@@ -29,24 +38,61 @@ _HOSTS = {
 _LONGEST_SYSTEM = 2**20  # bytes
 
 
+def _stored(flag: str, help: str, **more: Any) -> Any:
+    return typer.Option(flag, help=help, rich_help_panel="Stored runs", **more)
+
+
 @options.with_settings()
 def replay(
     context: typer.Context,
     files: Annotated[
-        list[Path],
+        list[Path] | None,
         typer.Argument(help="Recorded runs: files, folders, or - for standard input.", readable=False),
-    ],
+    ] = None,
     as_json: options.AsJson = False,
     system: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="The system prompt, such as a CLAUDE.md, for logs that hold none."),
     ] = None,
+    bank: Annotated[bool, typer.Option("--bank", help="Also show what the memory agent saved.")] = False,
+    stored: Annotated[
+        bool,
+        _stored("--stored", "Review the stored runs again, and compare. --scope then selects runs."),
+    ] = False,
+    since: options.Since = None,
+    until: options.Until = None,
+    had: Annotated[list[Had] | None, _stored("--with", "Only runs with these, as in `runs`.")] = None,
+    entry: Annotated[str, _stored("--entry", "Only runs that recalled this entry.", metavar="KEY")] = "",
+    limit: Annotated[int | None, _stored("--limit", "Only so many runs, the newest.", min=1)] = None,
+    jobs: Annotated[int, _stored("--jobs", "How many runs are reviewed at once.", min=1, max=64)] = 8,
+    yes: Annotated[bool, _stored("--yes", "Do not ask whether the estimated cost is all right.")] = False,
 ) -> None:
-    """Run the memory agent over recorded runs, and show what it would have said."""
+    """Run the memory agent over recorded or stored runs, and show what it would have said."""
+    if stored:
+        if files or system or bank:
+            raise typer.BadParameter("--stored reads the store, so it takes no files, --system or --bank")
+
+        def select(db: "Connection") -> "Selection":
+            selection = options.selection(db, context.params["scope"], since, until)
+            return replace(selection, kinds=tuple(had or ()), entry=entry)
+
+        compare(context, select, limit=limit or sys.maxsize, jobs=jobs, asks=not yes, as_json=as_json)
+    elif since or until or had or entry or limit:
+        raise typer.BadParameter("--since, --until, --with, --entry and --limit go with --stored")
+    elif not files:
+        raise typer.BadParameter("give the logs to replay, or --stored for the runs in the store")
+    else:
+        _replay_logs(context, files, system, as_json=as_json, bank=bank)
+
+
+def _replay_logs(
+    context: typer.Context, files: list[Path], system: Path | None, *, as_json: bool, bank: bool
+) -> None:
     options.settings_of(context)  # a wrong flag is reported before any log is read
     given = _read_system(system) if system else None
     sidecar = cache(lambda: Sidecar.of(options.with_model(context), live=False))
     summary = cache(lambda: ReplaySummary(sidecar().settings))
+    mutes_in = cache(_mutes_in)
     failed = has_runs = False
     for recording in (found for file in files for found in recordings.scan(file)):
         if isinstance(recording, RecordingError):
@@ -57,20 +103,31 @@ def replay(
             complain(f"warning: {recording.message}")
             continue
         recording, source = _with_instructions(recording, given)
+        mutes = mutes_in(recording.folder)
         with progress() as bar:
             task = bar.add_task(recording.name, total=len(recording.steps))
-            history = replay_one(sidecar(), recording, partial(bar.advance, task))
+            history = replay_one(sidecar(), recording, partial(bar.advance, task), mutes)
         if faults := history.faults:
             complain(f"{recording.name}: {len(faults)} reviews had a fault; the last: {faults[-1]}")
         if as_json:
             print_json(records.run(history) | {"format": recording.format})
         else:
-            console().print(timeline(history, recording.hook_stops))
-            summary().add(recording, history, source)
+            console().print(reminders(history), timeline(history, recording.hook_stops, with_bank=bank))
+            summary().add(recording, history, source, mutes)
             has_runs = True
     if has_runs and (summary().runs > 1 or any(map(os.path.isdir, files))):
         say(*summary().lines())
     raise typer.Exit(failed)
+
+
+def _mutes_in(folder: str) -> list[Mute]:
+    """Return what is muted in the project in which a log was written, or else in the working folder's."""
+    is_here = os.path.isabs(folder) and os.path.isdir(folder)  # noqa: PTH112, PTH117
+    try:
+        return Project(None, None, Path(folder) if is_here else None).mutes()
+    except MemagentError as error:
+        complain(f"warning: muted rules are counted, since the project's mutes cannot be read: {error}")
+        return []
 
 
 def _read_system(path: Path) -> InstructionFile:

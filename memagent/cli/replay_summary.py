@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import takewhile
@@ -11,7 +11,7 @@ from .._support.prices import price
 from .._support.usage import Usage
 from ..memory.actions import action_of
 from ..memory.history import CUE, SHADOW, History
-from ..memory.in_force import listed_key
+from ..memory.in_force import Mute, listed_key
 from ..memory.schedule import Schedule
 from ..memory.sorting import draft_of
 from ..memory.state import Memory, Recalled
@@ -45,7 +45,7 @@ class ReplaySummary:
         self._sources: Counter[str] = Counter()
         self._usage = Usage()
 
-    def add(self, recording: Recording, history: History, source: str) -> None:
+    def add(self, recording: Recording, history: History, source: str, mutes: Sequence[Mute]) -> None:
         """`source` says where the run's instructions came from, and is empty if it had none."""
         self.runs, self._steps = self.runs + 1, self._steps + len(history.run.steps)
         self._hook_stops += len(recording.hook_stops)
@@ -56,6 +56,7 @@ class ReplaySummary:
         as_in_hooks = replace(history, run=replace(history.run, opening=opening))
         self._usage += estimated_usage(as_in_hooks, self._schedule) if self._is_free else history.usage
         rules = [rule for turn in opening if turn.source == "system" for rule in _rules_in(turn.text)]
+        rules = [rule for rule in rules if not any(mute.covers(rule.key, rule.words) for mute in mutes)]
         self._watchers |= {rule.key: rule.watched_by for rule in rules}
         listed = {rule.key: rule.words for rule in rules}
         for review in history.reviews:
@@ -102,17 +103,26 @@ class ReplaySummary:
         usage, calls = self._usage, counted(self._usage.calls, "call")
         if self._is_free:
             yield f"A memory model would have made about {calls}. At API prices, that costs about:"
-            costs = {f"  {name}: ": price(usage, "anthropic", name, "") for name in _PRICED}
+            costs = {f"  {name}: ": estimated_cost(usage, "anthropic", name, "") for name in _PRICED}
         else:
             yield f"The memory model made {calls}."
             costs = {"They cost ": usage.cost}
         for start, cost in costs.items():
             if cost is not None:
-                yield f"{start}{_dollars(cost)} in all, or {_dollars(cost / self.runs)} a run"
+                yield f"{start}{rounded_dollars(cost)} in all, or {rounded_dollars(cost / self.runs)} a run"
 
 
-def _dollars(cost: float) -> str:
+def rounded_dollars(cost: float) -> str:
     return f"${cost:,.{2 if cost >= 0.1 else 3}f}"
+
+
+def estimated_cost(usage: Usage, provider: str, model: str, url: str) -> float | None:
+    """Price an average call. Priced as one, all calls would reach the dearer rate for very long prompts."""
+    calls = max(usage.calls, 1)
+    tokens = usage.fresh_tokens, usage.written_tokens, usage.cached_tokens, usage.output_tokens
+    fresh, written, cached, output = (count // calls for count in tokens)
+    cost = price(Usage(1, fresh, written, cached, output), provider, model, url)
+    return cost and cost * calls
 
 
 def estimated_usage(history: History, schedule: Schedule) -> Usage:

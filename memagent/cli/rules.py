@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from .._support.masking import guarded, mask
 from ..errors import MemagentError
+from ..memory.in_force import Mute
 from ..models.rules.listing import rules_in
 from ..settings import Settings
 from ..store.control import Store
@@ -29,12 +30,12 @@ class ListedRule(NamedTuple):
 
 
 class Project:
-    """The project in the working folder, with the store and the scope that its installed hooks use."""
+    """The project in `folder` or the working folder, with the store and the scope that its installed hooks use."""
 
-    def __init__(self, store: str | None, scope: str | None) -> None:
+    def __init__(self, store: str | None, scope: str | None, folder: Path | None = None) -> None:
         from memagent.adapters.hosts import HOSTS, diagnosis, project
 
-        self.folder = Path.cwd()
+        self.folder = folder or Path.cwd()
         installed = {name: diagnosis.diagnose(host, self.folder).settings for name, host in HOSTS.items()}
         self.hosts = [name for name in HOSTS if installed[name]] or [*HOSTS]
         store = str(Path(store).expanduser().absolute()) if store and is_path(store) else store
@@ -45,11 +46,14 @@ class Project:
         places = dict.fromkeys((one.store, str(one.scope)) for one in self.settings if one.scope)
         self.scopes = [(Store(location), name) for location, name in places]
 
+    def mutes(self) -> list[Mute]:
+        return [mute for store, scope in self.scopes for mute in store.mutes(scope)]
+
     def rules(self) -> list[ListedRule]:
         found: dict[str, ListedRule] = {}
         for rule in (*self._in_files(), *self._in_scopes()):
             found.setdefault(rule.key, rule)
-        mutes = [mute for store, scope in self.scopes for mute in store.mutes(scope)]
+        mutes = self.mutes()
         listed = [r._replace(muted=any(m.covers(r.key, r.words) for m in mutes)) for r in found.values()]
         others = dict(m for m in mutes if not any(m.covers(r.key, r.words) for r in listed))
         return listed + [ListedRule(k, w, _ONLY_MUTED, _watcher(w), [], True) for k, w in others.items()]

@@ -22,7 +22,22 @@ _LINE = 160
 _ON_ONE_LINE = ("step", "saved", "deleted", "refused", "failed", "draft", *get_args(Source))
 
 
-def timeline(history: History, hook_stops: Mapping[int, str] | None = None) -> Group:
+def reminders(history: History) -> Group:
+    """List a run's reminders, each with the draft that it is about."""
+    rows: list[Row] = []
+    said = [review for review in history.reviews if review.reminded_before]
+    for review in sorted(said, key=lambda review: review.reminded_before or 0):
+        rows.append(
+            (f"at step {review.reminded_before}", review.reminder.text if review.reminder else "", "yellow")
+        )
+        rows += [("draft", excerpt(action_of(review.draft), _LINE), "")] if review.draft else []
+    title = styled(f"{history.run.name}: {counted(len(said), 'reminder')}", "bold")
+    return Group(title, _table(rows), styled(""))
+
+
+def timeline(
+    history: History, hook_stops: Mapping[int, str] | None = None, *, with_bank: bool = True
+) -> Group:
     """Lay out a run. `hook_stops` has the reminders that stopped drafts when a replayed log was written."""
     run, bank, unreviewed = history.run, history.bank, reasons.unreviewed(history)
     reviews: defaultdict[int, list[Review]] = defaultdict(list)
@@ -40,6 +55,7 @@ def timeline(history: History, hook_stops: Mapping[int, str] | None = None) -> G
         rows += _step(number, run.steps[number - 1]) if number <= len(run.steps) else ()
         if hook_stops and number in hook_stops:
             rows.append(("hook", f"memagent stopped this draft. {mask(hook_stops[number])}", "bold yellow"))
+    rows = [row for row in rows if with_bank or row[0] not in ("saved", "deleted")]
     kept = [*([("status", bank.status, "")] if bank.status else []), *map(_entry, bank)]
     saved = {operation.saved for operation in history.operations()}
     cited = [entry for entry in history.entries() if entry not in saved]
@@ -54,7 +70,7 @@ def timeline(history: History, hook_stops: Mapping[int, str] | None = None) -> G
     return Group(
         styled(f"run {run.id}  {run.name}".strip(), "bold"),
         _table(rows),
-        *(held or [styled("\nthe bank is empty", "bold")]),
+        *((held or [styled("\nthe bank is empty", "bold")]) if with_bank else ()),
         styled(f"\n{_totals(history)}\n", "bold"),
     )
 
@@ -65,7 +81,7 @@ def _entry(entry: Entry) -> Row:
 
 def _step(number: int, step: Step) -> Iterator[Row]:
     yield f"step {number}", excerpt(action_of(step.reply), _LINE), ""
-    for result in step.results:
+    for result in (result for result in step.results if result.text or result.failed is not False):
         if failure := failure_in(result):
             yield "failed", excerpt(failure, _LINE), "red"
         else:

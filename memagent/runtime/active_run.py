@@ -20,11 +20,11 @@ from ..memory import reasons
 from ..memory.agent import MemoryAgent
 from ..memory.bank import Entry, Operation
 from ..memory.history import CUE, LATE, Cause, Review
-from ..memory.in_force import InstructionFile, Instructions
+from ..memory.in_force import InstructionFile, Instructions, Mute
 from ..memory.reminder import Reminder
 from ..memory.schedule import Schedule, overtaken, user_spoke
 from ..memory.sorting import draft_of
-from ..memory.state import Memory
+from ..memory.state import Memory, Recalled
 from ..models.rules import Recaller, Rules
 from ..models.rules.listing import rules_in
 from ..models.rules.statements import requirements
@@ -214,6 +214,11 @@ class ActiveRun:
             has_begun = worker.job or memory.read >= 0  # or else the first review reads them
             if self._agent and new.run.opening and has_begun and not worker.paused:
                 worker.start(Job(self._agent, len(self.run.steps), cause="news", reads=False, snapshot=new))
+
+    def set_mutes(self, mutes: Sequence[Mute]) -> None:
+        """Mute these rules in a run that has no scope to bring its own."""
+        with self._lock:
+            self._memory.adopt(Recalled(mutes=mutes))
 
     def close(self, *others: "ActiveRun", finished: bool = True) -> None:
         """The caller leaves this run and any `others`. Unless it is `finished`, a chat's next turn may come.

@@ -33,6 +33,10 @@ def add_step(db: Connection, scope: str, run_id: str, step: int, at: float, turn
         for turn in turns
         for piece in (_pieces(_searchable(full_text(turn))) if turn.source != "system" else ())
     ]
+    add_passages(db, scope, rows)
+
+
+def add_passages(db: Connection, scope: str, rows: Sequence[Row]) -> None:
     _add(db, fulltext.Shelf.of(db, scope, of_entries=False), rows)
 
 
