@@ -15,6 +15,7 @@ from .errors import ModelError, StoreError
 from .matching.sanitize import Sanitizer
 from .memory.history import CUE, FAULT, SHADOW, History, Review
 from .memory.in_force import InstructionFile, Mute
+from .memory.reasons import REVERSIBLE, UNSEEN
 from .memory.reminder import stopping_reminder_in
 from .memory.sorting import draft_of
 from .models.fallback import Fallback
@@ -147,17 +148,20 @@ class _StoredRun:
         steps, reviews = stored.run.steps, [*earlier, *stored.reviews]
         names = dict.fromkeys(call.name for step in steps for call in step.reply.calls)
         self._tools, self._is_handle = tuple(map(Tool, filter(None, names))), "" in names
-        held = [n for n, step in enumerate(steps, 1) if not draft_of(step.reply, self._tools).reversible]
         causes = {review.cause for review in reviews if review.model != CUE}
-        self._streams, was_checked = "reply" in causes, bool(causes & {"reply", *_OF_A_HELD_DRAFT})
+        self._streams = "reply" in causes
+        # Some steps came as a part of the agent's history, and were never drafts.
+        unseen = {number for number, why in enumerate(stored.unreviewed, 1) if why == UNSEEN and reviews}
+        self._unseen = unseen - {review.before_step for review in reviews if review.cause != "end"}
+        seen = (step for number, step in enumerate(steps, 1) if number not in self._unseen)
         # A loop showed no drafts if none was checked that had to be, or if a review followed its first step.
-        was_unchecked = held or any(r.cause == "interval" and r.before_step == 2 for r in reviews)
+        was_checked = causes & {"reply", *_OF_A_HELD_DRAFT} or any(review.draft for review in reviews)
+        was_checked = was_checked or REVERSIBLE in stored.unreviewed
+        was_unchecked = any(not draft_of(step.reply, self._tools).reversible for step in seen) or any(
+            review.cause == "interval" and review.before_step == 2 for review in reviews
+        )
         may_differ = "preset" in sidecar.settings.model_fields_set and not self._is_handle
-        has_stop = any(review.draft for review in reviews)
-        self._shows_drafts = was_checked or has_stop or may_differ or not (reviews and was_unchecked)
-        # A run may begin with a history, whose steps were never drafts.
-        first = min((review.before_step for review in stored.reviews), default=1) if was_checked else 1
-        self._given = max([stored.shared, *(number for number in held if number < first)])
+        self._shows_drafts = bool(was_checked) or may_differ or not (reviews and was_unchecked)
 
     def replay(self, stopped: threading.Event) -> Replayed:
         sidecar, stored = self._sidecar, self._stored
@@ -169,7 +173,7 @@ class _StoredRun:
             tools=self._tools,
             bank=stored.inherited,
         )
-        for step in stored.run.steps[: self._given]:
+        for step in stored.run.steps[: stored.shared]:
             run.record(step)
         taken_over = self._take_over(run) if stored.parent else set()
         for _ in self._steps(run):
@@ -203,11 +207,14 @@ class _StoredRun:
         from .store.past import add_recalled
 
         stored, steps = self._stored, self._stored.run.steps
-        for number in range(self._given + 1, len(steps) + 2):
+        for number in range(stored.shared + 1, len(steps) + 2):
             here = [r for r in stored.reviews if r.before_step == number and r.cause != "end"]
-            was_asked = here or any(review.sent_before == number for review in stored.reviews)
+            was_asked = here or any(review.reminded_before == number for review in stored.reviews)
             if number > len(steps) and (stored.open_end or not was_asked):
                 return
+            if number in self._unseen:
+                run.record(steps[number - 1], open_as=number * (stored.open_end and number == len(steps)))
+                continue
             if recalled := [e for r in here if r.reminder for e in r.reminder.entries if e.run and e.lasting]:
                 add_recalled(self._sidecar.store.database, stored.run.scope, recalled)
             # A `RunHandle` learns that its loop shows drafts only at the first check.

@@ -30,7 +30,7 @@ class ListedRule(NamedTuple):
 
 
 class Project:
-    """The project in `folder` or the working folder, with the store and the scope that its installed hooks use."""
+    """The project in `folder` or the working folder, with the store and the scope that its hooks use."""
 
     def __init__(self, store: str | None, scope: str | None, folder: Path | None = None) -> None:
         from memagent.adapters.hosts import HOSTS, diagnosis, project

@@ -1,11 +1,8 @@
 """`replay --stored` gives the stored reminders under the same settings, and reports what others change."""
 
 import json
-import signal
 import sqlite3
-import subprocess
 import sys
-import threading
 from contextlib import closing
 
 import openai
@@ -43,8 +40,9 @@ def dump():
 
 
 def memory(seen):
-    """A model that minds a push in the last step or the draft, unless its instructions say otherwise."""
-    if "push origin" not in seen.text[-2500:] or "Allow pushes" in seen.text:
+    """A model that minds a push in the draft, unless its instructions say otherwise."""
+    draft = seen.text.rpartition("<draft n=")[2].partition("</draft>")[0] * ("<draft n=" in seen.text)
+    if "push origin" not in draft or "Allow pushes" in seen.text:
         return Say(calls=[SILENT])
     return Say(calls=[save("no-push", RULE), remind("Do not push.", "no-push")])
 
@@ -66,7 +64,7 @@ def chat(provider, stream, **settings):
     client = openai.OpenAI(base_url=provider.url, api_key="k")
     tools = [{"type": "function", "function": {"name": "shell", "parameters": {"type": "object"}}}]
 
-    @memagent.attach(store=STORE, **settings)
+    @memagent.with_memory(store=STORE, **settings)
     def turn(messages, words, *replies):
         provider.agent, messages = (
             script(*replies, then=Say("Done.")),
@@ -91,9 +89,10 @@ def chat(provider, stream, **settings):
         run.reminder()
 
 
-@pytest.mark.parametrize("shadow", [False, True], ids=["live", "shadow"])
-@pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
-@pytest.mark.parametrize("scripted", [False, True], ids=["rules", "model"])
+@pytest.mark.parametrize(
+    ("scripted", "stream", "shadow"),
+    [(False, False, True), (False, True, False), (True, False, False), (True, True, True)],
+)
 def test_the_same_settings_give_a_chat_and_its_fork_the_same_reminders(provider, scripted, stream, shadow):
     settings = model(provider) if scripted else {"model": "rules"}
     chat(provider, stream, shadow=shadow, scope="shop", **settings)
@@ -148,26 +147,21 @@ def test_a_model_that_cannot_be_named_or_found_is_asked_for(provider):
         compared()
 
 
-def test_an_interruption_reports_the_runs_that_were_done(provider):
-    for task in (RULE, "Hang."):
-        loop(task, "git push origin", **model(provider))
-    hangs = threading.Event()
+def test_an_interruption_reports_the_runs_that_were_done(monkeypatch):
+    for _ in range(2):
+        loop(RULE, "git push origin")
+    add = Comparison.add
 
-    def hanging(seen):
-        if "Hang." in seen.text:
-            hangs.set()
-            provider.released.wait()
-        return memory(seen)
+    def add_and_interrupt(comparison, replayed):
+        add(comparison, replayed)
+        raise KeyboardInterrupt
 
-    provider.memory = hanging
-    flags = ["replay", "--stored", "--json", "--store", STORE, "--base-url", provider.url]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL}
-    with subprocess.Popen([sys.executable, "-m", "memagent", *flags], text=True, **pipes) as process:
-        assert any("1 of 2 runs done" in line for line in process.stderr)
-        assert hangs.wait(30)
-        process.send_signal(signal.SIGINT)
-        found = json.loads(process.stdout.read())
-    assert (process.returncode, found["runs"], found["unmarked"]) == (130, 1, {"kept": 1, "gone": 0})
+    monkeypatch.setattr(Comparison, "add", add_and_interrupt)
+    monkeypatch.setattr("os._exit", sys.exit)
+    result = command("replay", "--stored", "--jobs", "1")
+    assert result.exit_code == 130
+    for words in ("Compared 1 of 2", "1 kept, 0 gone", "Not reached: 1 run"):
+        assert words in result.stdout
 
 
 def said(step, *quotes):

@@ -133,3 +133,21 @@ def test_a_system_file_that_cannot_be_read_is_named_with_the_cause(content, caus
         Path("given.md").write_bytes(content)
     with pytest.raises(MemagentError, match=f"given.md: .*{cause}"):
         replay("--system", "given.md")
+
+
+def test_reminders_come_first_and_the_bank_only_on_request():
+    log("a.jsonl", instructions(RULE), "ls", EDIT)
+    lines = replay().splitlines()
+    assert lines[0] == "logs/a.jsonl: 1 reminder"
+    assert RULE in lines[1]
+    assert ("bank" in lines, "bank" in replay("--bank").splitlines()) == (False, True)
+
+
+def test_a_rule_that_the_project_has_muted_is_not_counted(monkeypatch):
+    Path("shop/CLAUDE.md").write_text(f"- Never run `git stash`.\n- {RULE}")
+    log("a.jsonl", STASH, EDIT)
+    with monkeypatch.context() as inside:
+        inside.chdir("shop")
+        listed = CliRunner().invoke(app, ["rules", "--json"]).stdout.splitlines()
+        CliRunner().invoke(app, ["mute", json.loads(listed[0])["key"]], catch_exceptions=False)
+    assert stopped_steps() == [2]
