@@ -43,11 +43,11 @@ def test_replay_reads_a_message_list_and_prints_the_promised_fields(provider, cl
 
 def test_replay_runs_and_show_tell_the_same_story(provider, cli, log):
     provider.memory = remind_at_review(2)
-    replayed = cli("replay", log, "--model", "openai:memory", "--base-url", provider.url)
+    replayed = cli("replay", "--bank", log, "--model", "openai:memory", "--base-url", provider.url)
     (run,) = lines(cli("runs", "--json"))
     assert (run["agent_steps"], run["reviews"], run["reminders"]) == (3, 2, 1)
     assert run["run"] in cli("runs").stdout
-    assert cli("show", run["run"][:6]).stdout == replayed.stdout
+    assert cli("show", run["run"][:6]).stdout == replayed.stdout.partition("\n\n")[2]
     assert "REMINDER  The user said to leave tests/ alone." in replayed.stdout
     assert "[bold]no rule[/]" in replayed.stdout
     assert [review["silence"] for review in lines(cli("show", "last", "--json"))[0]["timeline"]] == [

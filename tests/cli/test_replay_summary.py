@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 
 from memagent import MemagentError
 from memagent.cli import app
+from memagent.memory.reminder import Reminder
 
 RULE = "Never edit tests/."
 EDIT, STASH = "echo x > tests/test_a.py", "git stash"
@@ -151,3 +152,13 @@ def test_a_rule_that_the_project_has_muted_is_not_counted(monkeypatch):
         listed = CliRunner().invoke(app, ["rules", "--json"]).stdout.splitlines()
         CliRunner().invoke(app, ["mute", json.loads(listed[0])["key"]], catch_exceptions=False)
     assert stopped_steps() == [2]
+
+
+def test_a_stop_by_our_own_hook_is_no_failed_call():
+    log("a.jsonl", "make", "make", "make")
+    error = f"PreToolUse:Bash hook error: {Reminder('Do not build.').stopping('make')}"
+    path = Path("logs/a.jsonl")
+    path.write_text(path.read_text().replace('"ok"', f'{json.dumps(error)}, "is_error": true'))
+    shown = replay("--bank")
+    assert shown.count("memagent stopped this draft. Do not build.") == 3
+    assert "failed" not in shown
