@@ -50,8 +50,8 @@ def _filled(folder: Path, count: int) -> str:
     database, first = Database(location), time.time() - DAYS * 86_400
     opening = rows.from_turns([Turn("user", "Fix the build. " * 60)])
     turns = rows.from_turns([Turn("agent", "make"), Turn("tool", "A line of output.\n" * 40)])
-    run = {"name": "", "tenant": "", "edition": 0, "opening": opening, "parent": "", "inherited": []}
-    step = {"mark": "", "at": first, "turns": turns, "open": False}
+    run = {"name": "", "tenant": "", "erasure_version": 0, "opening": opening, "parent": "", "inherited": []}
+    step = {"reply_id": "", "at": first, "turns": turns, "open": False}
     with database.transaction(write=True) as db:
         for n in range(count):
             id, started = f"run-{n}", first + n * DAYS * 86_400 / count

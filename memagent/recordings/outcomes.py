@@ -37,6 +37,7 @@ _HEADERS = {
 }
 _DELIMITERS = ",;\t|"
 _MOST_TITLE_ROWS = 20
+_JSON_START = re.compile(r'\s*[{\[]|(?:.*\n){1,3}\{ ?"\w')  # a tool may have printed a few lines first
 _ZERO_DECIMALS = re.compile(r"(?<=\d)[.,]0+$")
 
 Columns = dict[str, list[str]]  # for "run", "outcome" and "scope", the headers that it is found under
@@ -64,7 +65,7 @@ def read(path: Path, run_column: str = "", outcome_column: str = "") -> OutcomeF
     if not text.strip():
         raise RecordingError(f"{name}: the file is empty")
     given = {"run": run_column, "outcome": outcome_column}
-    records = _json_records if text.lstrip().startswith(("{", "[")) else _csv_records
+    records = _json_records if _JSON_START.match(text) else _csv_records
     for place, cells in records(text, given, file):
         run, outcome = _text(cells.get("run")), _text(cells.get("outcome"))
         if (passed := passed_of(outcome)) is not None and run:

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from itertools import pairwise
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, Select, func, select
+from sqlalchemy import ColumnElement, Connection, Row, Select, case, func, select
 
 from ..memory.reasons import kind_of_fault, meaning
 from ..wire.shapes import Json
@@ -28,18 +28,20 @@ def stats(db: Connection, selection: Selection) -> Json:
     for run in each_run:
         scopes[run.scope].append(run)
     period = _period(each_run[-1].started - each_run[0].started) if each_run else "day"
-    entries = recalled(db, selection)
-    return _totals(each_run) | {
+    entries, columns = recalled(db, selection), columns_of(each_run)
+    return _totals(columns) | {
         **_judged(db, where),
         "bad_entries": _bad_entries(entries),
         "holdout": measuring.holdout(_trials(db, where)),
-        "bill": _bill(columns_of(each_run)),
+        "bill": _bill(columns),
         "entries": entries[:_MOST_LISTED],
         "silences": _silences(db, where),
         "fault_causes": _faults(db, where),
         "period": period,
         "by_time": list(_by_time(each_run, period)),
-        "by_scope": _most(({"scope": name} | _totals(own) for name, own in scopes.items()), "runs"),
+        "by_scope": _most(
+            ({"scope": name} | _totals(columns_of(own)) for name, own in scopes.items()), "runs"
+        ),
     }
 
 
@@ -77,23 +79,24 @@ def recalled(db: Connection, selection: Selection) -> list[Json]:
     return sorted(found, key=lambda entry: -entry["reminders"] - entry["shadow_reminders"])
 
 
-def _totals(each_run: list[Row[Any]]) -> Json:
+def _totals(columns: Columns) -> Json:
     names = {"agent_steps": "steps", "reviews": "reviews", "reminders": "sent"}
     names |= {"shadow_reminders": "shadow", "drafts_stopped": "stopped", "faults": "faults"}
-    columns = columns_of(each_run)
     counts = {name: sum(columns[column]) for name, column in names.items()}
-    return {"runs": len(each_run), **counts, "usage": asdict(usage_of(columns))}
+    return {"runs": len(columns["steps"]), **counts, "usage": asdict(usage_of(columns))}
 
 
 def _judged(db: Connection, where: list[ColumnElement[bool]]) -> Json:
     """Count how people have marked the reminders, and what the agents did after a stop."""
-    query = _of_reviews(reviews.c.feedback, reviews.c.reaction)
-    found = db.execute(query.where((reviews.c.feedback != "") | (reviews.c.reaction != ""), *where))
-    counts = Counter(word for row in found for word in row)
+    marks = {mark: KINDS[mark] for mark in ("good", "bad")}
+    stops = {reaction: reviews.c.reaction == reaction for reaction in ("changed", "insisted")}
+    query = _of_reviews(*(func.count(case((it, 1))).label(name) for name, it in (marks | stops).items()))
+    query = query.where((reviews.c.feedback != "") | (reviews.c.reaction != ""), *where)
+    counts = db.execute(query).mappings().one()
     return {
-        "feedback": {"good": counts["good"], "bad": counts["bad"]},
+        "feedback": {name: counts[name] for name in marks},
         "good_share": measuring.good_share(counts["good"], counts["bad"]),
-        "stops": {"changed": counts["changed"], "insisted": counts["insisted"]},
+        "stops": {name: counts[name] for name in stops},
     }
 
 
@@ -180,7 +183,7 @@ def _by_time(each_run: list[Row[Any]], period: str) -> Iterator[Json]:
         while waiting and waiting[-1].started < until:
             within.append(waiting.pop())
         label = datetime.fromtimestamp(since).strftime(_LABELS[period])
-        yield {"label": label, "since": since, "until": until} | _totals(within)
+        yield {"label": label, "since": since, "until": until} | _totals(columns_of(within))
 
 
 def _starts(first: float, period: str) -> Iterator[float]:

@@ -244,7 +244,8 @@ def test_a_bad_row_is_reported_with_its_line_and_the_others_are_stored(load):
     assert outcomes() == {"c": True}
 
 
-def test_a_null_that_a_warehouse_left_out_is_not_taken_from_another_field(load):
+def test_a_warehouses_chatter_and_the_nulls_that_it_leaves_out_are_reported(load):
+    assert load('Waiting on job 7\n{"run": "c", "passed": true}')[0].startswith("line 1: not JSON")
     assert load('{"run": "a", "status": "success"}\n{"run": "b", "passed": false}') == [
         "line 1: it has no outcome"
     ]
