@@ -100,7 +100,7 @@ def _reminders(db: Connection, run_id: str) -> dict[str, int | None]:
 
 def _candidates(db: Connection, wanted: Collection[str]) -> defaultdict[str, list[Row[Any]]]:
     """Map each of these words to the run with that id, or else to the runs with that name."""
-    found: defaultdict[str, list[Row[Any]]] = defaultdict(list)
+    found: defaultdict[str, list[Any]] = defaultdict(list)
     query = select(runs.c.id, runs.c.name, runs.c.tenant, runs.c.scope, runs.c.replayed)
     for column in (runs.c.id, runs.c.name):
         for some in rows.batches([storable(word) for word in wanted if word and word not in found]):
