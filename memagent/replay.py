@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from .store.database import Database
 
 _UNANSWERED_BEFORE_STOP = 3
+_STORE_MAY_TAKE = 120.0  # seconds, since many runs share the processor and nobody waits
 _OF_A_HELD_DRAFT = ("draft", "cue")  # causes of a review
 
 
@@ -180,7 +181,10 @@ class _StoredRun:
             if stopped.is_set() or ((review := run.last_review) and review.silence == FAULT):
                 break
         run.close()
-        if not sidecar.store.flush() or not (history := sidecar.store.history(run.run.id)):
+        store = sidecar.store
+        if not store.flush(_STORE_MAY_TAKE) or not (
+            history := store.history(run.run.id, within=_STORE_MAY_TAKE)
+        ):
             raise StoreError("the run could not be written to a store in memory")
         reviews = [review for review in history.reviews if review.id not in taken_over]
         faults = [review.fault for review in reviews if review.silence == FAULT]

@@ -133,6 +133,8 @@ def estimated_usage(history: History, schedule: Schedule) -> Usage:
     run, usage = history.run, Usage()
     memory, before = Memory(run, schedule), list[str]()
     for review in (review for review in history.reviews if review.model != CUE):
+        if review.cause == "start" and schedule.background and not schedule.waits_at_start:
+            continue  # code recalls what the scope knows, with no memory call
         steps = min(review.before_step - 1, len(run.steps))
         is_held = review.cause in ("draft", "cue") and steps < len(run.steps)
         draft, snapshot = draft_of(run.steps[steps].reply) if is_held else None, memory.snapshot(steps)
