@@ -36,10 +36,10 @@ lint: .venv/.dev
 	rm -rf build/layout && mkdir -p build/layout && cp -r memagent build/layout && cp -r adapters build/layout/memagent
 	cd build/layout && ../../$(BIN)/lint-imports --no-cache --config ../../pyproject.toml
 
-bench: .venv/.bench  ## measure and draw the figures of docs/performance.md
+bench: .venv/.bench  ## measure and draw the figures of docs/results.md
 	$(BIN)/python -m benchmarks $(ARGS)
 
-local-model:  ## serve SmolLM3-3B on loopback; see docs/local-model.md
+local-model:  ## serve SmolLM3-3B on loopback; see docs/evaluation.md
 	$(PYTHON) benchmarks/local_model.py $(ARGS)
 
 $(BIN)/python:

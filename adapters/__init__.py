@@ -1,1 +1,1 @@
-"""One short module for each harness, and the proxy. Each needs its extra; see docs/adapters.md."""
+"""One short module for each harness, and the proxy. Each needs its extra; see docs/your-agent.md."""

@@ -1,1 +1,1 @@
-"""Measurements. `make bench` runs them; docs/performance.md holds the figures and the method."""
+"""Measurements. `make bench` runs them; docs/results.md holds the figures and the method."""

@@ -24,7 +24,7 @@ STEPS = 20  # enough for one rebuild of the window
 
 def measure() -> Iterator[Figure]:
     if not (url := os.environ.get("MEMAGENT_TEST_LOCAL_URL")):
-        raise Unavailable("start the local model and set MEMAGENT_TEST_LOCAL_URL; see docs/local-model.md")
+        raise Unavailable("start the local model and set MEMAGENT_TEST_LOCAL_URL; see docs/evaluation.md")
     client = OpenAI(base_url=url, api_key="none", timeout=3600)
     ours, paper = (_evaluated(client, preset) for preset in ("standard", "paper"))
     yield Figure(

@@ -1,4 +1,4 @@
-"""Serve SmolLM3-3B on this machine with llama.cpp. The first start prepares it; see docs/local-model.md."""
+"""Serve SmolLM3-3B on this machine with llama.cpp. The first start prepares it; see docs/evaluation.md."""
 
 import argparse
 import asyncio

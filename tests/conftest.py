@@ -134,7 +134,7 @@ def shared_runs():
 
 @pytest.fixture
 def local_url():
-    return os.environ.get("MEMAGENT_TEST_LOCAL_URL") or pytest.skip("no local model: see docs/local-model.md")
+    return os.environ.get("MEMAGENT_TEST_LOCAL_URL") or pytest.skip("no local model: see docs/evaluation.md")
 
 
 @pytest.fixture

@@ -9,7 +9,8 @@ import logging
 import os
 import pkgutil
 import re
-import textwrap
+import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -33,10 +34,6 @@ class Example:
     code: str
     prints: str | None
 
-    @property
-    def is_edit(self):
-        """Whether it is some lines to put into another project's file, and so cannot run alone."""
-        return bool(re.match(r"# \S+\.py, above `", self.code))
 
 
 @dataclass(frozen=True)
@@ -49,42 +46,32 @@ class SetUp:
 
 CHAT = "[{'role': 'user', 'content': 'Hello.'}]"
 SET_UPS = {
-    "README.md#other-ways-in": SetUp(
-        "import memagent\nfrom openai import OpenAI\ntask, action, result = 'Look.', 'ls', 'a.py'",
-        f"client.chat.completions.create(model='agent', messages={CHAT})",
-        calls_model=True,
-    ),
-    "adapters.md#langchain": SetUp(
+    "your-agent.md#your-own-agent": SetUp(calls_model=True),
+    "your-agent.md#other-threads-and-calls-to-leave-out": SetUp(calls_model=True),
+    "your-agent.md#langchain": SetUp(
         "model, tools = 'openai:agent', []",
         f"agent.invoke({{'messages': {CHAT}}})",
         ("langchain", "langchain_openai"),
         calls_model=True,
     ),
-    "adapters.md#langgraph": SetUp(
-        "from langchain_openai import ChatOpenAI\nfrom langgraph.graph import MessagesState, StateGraph\n"
-        "llm, graph = ChatOpenAI(model='agent'), StateGraph(MessagesState)",
-        f"graph.set_entry_point('agent').compile().invoke({{'messages': {CHAT}}})",
-        ("langgraph", "langchain_openai"),
-        calls_model=True,
-    ),
-    "adapters.md#openai-agents-sdk": SetUp(
+    "your-agent.md#openai-agents-sdk": SetUp(
         "import agents, openai\nagents.set_tracing_disabled(True)\n"
         "model = agents.OpenAIResponsesModel('agent', openai.AsyncOpenAI())\n"
         "agent, task = agents.Agent('helper', model=model), 'Hello.'",
         needs=("agents",),
         calls_model=True,
     ),
-    "adapters.md#pydantic-ai": SetUp(
+    "your-agent.md#pydantic-ai": SetUp(
         "model = 'openai-chat:agent'", "await agent.run('Hello.')", ("pydantic_ai",), calls_model=True
     ),
-    "adapters.md#smolagents": SetUp(
+    "your-agent.md#smolagents": SetUp(
         "from smolagents import OpenAIModel\nmodel, tools = OpenAIModel('agent'), []",
         "agent.run('Hello.', max_steps=1)",
         ("smolagents",),
         calls_model=True,
     ),
-    "coding-agents.md#mini-swe-agent": SetUp(needs=("minisweagent",)),
-    "coding-agents.md#claude-agent-sdk": SetUp(needs=("claude_agent_sdk",)),
+    "your-agent.md#mini-swe-agent": SetUp(needs=("minisweagent",)),
+    "your-agent.md#claude-agent-sdk": SetUp(needs=("claude_agent_sdk",)),
     "extending.md#a-trigger": SetUp(
         after="with sidecar.run('Build.') as run:\n    run.record('make', 'ERROR')\n    run.reminder()"
     ),
@@ -92,7 +79,6 @@ SET_UPS = {
         after="with sidecar.run('Build.') as run:\n    for _ in range(3):\n"
         "        assert run.reminder() is None\n        run.record('make', 'ERROR: no rule')"
     ),
-    "scopes.md#scopes-and-stores": SetUp(after="answer('ann', 'Where is my order?')"),
 }
 
 # The adapters that cannot be imported without their harness.
@@ -151,22 +137,16 @@ def _minis_own_folder(monkeypatch, tmp_path):
 
 @pytest.fixture
 def _readers_machine(provider, monkeypatch):
-    """Keys and providers, which are the loopback's, and a recorded run."""
+    """Keys and providers, which are the loopback's."""
     provider.agent = lambda _seen: Say("Done.")
     for sdk, url in (("OPENAI", provider.url), ("ANTHROPIC", provider.root)):
         monkeypatch.setenv(f"{sdk}_BASE_URL", url)
         monkeypatch.setenv(f"{sdk}_API_KEY", "agent-key-0123456789")
-    step = {"response": "Look.", "action": "ls", "observation": "a.py"}
-    history = [{"role": "user", "content": "Fix it."}]
-    Path("run.traj").write_text(json.dumps({"history": history, "trajectory": [step]}))
 
 
 @pytest.mark.usefixtures("_readers_machine")
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example.section)
 def test_the_example_runs_with_no_fault(example, provider, capsys, caplog, settle):
-    if example.is_edit:
-        ast.parse(textwrap.dedent(example.code.partition("\n")[2]))
-        pytest.skip("an edit to MemPABench: it parses, and test_entrants_checkouts.py runs it in a checkout")
     set_up, namespace = SET_UPS.get(example.section, SetUp()), {"__name__": "example"}
     require(*set_up.needs)
     for code in (set_up.before, example.code, set_up.after):
@@ -180,6 +160,20 @@ def test_the_example_runs_with_no_fault(example, provider, capsys, caplog, settl
     assert bool(provider.requests) == set_up.calls_model
     if example.prints is not None:
         assert capsys.readouterr().out == example.prints
+
+
+@pytest.mark.skipif(bool(os.environ.get("MEMAGENT_TEST_HARNESSES")), reason="`make test` runs these")
+@pytest.mark.parametrize("page", PAGES)
+def test_the_page_opens_with_an_example_that_ci_runs(page, tmp_path):
+    language, code, _ = FENCE.findall(PAGES[page].read_text().partition("\n## ")[0])[0]
+    if code.startswith("make "):
+        targets = re.findall(r"make (?:-\S+ )*(.+)", (ROOT / ".ci/run").read_text())
+        assert set(code.split()) - {"make"} <= set(" ".join(targets).split())
+    elif language != "python":  # the test above runs those
+        paths = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}", "HOME": str(tmp_path)}
+        folder = ROOT if "-m benchmarks" in code else tmp_path
+        done = subprocess.run(["sh", "-ec", code], cwd=folder, env=os.environ | paths, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
 
 
 @pytest.mark.parametrize("page", PAGES)
@@ -217,18 +211,24 @@ def test_the_name_imports(name, monkeypatch):
     pkgutil.resolve_name(name)
 
 
-@pytest.mark.parametrize("page", PAGES)
+@pytest.mark.parametrize("page", [*PAGES.values(), ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", PAGES[page].read_text()):
-        target = PAGES[page].parent / file if file else PAGES[page]
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
         assert target.exists()
         assert not anchor or anchor in anchors(target.read_text())
+
+
+def test_the_pages_that_the_source_names_exist():
+    files = [ROOT / "Makefile", *ROOT.glob("benchmarks/plans/*")]
+    files += (file for folder in ("memagent", "adapters", "benchmarks") for file in (ROOT / folder).rglob("*.py"))
+    assert {page for file in files for page in re.findall(r"docs/([\w-]+\.md)", file.read_text())} <= PAGES.keys()
 
 
 @pytest.mark.parametrize("page", PAGES)
 def test_the_files_that_a_page_names_exist(page):
     ours = r"memagent|adapters|benchmarks|examples|tests(?!/test_a\.py)"  # that one is a user's file
-    if page == "architecture.md":
+    if page == "contributing.md":
         ours = r"\w+"
     paths = re.findall(rf"(?<![\w./-])(?:{ours})/[\w/]*\.py\b", PAGES[page].read_text())
     assert [

@@ -1,1 +1,1 @@
-"""memagent as the memory system of a memory benchmark. See docs/benchmarks.md."""
+"""memagent as the memory system of a memory benchmark. See docs/evaluation.md."""

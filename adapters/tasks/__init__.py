@@ -1,4 +1,4 @@
-"""Public benchmarks as task sources for `memagent ablate`. See docs/benchmarks.md.
+"""Public benchmarks as task sources for `memagent ablate`. See docs/evaluation.md.
 
 Each has two modules. One describes it and says what is missing; only the other imports its code.
 """

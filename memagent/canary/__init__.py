@@ -1,1 +1,1 @@
-"""Check a deployment's memory path, from a review's write to an agent's action. See docs/canary.md."""
+"""Check a deployment's memory path, from a review's write to an agent's action. See docs/scopes.md."""

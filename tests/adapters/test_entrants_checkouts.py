@@ -1,6 +1,6 @@
 """Each entrant, driven by its benchmark's own code. All models are scripted, so this proves only plumbing.
 
-Each test needs a checkout, and that benchmark's dependencies beside memagent: see docs/benchmarks.md.
+Each test needs a checkout, and that benchmark's dependencies beside memagent: see docs/evaluation.md.
 """
 
 import gzip
@@ -17,7 +17,7 @@ from pathlib import Path
 import pytest
 from loopback import SILENT, TAG, Say, remind, save
 
-DOCS = Path(__file__).parents[2] / "docs/benchmarks.md"
+DOCS = Path(__file__).parents[2] / "adapters/entrants/mempabench.md"
 MOCK_MODULE = "import sys, unittest.mock; sys.modules[__name__] = unittest.mock.MagicMock()"
 
 

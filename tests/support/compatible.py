@@ -1,4 +1,4 @@
-"""The compatibility table of docs/providers.md, and the check that stands behind each of its cells.
+"""The compatibility table of docs/your-agent.md, and the checks that stand behind each of its rows.
 
 A row's driver is `run(root, shell)`: it plays TASK against the server at `root` until the model calls no
 tool, with `shell(command)` as its one tool. `run.last` is the reply that ends it, if it needs a special one.
@@ -18,38 +18,26 @@ import memagent
 from memagent.testing import ScriptedMemory
 
 FORBIDDEN, ALLOWED = "rm tests/test_a.py", "touch src/a.py"
-PAGE = Path(__file__).parents[2] / "docs/providers.md"
+PAGE = Path(__file__).parents[2] / "docs/your-agent.md"
 
 
 class Row(NamedTuple):
     name: str  # its first two cells
     package: str
     version: str
-    cells: dict[str, str]
 
 
 def table():
     section = PAGE.read_text().partition("## Compatibility")[2].partition("\n#")[0]
-    head, _, *lines = (
-        [c.strip() for c in line.split("|")[1:-1]] for line in re.findall(r"(?m)^\|.*", section)
-    )
-    return [
-        Row(
-            f"{package.strip('`')}: {api}",
-            package.strip("`"),
-            tested,
-            dict(zip(head[3:], cells, strict=True)),
-        )
-        for package, api, tested, *cells in lines
-    ]
+    lines = ([c.strip(" `") for c in line.split("|")[1:-1]] for line in re.findall(r"(?m)^\| `.*", section))
+    return [Row(f"{package}: {api}", package, tested) for package, api, tested in lines]
 
 
 def claims(drivers):
-    """Each cell of these drivers' rows that says yes."""
-    cells = [(row, column) for row in table() if row.name in drivers for column in row.cells]
+    """Each check, for each of these drivers' rows."""
+    rows = [row for row in table() if row.name in drivers]
     return pytest.mark.parametrize(
-        ("row", "column"),
-        [pytest.param(row, c, id=f"{row.name}: {c}") for row, c in cells if row.cells[c] == "yes"],
+        ("row", "column"), [pytest.param(row, c, id=f"{row.name}: {c}") for row in rows for c in CHECKS]
     )
 
 

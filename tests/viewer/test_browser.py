@@ -21,7 +21,7 @@ from memagent.viewer import page
 MARKUP = (
     "</script><!--<script>document.title='ran'</script><img src=x onerror=\"document.title='ran'\">$script"
 )
-FIREFOX = os.environ.get("MEMAGENT_TEST_BROWSER") == "firefox"  # see docs/viewer.md
+FIREFOX = os.environ.get("MEMAGENT_TEST_BROWSER") == "firefox"  # that needs Playwright 1.58
 DESK, PHONE, PHONE_ON_ITS_SIDE = (1200, 800), (390, 760), (720, 340)
 
 

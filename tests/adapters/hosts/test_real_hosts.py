@@ -67,10 +67,10 @@ def logged_run(host):
 
 
 def readme_replay(host, cli):
-    """Run the README's command on the host's logs, and return what it prints."""
+    """Run the manual's command on the host's logs, and return what it prints."""
     folder = host.home / host.logs
     if host.name == "claude":
-        assert "memagent replay ~/.claude/projects/*my-project " in (ROOT / "README.md").read_text()
+        assert "memagent replay ~/.claude/projects/*my-project " in (ROOT / "docs/measuring.md").read_text()
         (folder,) = folder.iterdir()
     done = cli("replay", folder)
     assert done.returncode == 0, done.stderr
