@@ -4,7 +4,6 @@ import ast
 import asyncio
 import importlib.util
 import inspect
-import json
 import logging
 import os
 import pkgutil
@@ -33,7 +32,6 @@ class Example:
     section: str  # as in a link: page.md#heading
     code: str
     prints: str | None
-
 
 
 @dataclass(frozen=True)
@@ -170,9 +168,14 @@ def test_the_page_opens_with_an_example_that_ci_runs(page, tmp_path):
         targets = re.findall(r"make (?:-\S+ )*(.+)", (ROOT / ".ci/run").read_text())
         assert set(code.split()) - {"make"} <= set(" ".join(targets).split())
     elif language != "python":  # the test above runs those
-        paths = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}", "HOME": str(tmp_path)}
+        paths = {
+            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+            "HOME": str(tmp_path),
+        }
         folder = ROOT if "-m benchmarks" in code else tmp_path
-        done = subprocess.run(["sh", "-ec", code], cwd=folder, env=os.environ | paths, capture_output=True, text=True)
+        done = subprocess.run(
+            ["sh", "-ec", code], cwd=folder, env=os.environ | paths, capture_output=True, text=True
+        )
         assert done.returncode == 0, done.stderr
 
 
@@ -221,8 +224,12 @@ def test_links_lead_somewhere(page):
 
 def test_the_pages_that_the_source_names_exist():
     files = [ROOT / "Makefile", *ROOT.glob("benchmarks/plans/*")]
-    files += (file for folder in ("memagent", "adapters", "benchmarks") for file in (ROOT / folder).rglob("*.py"))
-    assert {page for file in files for page in re.findall(r"docs/([\w-]+\.md)", file.read_text())} <= PAGES.keys()
+    files += (
+        file for folder in ("memagent", "adapters", "benchmarks") for file in (ROOT / folder).rglob("*.py")
+    )
+    assert {
+        page for file in files for page in re.findall(r"docs/([\w-]+\.md)", file.read_text())
+    } <= PAGES.keys()
 
 
 @pytest.mark.parametrize("page", PAGES)

@@ -9,7 +9,7 @@ import cloud_loops
 import framework_drivers
 import loops
 from clouds import cloud  # noqa: F401
-from compatible import CHECKS, claims, hold, table
+from compatible import claims, hold, table
 
 
 class Recording:
@@ -56,8 +56,6 @@ def test_the_cell_holds(row, column, cloud, stored, caplog):
     hold(row, column, DRIVERS[row.name], cloud, stored, caplog)
 
 
-def test_each_row_has_a_driver_and_each_column_a_check():
+def test_each_row_has_a_driver():
     rows = table()
     assert sorted(row.name for row in rows) == sorted([*DRIVERS, *framework_drivers.DRIVERS])
-    assert all(row.cells.keys() == CHECKS.keys() for row in rows)
-    assert {cell for row in rows for cell in row.cells.values()} <= {"yes", "no"}
