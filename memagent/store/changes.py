@@ -1,4 +1,4 @@
-"""What a run in progress asks to have written. `writes.py` does it."""
+"""The changes that a run in progress asks to have written to the store. `writes.py` writes them."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -9,7 +9,7 @@ from ..memory.bank import Operation
 from ..memory.history import Pin, Review
 from ..run import Run, Step, Turn
 
-ERASED = "something was erased meanwhile"  # a reason for silence
+ERASED = "something was erased meanwhile"  # why a review is silent if an erasure came while it ran
 
 
 class NewRun(NamedTuple):
@@ -18,7 +18,7 @@ class NewRun(NamedTuple):
     parent: str = ""
     inherited: Sequence[Operation] = ()
     shared: int = 0  # how many first steps it has in common with `parent`
-    first_reply: str = ""  # its id, if the run began with a history
+    first_reply: str = ""  # the id of the agent's first reply, if the run began with a history
 
 
 class NewOpening(NamedTuple):
@@ -33,7 +33,7 @@ class NewStep(NamedTuple):
     number: int
     reply_id: str
     step: Step
-    open: bool = False  # a reply to which nothing has come back yet
+    open: bool = False  # whether the step is only a reply so far, with no results
     resent: int = 0  # how many of its first turns are from an agent's history, and were not said just now
     unreviewed: str = ""  # why no review came before it
     follows_stop: bool = False  # whether a draft of this step was stopped
@@ -42,7 +42,7 @@ class NewStep(NamedTuple):
 class NewReview(NamedTuple):
     run: Run
     review: Review
-    erasure_version: float | None = None  # of the run, when the review was made
+    erasure_version: float | None = None  # the run's erasure version when the review was made
 
 
 class AmendedReview(NamedTuple):
@@ -50,7 +50,10 @@ class AmendedReview(NamedTuple):
 
 
 class AgentCost(NamedTuple):
-    """A reply of the agent's own model. Prices are slow to load, so the writer works its cost out."""
+    """The cost of one reply of the agent's own model.
+
+    It is given as a function for the writer's thread to call, because prices are slow to load.
+    """
 
     run_id: str
     priced: Callable[[], Usage]
@@ -68,6 +71,6 @@ Change = NewRun | NewOpening | NewStep | NewReview | AmendedReview | AgentCost |
 
 
 def emptied(review: Review) -> Review:
-    """What is kept of a review that began before an erasure. Anything else may tell of what is gone."""
+    """Return a review that began before an erasure, without the parts that may repeat the erased words."""
     silence = review.silence if review.fault else ERASED
     return replace(review, read=-1, operations=(), reminder=None, draft=None, silence=silence)

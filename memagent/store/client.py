@@ -1,4 +1,4 @@
-"""A sidecar's way to the store. It never waits for a write, and never for a read beyond a given time."""
+"""A sidecar's access to the store, in which writes are queued and reads have a time limit."""
 
 import time
 from collections.abc import Collection
@@ -19,10 +19,12 @@ if TYPE_CHECKING:
 
 
 class StoreClient:
-    """A client is cheap, since the thread and the connections belong to the location. It survives a fork.
+    """One sidecar's handle on a store. It survives a fork of the process.
 
-    A read raises StoreError after `within` seconds, or at once while an earlier one is still stuck. It never
-    creates a store.
+    A client is cheap to make, because all clients of one location share a thread and connections.
+
+    A read raises StoreError after `within` seconds, or at once while an earlier read is still stuck. A read
+    never creates a store.
     """
 
     def __init__(self, location: str, faults: Faults) -> None:
@@ -41,17 +43,20 @@ class StoreClient:
 
     @property
     def generation(self) -> int:
-        """Goes up when the store's file is found to be gone. Runs in progress must then be added again."""
+        """Return how often the store's file was found deleted or replaced.
+
+        When the number goes up, the runs in progress must be written to the store again.
+        """
         return self._shared.generation(self._faults)
 
     @property
     def known_generation(self) -> int:
-        """The generation as of the last write, which needs no look at the disk."""
+        """Return the last `generation` that was seen, without looking at the disk."""
         return self._shared.known_generation
 
     @property
     def database(self) -> "Database":
-        """The database itself. Its work has no time limit, so an agent's thread must not use it."""
+        """Return the database. Its work has no time limit, so an agent's thread must not use it."""
         return self._shared.database
 
     def check(self) -> None:
@@ -64,7 +69,7 @@ class StoreClient:
         return self._writer.put(change, self._faults)
 
     def confirm(self, write: Future[bool], within: float = 10) -> bool:
-        """Wait for a write, and say whether it is in the store. One that is not may still get there."""
+        """Wait for a write, and say whether it is in the store. If not, it may still be stored later."""
         if not write.done():
             self._writer.hurry()
         return bool(wait([write], within).done) and write.result()

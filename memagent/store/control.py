@@ -1,4 +1,4 @@
-"""Look into a store, correct it, and erase from it. The `bank` commands are thin covers of this class."""
+"""The public `Store`, which reads, corrects and erases from a store. The `bank` commands call it."""
 
 import os
 import time
@@ -20,12 +20,15 @@ if TYPE_CHECKING:
 
 _PATIENCE = 60.0  # seconds to wait for a lock: no agent is waiting here
 _FLUSH_WITHIN = 10.0
-_SMALL_STORE = 2**20  # bytes: rewriting it takes no longer than any other erasure
-_BYTES_A_PASSAGE = 4096  # about twice what a scope takes for each
+_SMALL_STORE = 2**20  # bytes; up to this size, rebuilding the whole index adds little to an erasure
+_BYTES_A_PASSAGE = 4096  # about twice the space that a scope takes for each of its passages
 
 
 class Store:
-    """A store, by its path or URL; the default is that of the settings. Entries are dicts, as in `--json`."""
+    """A store, opened by its path or URL. The default is the store that the settings name.
+
+    Entries are returned as dicts, with the same fields as in the commands' `--json` output.
+    """
 
     def __init__(self, store: str | os.PathLike[str] | None = None, *, embedder: str | None = None) -> None:
         settings = Settings.load(store=store, embedder=embedder)
@@ -38,17 +41,20 @@ class Store:
             return store.reads.scope_names(db)
 
     def entries(self, scope: str) -> list[Json]:
-        """The live entries, the oldest first."""
+        """Return a scope's live entries, the oldest first."""
         return [version for version in self.export(scope) if version["live"]]
 
     def history(self, scope: str, key: str) -> list[Json]:
-        """Every version of a key, in all its contexts unless it is given as `key@context`."""
+        """Return every version of a key, in all its contexts unless it is given as `key@context`."""
         with self._open(scope) as db:
             found = store.lasting.of_key(db, storable(scope), storable(key))
         return [records.entry(entry) | {"live": live} for _, entry, live in found]
 
     def search(self, scope: str, query: str, *, limit: int = 10) -> list[Json]:
-        """Up to `limit` entries, then up to `limit` stretches of raw steps, whose `kind` is "step"."""
+        """Return up to `limit` matching entries, and then up to `limit` matching passages of steps.
+
+        The `kind` of a passage is "step".
+        """
         with self._open(scope):
             pass
         with self._database.waiting(_PATIENCE):
@@ -56,7 +62,7 @@ class Store:
         return [*map(records.entry, found.entries), *map(records.passage, found.passages)]
 
     def export(self, scope: str) -> list[Json]:
-        """Every version of every entry, in the order in which they were saved."""
+        """Return every version of every entry, in the order in which they were saved."""
         with self._open(scope) as db:
             return [
                 records.entry(entry) | {"live": live}
@@ -73,13 +79,19 @@ class Store:
             return records.entry(store.lasting.correct(db, scope, entry)) | {"live": True}
 
     def import_(self, scope: str, entries: Iterable[Mapping[str, Any]]) -> int:
-        """Add exported entries, all or none, and return how many were new. None replaces a later one."""
+        """Add exported entries to a scope, and return how many were new.
+
+        If any entry is invalid, none is added. An imported entry never replaces one that was said later.
+        """
         checked, scope = store.given.imported(entries), _named(scope)
         with self._open(scope, write=True, create=True) as db:
             return sum(store.lasting.put(db, scope, entry, fresh=False, live=live) for entry, live in checked)
 
     def forget(self, scope: str, key: str) -> int:
-        """Erase a key's versions, and its words and values wherever the scope holds them. Return how many."""
+        """Erase a key's versions, and return how many there were.
+
+        The entry's words and values are also erased from the scope's steps and reviews.
+        """
         with self._erasing(storable(scope)) as db:
             return len(store.forgetting.forget(db, storable(scope), storable(key)).versions)
 
@@ -92,9 +104,10 @@ class Store:
         in_others: bool = False,
         dry_run: bool = False,
     ) -> Json:
-        """Do as `forget`, and say what has changed. With `dry_run`, only say what would.
+        """Erase a key as `forget` does, and return what has changed. With `dry_run`, change nothing.
 
-        The words in `also` go too, however common they are. Other live entries change only with `in_others`.
+        The words in `also` are erased too, however common they are. Other live entries that hold the erased
+        words are changed only with `in_others`.
         """
         scope, words = storable(scope), [*map(storable, [also] if isinstance(also, str) else also)]
         with self._open(scope, write=True) if dry_run else self._erasing(scope) as db:
@@ -129,7 +142,7 @@ class Store:
             return store.muting.of_scope(db, storable(scope))
 
     def mute(self, scope: str, key: str, words: str) -> None:
-        """Keep the rule with this key or these words from stopping or reminding in a scope."""
+        """Mute the rule with this key or these words, so that it causes no reminder or stop in the scope."""
         with self._open(_named(scope), write=True, create=True) as db:
             store.muting.add(db, _named(scope), Mute(storable(key), mask(words)))
 
@@ -207,7 +220,8 @@ class Store:
     ) -> Iterator["Connection"]:
         if scope:
             self._shared.finish_pending_reviews(storable(scope))
-        self._shared.writer.flush(time.monotonic() + _FLUSH_WITHIN)  # what this process has recorded counts
+        # So that we see what this process has recorded.
+        self._shared.writer.flush(time.monotonic() + _FLUSH_WITHIN)
         if not (create or self._database.exists):
             raise StoreError(f"there is no store at {self._database.location}")
         with self._database.waiting(_PATIENCE), self._database.transaction(write=write) as db:
@@ -215,7 +229,7 @@ class Store:
 
     @contextmanager
     def _erasing(self, scope: str | None) -> Iterator["Connection"]:
-        """Afterwards, clear what the database keeps of deleted rows."""
+        """Open a transaction for an erasure, and afterwards clear what the database keeps of deleted rows."""
         with self._open(scope, write=True) as db:
             is_most = scope is None or (
                 store.database.size_of(db) <= _SMALL_STORE + _BYTES_A_PASSAGE * store.index.size(db, scope)

@@ -39,7 +39,7 @@ _engine = partial(
     create_engine, json_serializer=partial(json.dumps, ensure_ascii=False), hide_parameters=True
 )
 _VERSION = text("SELECT version_num FROM memagent_version")
-_ALEMBIC = lifecycle.Lock()  # its `op` is a global
+_ALEMBIC = lifecycle.Lock()  # Alembic's `op` is a global, so only one migration may run at a time
 # Without these, a connection to a machine that has vanished is waited on for hours.
 _POSTGRESQL_LIMITS = {"connect_timeout": "5"}
 _LIBPQ_LIMITS = {
@@ -52,7 +52,7 @@ _LIBPQ_LIMITS = {
 
 class Database:
     def __init__(self, location: str, *, patience: float = 2.0) -> None:
-        """`patience` is how many seconds to wait for another process's lock."""
+        """Prepare to open a database. `patience` is how many seconds to wait for another process's lock."""
         self.location = mask(location)
         self._migrated = False
         self._migrating = lifecycle.Lock()
@@ -68,7 +68,8 @@ class Database:
             self.path = Path(str(url.database)) if in_file else None
             self._url = url
             self._make_engine()
-        # One reader and one writer at a time. A store in memory has only one connection for both.
+        # These locks allow one reader and one writer at a time. A store in memory has a single connection, so
+        # there they are the same lock.
         self._writing = lifecycle.Lock()
         self._reading = self._writing if self._sqlite and not self.path else lifecycle.Lock()
         with _listing:
@@ -80,7 +81,10 @@ class Database:
 
     @property
     def generation(self) -> int:
-        """How often the file was found deleted or replaced. SQLite would go on writing to the old one."""
+        """Return how often the file was found deleted or replaced.
+
+        This must be checked, because SQLite would go on writing to the old file.
+        """
         if (opened := self._file) and opened != self._identity():
             with self._noting:
                 if self._file is opened:
@@ -90,7 +94,7 @@ class Database:
 
     @contextmanager
     def waiting(self, patience: float | None) -> Iterator[None]:
-        """Give this thread another `patience`, since the users of one database differ in theirs."""
+        """Set how many seconds this thread waits for another process's lock, inside the `with` block."""
         before, self._thread.patience = getattr(self._thread, "patience", None), patience
         try:
             yield
@@ -111,7 +115,7 @@ class Database:
                 raise UnavailableError(f"the store {self.location} was deleted while it was being written")
 
     def clean(self, *, rewrite: bool) -> None:
-        """Empty SQLite's log of erased text. To `rewrite` also clears the tables' unused space."""
+        """Clear erased text from SQLite's write-ahead log, and with `rewrite` from unused space too."""
         with (
             self._translated(),
             self._no_fork(),
@@ -145,10 +149,11 @@ class Database:
             if self._sqlite
             else _postgresql_engine(self._url)
         )
-        weakref.finalize(self, self.engine.dispose).atexit = False  # the last writes come at exit
+        # The engine must stay open for the last writes, which are made at exit.
+        weakref.finalize(self, self.engine.dispose).atexit = False
 
     def _leave_connections(self) -> None:
-        """In a forked child."""
+        """Drop the parent's connections in a forked child, without closing them."""
         if self.path or not self._sqlite:
             _parents_pools.append(self.engine.pool)
             self.engine.dispose(close=False)
@@ -156,7 +161,11 @@ class Database:
                 self._make_engine()
 
     def _no_fork(self) -> AbstractContextManager[None]:
-        """A SQLite connection that crosses a fork can corrupt its file. PostgreSQL's is just left behind."""
+        """Return a context that makes a fork wait, if the store is SQLite.
+
+        A SQLite connection that crosses a fork can corrupt its file. A child can simply leave a PostgreSQL
+        connection unused.
+        """
         return lifecycle.no_fork() if self._sqlite else nullcontext()
 
     def _identity(self) -> tuple[int, int] | None:
@@ -164,7 +173,7 @@ class Database:
             found = self.path.stat() if self.path else None
         except (FileNotFoundError, NotADirectoryError):
             return None
-        except OSError:  # it may well be there still
+        except OSError:  # another error does not show that the file is gone
             return self._file
         return (found.st_dev, found.st_ino) if found else None
 
@@ -180,7 +189,7 @@ class Database:
     def _begin(self, write: bool) -> Iterator[Connection]:
         with self._writing if write else self._reading, self.engine.begin() as connection:
             self._set_patience(connection)
-            if self._sqlite:  # a writer takes the lock first: SQLite does not wait for one in mid-transaction
+            if self._sqlite:  # a writer locks at once, since SQLite will not wait for a lock later
                 connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
             yield connection
 
@@ -200,8 +209,8 @@ class Database:
 
                 with _ALEMBIC, self._begin(write=True) as connection:
                     self._upgrade(connection)
-                if self._sqlite and "" < found < "0003":  # these did not overwrite what they deleted
-                    with suppress(StoreError):  # another process is writing, and the store is fit for use
+                if self._sqlite and "" < found < "0003":  # formats before 0003 did not overwrite deleted text
+                    with suppress(StoreError):  # the store is usable even if another writer prevents this
                         self.clean(rewrite=True)
             with self._noting:
                 self._file, self._migrated = opened, True
@@ -239,7 +248,7 @@ class Database:
 
 
 def size_of(connection: Connection) -> int:
-    """Of the whole store, in bytes."""
+    """Return the size of the whole store, in bytes."""
     if connection.dialect.name == "sqlite":
         return int(
             connection.scalar(text("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"))
@@ -275,7 +284,10 @@ def _sqlite_engine(url: URL, patience: float, in_file: bool, thread: threading.l
 
 
 def _postgresql_engine(url: URL) -> Engine:
-    """Nothing may outlast a transaction, since a pooler then gives the session to another client."""
+    """Make an engine for PostgreSQL that keeps no session state, such as prepared statements.
+
+    A connection pooler may give the session to another client after each transaction.
+    """
     url = url if "+" in url.drivername else url.set(drivername="postgresql+psycopg")
     limits = _POSTGRESQL_LIMITS | (_LIBPQ_LIMITS if "psycopg" in url.drivername else {})
     url = url.update_query_dict({name: value for name, value in limits.items() if name not in url.query})
@@ -287,9 +299,10 @@ def _postgresql_engine(url: URL) -> Engine:
 
 
 def _create_private(path: Path, *, again: bool) -> None:
-    """Runs hold whatever the agent saw, so the file is its owner's alone, and git is told to ignore it.
+    """Create a store's file so that only its owner can read it, since runs hold whatever the agent saw.
 
-    A deleted store is made `again`, but not the deleted project around it.
+    Git is told to ignore a `.memagent` folder. When a deleted store is made `again`, only its own folder is
+    created, so that a deleted project does not come back.
     """
     path.parent.mkdir(mode=0o700, parents=not again, exist_ok=True)
     if path.parent.name == ".memagent":
@@ -299,7 +312,7 @@ def _create_private(path: Path, *, again: bool) -> None:
 
 _databases: weakref.WeakSet[Database] = weakref.WeakSet()
 _listing = lifecycle.Lock()
-_parents_pools: list[Pool] = []  # kept, or collecting them would close what the parent still uses
+_parents_pools: list[Pool] = []  # kept, since collecting them would close the parent's connections
 
 
 def _close_files() -> None:

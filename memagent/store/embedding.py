@@ -30,15 +30,15 @@ class Embedder:
             tokenizer: Any = Tokenizer.from_str(json.dumps(described | {"padding": None, "truncation": None}))
             self._tokenizer = (
                 tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
-            )  # from 1.0 on
+            )  # tokenizers has `compile` from version 1.0 on
             self._model = onnxruntime.InferenceSession(
                 file_of(name, "onnx/model.onnx"), providers=["CPUExecutionProvider"]
             )
-        except Exception as error:  # three libraries, each with errors of its own
+        except Exception as error:  # each of the three libraries has its own error types
             raise StoreError(f"cannot load the embedder {name}: {one_line(str(error), 200)}") from None
 
     def embed(self, texts: Sequence[str]) -> Vectors:
-        """One unit vector for each text."""
+        """Return one unit vector for each text."""
         order = np.argsort([len(text) for text in texts])  # texts of like length need little padding
         by_length = [texts[int(index)] for index in order]
         batches = [self._batch(by_length[at : at + _BATCH]) for at in range(0, len(texts), _BATCH)]

@@ -1,7 +1,7 @@
 """Tell the runs in progress that something has been erased.
 
-A run's erasure version changes when something is erased from its scope. By it, a process that holds the run
-in memory learns of the erasure, and a write that was prepared before is recognised.
+A run's erasure version changes when something is erased from its scope. That is how a process that holds the
+run in memory learns of the erasure, and how a write that was prepared before it is recognised.
 """
 
 import time
@@ -21,13 +21,20 @@ def advance_version(db: Connection, scope: str) -> None:
 
 
 def wait_for_erasures(db: Connection, names: Collection[str]) -> None:
-    """Let an erasure in these scopes end first, or wait. In SQLite, every write does so anyway."""
+    """Wait for any erasure in these scopes to end, and keep new ones out until this transaction ends.
+
+    SQLite needs no such lock, because it allows only one writer at a time.
+    """
     if names and db.dialect.name != "sqlite":
         db.execute(select(scopes.c.name).where(scopes.c.name.in_(names)).order_by("name").with_for_update())
 
 
 def erasure_version(db: Connection, run_id: str, scope: str) -> float:
-    """Return a run's erasure version. An erased run may go on, and gets a negative one from its scope."""
+    """Return a run's erasure version.
+
+    A run may go on after it was erased from the store. It then gets a negative version, made from the time of
+    its scope's last erasure.
+    """
     version: int | None = db.scalar(select(runs.c.erasure_version).where(runs.c.id == run_id))
     if version is not None:
         return version
@@ -35,5 +42,5 @@ def erasure_version(db: Connection, run_id: str, scope: str) -> float:
 
 
 def whole_pins(db: Connection, ids: Collection[str]) -> set[str]:
-    """Return the ids of those of these pins whose note has not been erased."""
+    """Return those of these pin ids whose note has not been erased."""
     return set(db.scalars(select(pins.c.id).where(pins.c.id.in_(ids), pins.c.note != "")))

@@ -1,4 +1,7 @@
-"""Erase runs, a scope, or all that is old. Each run leaves a tombstone, so that it does not come back."""
+"""Erase runs, a scope, or all that is old.
+
+Each erased run leaves a tombstone, so that an agent that sends its history again does not bring it back.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -47,7 +50,7 @@ def erase_scope(db: Connection, scope: str) -> int:
 
 
 def prune(db: Connection, before: float, scope: str | None) -> tuple[int, int]:
-    """Erase the runs and the entry versions with nothing as new as `before`. Return how many of each."""
+    """Erase the runs and entry versions last used before the time `before`. Return how many of each."""
     old = select(entries).where(entries.c.at < before)
     idle = _FAMILY.where(runs.c.started < before)
     for table in (steps, reviews):
@@ -69,7 +72,10 @@ def prune(db: Connection, before: float, scope: str | None) -> tuple[int, int]:
 def _not_said_since(
     db: Connection, scope: str, versions: list[lasting.Version], since: float
 ) -> Iterator[lasting.Version]:
-    """Leave out the live entries that the user has repeated. A memory agent seldom saves those again."""
+    """Yield these versions, except the live ones that were said or saved again since the time `since`.
+
+    The user's messages are searched too, because a memory agent seldom saves an entry that it already has.
+    """
     recent = passages.c.scope == scope, passages.c.source == "user", passages.c.at >= since
     query = select(passages.c.text).where(*recent, passages.c.entry_id.is_(None)).order_by(passages.c.id)
     text = " ".join(db.scalars(query))
@@ -93,7 +99,7 @@ def _not_said_since(
 
 
 def _erase(db: Connection, doomed: Mapping[str, str], entry_ids: list[int]) -> None:
-    """Erase these runs, which are given with their scopes, and these entries."""
+    """Erase some runs and entries. `doomed` maps the id of each run to its scope."""
     by_scope: defaultdict[str, tuple[set[str], dict[int, Entry]]] = defaultdict(lambda: (set(), {}))
     for run_id, scope in doomed.items():
         by_scope[scope][0].add(run_id)
@@ -105,7 +111,7 @@ def _erase(db: Connection, doomed: Mapping[str, str], entry_ids: list[int]) -> N
 
 
 def _erase_in(db: Connection, scope: str, run_ids: set[str], versions: Mapping[int, Entry]) -> None:
-    """The scope's other runs stay, but their reminders lose the words of these entries."""
+    """Erase runs and entries from one scope, and take the entries out of its other runs' reviews."""
     quotes = {squeeze(entry.quote) for entry in versions.values()}
     gone = {(entry.key, entry.quote) for entry in versions.values()}
     if scope:
@@ -117,7 +123,7 @@ def _erase_in(db: Connection, scope: str, run_ids: set[str], versions: Mapping[i
         _drop_run(db, run_id, lambda entry: (entry.key, entry.quote) in gone)
     scrubber = Scrubber(
         lambda e: bool(e.run) and ((e.key, e.quote) in gone or (e.run in run_ids and not e.lasting)),
-        # A later run may have saved one of the entries again, to no effect.
+        # A later run may have saved one of the entries again. That made no version, but it holds the quote.
         lambda op: bool(name_saved(op)) and squeeze(str(op.arguments.get("quote"))) in quotes,
     )
     for run in runs_of(db, scope) if scope else ():
@@ -125,7 +131,7 @@ def _erase_in(db: Connection, scope: str, run_ids: set[str], versions: Mapping[i
 
 
 def _drop_run(db: Connection, run_id: str, is_gone: Callable[[Entry], bool]) -> None:
-    """Put a tombstone in the place of a run. It has the values of the run's entries that are gone."""
+    """Delete a run, and leave a tombstone with hashes of its turns and of its erased entries' values."""
     row = db.execute(select(runs).where(runs.c.id == run_id)).one()
     run, stored = rows.to_run(row), stored_run(db, row)
     own = db.execute(select(steps).where(steps.c.run_id == run_id)).all()
@@ -148,7 +154,7 @@ def _rows_of(db: Connection, column: Column[str], ids: Collection[str]) -> list[
 
 
 def _copy_down(db: Connection, run_id: str, scope: str) -> None:
-    """Give a fork its own copy of the steps that it shares, before its parent goes."""
+    """Give a fork its own copy of the steps that it shares with its parent, which is about to be erased."""
     shared = db.scalar(select(runs.c.shared).where(runs.c.id == run_id)) or 0
     for step in lineage.steps_of(db, run_id, last=shared):
         db.execute(insert(steps), dict(zip(steps.c.keys(), step, strict=True)) | {"run_id": run_id})

@@ -32,7 +32,7 @@ class Finder:
         self._embedder = embedder
 
     def search(self, scope: str, query: str, limit: int, *, patient: bool = True) -> Found:
-        """Up to `limit` of each kind, the best first."""
+        """Return up to `limit` entries and up to `limit` passages that match a query, the best first."""
         with self._database.transaction() as db:
             ranked = {
                 kind: search.by_keyword(db, scope, query, of_entries=kind, limit=2 * limit)
@@ -52,12 +52,15 @@ class Finder:
         return Found([Entry(**found[id]) for id in ids if id in found], [distinct[text] for text in texts])
 
     def without_ended(self, scope: str, passages: list[Passage]) -> list[Passage]:
-        """Mark the words of replaced or deleted entries, or a search would bring them back as news."""
+        """Return the passages with the words of replaced or deleted entries marked as out of date.
+
+        Otherwise a search would bring an old fact back as if it still held.
+        """
         mark = self.marker(scope, self.ended(scope, {p.run for p in passages}) if passages else ())
         return [passage._replace(text=mark(passage.text)) for passage in passages]
 
     def ended(self, scope: str, runs: Collection[str]) -> set[Entry]:
-        """Return the replaced or deleted entries that came from these runs, and the scope's newest others."""
+        """Return the replaced or deleted entries that came from these runs, and the scope's newest ones."""
         query = select(entries.c.scope, entries.c.entry).where(entries.c.run_id.in_(runs), ~entries.c.live)
         is_ended = entries.c.live == false(), entries.c.standing == false()
         with self._database.transaction() as db:
@@ -75,7 +78,7 @@ class Finder:
         live = [*self.live(scope, {entry.key for entry in ended}), *self.standing(scope)]
         holds = "\n".join(f"{entry.content}\n{entry.quote}" for entry in live).casefold()
         keys, words = {entry.key for entry in live}, {entry.quote for entry in ended}
-        for entry in ended:  # a lone name is only known to be out of date if its entry has a new value
+        for entry in ended:  # a plain word is only known to be out of date if its key has a new value
             words.update(
                 v for v in distinctive_values(entry.quote) if entry.key in keys or not is_plain_word(v)
             )
@@ -86,7 +89,11 @@ class Finder:
             return db.scalar(select(scopes.c.revision).where(scopes.c.name == scope)) or ""
 
     def standing(self, scope: str) -> list[Entry]:
-        """What a run gets with no search: the newest requirements and cued entries, and a few others."""
+        """Return the entries that a run gets without a search.
+
+        They are the scope's newest requirements and entries with a cue, and a few of its newest other
+        entries.
+        """
         with self._database.transaction() as db:
             return [
                 version.entry

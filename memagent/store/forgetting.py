@@ -23,11 +23,11 @@ class Forgotten(NamedTuple):
 
     versions: list[Entry]
     values: list[str]
-    common: list[str]  # the names that were left, because the scope uses them elsewhere too
+    common: list[str]  # the words that were not erased, because the scope uses them elsewhere too
     steps: int
     reviews: int
     others: list[Entry]  # the other live entries that hold some of the words, as they were
-    blank: Callable[[str], str]  # takes those words out of a text
+    blank: Callable[[str], str]  # takes the erased words out of a text
 
 
 def forget(
@@ -35,7 +35,7 @@ def forget(
 ) -> Forgotten:
     """Erase every version of a key, with its words and distinctive values.
 
-    The words in `also` go too. Other live entries stay as they are, unless it is to erase `in_others`.
+    The words in `also` are erased too. Other live entries stay as they are, unless `in_others` is true.
     """
 
     def named(entry: Entry) -> bool:
@@ -51,20 +51,20 @@ def forget(
     saved = {(op.saved.name, op.saved.version): op.saved for op in operations if op.saved and named(op.saved)}
     if not (versions := [version.entry for version in stored] or [*saved.values()]):
         raise StoreError(f"the scope {scope!r} has no entry {key!r}")
-    # A save that changed nothing made no version, but its quote says the same.
+    # A save that changed nothing made no version, but its quote states the fact too and must be erased.
     said = [*map(vars, versions), *(op.arguments for op in operations if name_saved(op) and names_it(op))]
     sentences = {str(fields.get(name, "")) for fields in said for name in ("quote", "content")}
     whole = "\n".join(map(squeeze, sentences))
 
     def gone(entry: Entry) -> bool:
-        """A reminder may also have cited a piece of the words, with no key."""
+        """Say whether an entry is the forgotten one, or a piece of its words that a reminder quoted."""
         return named(entry) or (entry.key.startswith("quote-") and squeeze(entry.quote) in whole)
 
     lasting.drop(db, [version.id for version in stored])
     values, others = _values_of(db, scope, sentences), lasting.versions(db, scope)
     elsewhere = [*(_text_of(version.entry) for version in others if version.live), *_system_prompts(held)]
     common = _used_elsewhere(sentences | values, elsewhere) - {*also}
-    # Even an entry whose whole text is a common word goes from the others, if the user wants that.
+    # With `in_others`, the entry's whole text is erased from other entries even if it is one common word.
     in_entries = blanker_of([*sentences, *values - common, *also])
     blanker = in_entries if in_others else blanker_of([*(sentences | values) - common, *also])
     others = [version for version in others if in_entries.finds(_text_of(version.entry))]
@@ -83,14 +83,14 @@ def forget(
 
 
 def _used_elsewhere(values: set[str], texts: list[str]) -> set[str]:
-    """Return the single words that these texts also use, other than in a longer one of the values."""
+    """Return the values that are single words and that these texts also use outside any longer value."""
     longer = Blanker(value for value in values if not is_plain_word(value))
     words = {word: Blanker([word]) for word in values if is_plain_word(word)}
     return {word for word, alone in words.items() if any(word in t and alone.finds(longer(t)) for t in texts)}
 
 
 def _values_of(db: Connection, scope: str, sentences: Collection[str]) -> set[str]:
-    """Return the distinctive values of some sentences, and the parts of them that a call was given."""
+    """Return the distinctive values of some sentences, and any phrase in them that a call was given."""
     values = {value for sentence in sentences for value in distinctive_values(sentence)}
     said, known = " ".join(" ".join(sentences).casefold().split()), {value.casefold() for value in values}
     stored = db.scalars(
@@ -108,7 +108,10 @@ def _values_of(db: Connection, scope: str, sentences: Collection[str]) -> set[st
 
 
 def _texts_in(value: object) -> Iterator[str]:
-    """Yield the texts among a call's arguments. A command is no value, even if a rule names it."""
+    """Yield the texts among a call's arguments.
+
+    Commands are left out, so that forgetting a rule about a command does not erase each use of the command.
+    """
     if isinstance(value, str):
         yield value.strip()
     elif isinstance(value, dict):
@@ -120,7 +123,7 @@ def _texts_in(value: object) -> Iterator[str]:
 
 
 def _without_parts(values: set[str]) -> list[str]:
-    """Return values for a person to read: each once, whatever its case, and none that another holds."""
+    """Return values for display: each once, whatever its case, and none that is part of another."""
     spelled = {value.casefold(): value for value in sorted(values, key=str.istitle)}
     return sorted(
         value
@@ -140,7 +143,10 @@ def _system_prompts(held: Iterable[StoredRun]) -> set[str]:
 def _scrub_runs(
     db: Connection, held: list[StoredRun], scrubber: Scrubber, blanker: Blanker
 ) -> tuple[int, int]:
-    """Return how many steps and reviews changed. Runs that knew the words get tombstones."""
+    """Take the erased words out of these runs, and return how many steps and reviews changed.
+
+    Each run that held the words gets a tombstone, and so do its forks.
+    """
     changed_steps, changed_reviews, knew = 0, 0, set[str]()
     for run in sorted(held, key=lambda run: run.row.started):
         turns, count = scrubber.steps(db, run.row), scrubber.reviews(db, run)

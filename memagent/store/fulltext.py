@@ -1,8 +1,8 @@
 """The database's own full-text index: FTS5 in SQLite, a GIN index in PostgreSQL.
 
-Neither gets to split text or parse a user's query. Both are handed a digest of each word from `terms`, keyed
-by its scope's salt. So they find the same rows, and one scope's size never slows another's search. And what
-an index keeps of a deleted row, until it is next merged, says nothing once that salt is gone.
+Neither database splits text or parses a user's query. Both are given a digest of each word from `terms`,
+keyed by its scope's salt. So both find the same rows, and one scope's size never slows a search in another.
+An index keeps traces of a deleted row until its next merge, but they reveal nothing once the salt is gone.
 """
 
 from collections.abc import Iterable, Sequence
@@ -33,7 +33,7 @@ class Shelf(NamedTuple):
 
 
 def add(db: Connection, rows: Sequence[tuple[int, Shelf, Sequence[str]]]) -> None:
-    """Each row is an id, its shelf and its words."""
+    """Add rows to the index. Each row is a passage's id, its shelf and its words."""
     words = ":words" if db.dialect.name == "sqlite" else "array_to_tsvector(string_to_array(:words, ' '))"
     values = [{"id": id, "words": " ".join(shelf.digests(found))} for id, shelf, found in rows]
     db.execute(text(f"INSERT INTO memagent_words (rowid, words) VALUES (:id, {words})"), values)
@@ -44,7 +44,7 @@ def remove(db: Connection, ids: Sequence[int]) -> None:
 
 
 def newest(db: Connection, shelf: Shelf, queries: Sequence[Sequence[str]], limit: int) -> list[list[int]]:
-    """For each query, the newest rows that hold all of its words."""
+    """Return, for each query, the ids of the newest rows that hold all of its words."""
     both = " AND " if db.dialect.name == "sqlite" else " & "
     values = {f"q{n}": both.join(shelf.digests(words)) for n, words in enumerate(queries)}
     match, order = _MATCHES[db.dialect.name], f"ORDER BY rowid DESC LIMIT {limit}"
@@ -59,6 +59,6 @@ def newest(db: Connection, shelf: Shelf, queries: Sequence[Sequence[str]], limit
 
 
 def purge(db: Connection) -> None:
-    """FTS5 only marks a deleted row, and keeps its words until its pages are merged."""
+    """Rebuild SQLite's index, which otherwise keeps a deleted row's words until its pages are merged."""
     if db.dialect.name == "sqlite":
         db.execute(text("INSERT INTO memagent_words (memagent_words) VALUES ('rebuild')"))

@@ -39,7 +39,10 @@ class _Exported(BaseModel, defer_build=True):
 
 
 def imported(entries: Iterable[Mapping[str, Any]]) -> list[tuple[Entry, bool]]:
-    """Each entry, and whether it is live. The error names all that is wrong with any of them."""
+    """Check and mask exported entries, and return each with whether it is live.
+
+    If any are invalid, raise one StoreError that lists their problems.
+    """
     checked, problems, now = [], [], time.time()
     for number, fields in enumerate(entries, 1):
         if not isinstance(fields, Mapping):
@@ -51,7 +54,7 @@ def imported(entries: Iterable[Mapping[str, Any]]) -> list[tuple[Entry, bool]]:
             problems.append(f"entry {number}: {_explained(error)}")
             continue
         entry = Entry(**valid.model_dump(exclude={"live"}), lasting=True)
-        # A reminder shows an entry by its quote.
+        # A reminder shows an entry by its quote, so the quote must not be empty.
         quote = entry.quote if entry.quote.strip() else entry.content
         entry = replace(entry, quote=quote, run=entry.run or "imported", at=entry.at or now)
         checked.append((entry, valid.live))
@@ -69,13 +72,13 @@ def name_of(typed: str) -> str:
 
 
 def correction(name: str, content: str) -> Entry:
-    """The operator's entry for `key` or `key@context`. Its words are their own evidence."""
+    """Make the operator's entry for `key` or `key@context`. Its content serves as its quote."""
     (key, _, context), content = name_of(name).partition("@"), mask(content).strip()
     if not key:
         raise StoreError("an entry needs a key, such as deploy-region")
     if not content:
         raise StoreError("an entry needs some text to remember")
-    # These are the limits of the memory agent's own tools, by which it has to cite the entry.
+    # The memory agent's tools have these limits, and it must be able to cite the entry through them.
     for what, text, most in (
         ("key", key, 80),
         ("context after the @", context, 200),

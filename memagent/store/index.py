@@ -1,4 +1,4 @@
-"""Keep the passages that search finds in step with a scope's steps and live entries."""
+"""Keep the searchable passages up to date with a scope's steps and live entries."""
 
 import re
 import secrets
@@ -15,8 +15,11 @@ from .rows import Row
 from .tables import passages, scopes, vectors
 
 _LENGTH = 400
-_HEAD, _TAIL = 75_000, 25_000  # characters of one turn: all scopes wait for the one writer
-# Encoded data, in one piece or wrapped into lines. No query finds it, and each piece has many new words.
+# How many characters are indexed from each end of a turn; there is a limit because all scopes wait for the
+# one writer.
+_HEAD, _TAIL = 75_000, 25_000
+# This matches encoded data such as base64, in one piece or wrapped into lines. It is not indexed, because
+# nobody searches for it and it would fill the index with new words.
 _ENCODED = re.compile(
     r"(?<![\w+/=-])(?:[\w+/=-]{256,}+|(?:(?=[a-z\d+/]*+[A-Z])[A-Za-z\d+/]{60,76}+(?:\r?\n|\\n)){4,}+)",
     re.ASCII,
@@ -25,7 +28,7 @@ _INSERT = insert(passages).returning(passages.c.id, sort_by_parameter_order=True
 
 
 def add_step(db: Connection, scope: str, run_id: str, step: int, at: float, turns: Iterable[Turn]) -> None:
-    """The system prompt is left out: every run brings its own."""
+    """Index a step's turns as passages. The system prompt is left out, since every run has its own."""
     remove(db, *_of_step(run_id, step))
     place = {"scope": scope, "entry_id": None, "run_id": run_id, "step": step, "at": at}
     rows = [
@@ -67,7 +70,7 @@ def size(db: Connection, scope: str) -> int:
 
 
 def salt_anew(db: Connection, scope: str) -> None:
-    """Index a scope again, so that nobody can try guesses on what is left of its deleted rows."""
+    """Index a scope again with a new salt, so that nobody can test guesses against its deleted rows."""
     salt = secrets.token_hex(16)
     db.execute(update(scopes).where(scopes.c.name == scope).values(salt=salt))
     query = select(passages.c.id, passages.c.entry_id, passages.c.text).where(passages.c.scope == scope)
@@ -83,7 +86,7 @@ def _add(db: Connection, shelf: fulltext.Shelf, rows: Sequence[Row]) -> None:
 
 
 def _insert(db: Connection, rows: Sequence[Row]) -> Sequence[int]:
-    if db.dialect.name == "sqlite":  # which has no RETURNING before 3.35
+    if db.dialect.name == "sqlite":  # SQLite has no RETURNING before version 3.35
         return [db.execute(insert(passages), row).lastrowid for row in rows]
     return db.scalars(_INSERT, rows).all()
 
@@ -98,7 +101,7 @@ def _searchable(text: str) -> str:
 
 
 def _pieces(text: str) -> Iterator[str]:
-    """Cut at a line's end if possible, else at a sentence's, else between words."""
+    """Cut a text into passages: at a line's end if possible, else at a sentence's, else between words."""
     start = 0
     while start < len(text):
         end = start + _LENGTH

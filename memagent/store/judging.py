@@ -55,7 +55,10 @@ def find(db: Connection, run: str, scope: str | None, *, by_start: bool = False)
 def mark_newest(
     db: Connection, ids: Sequence[str], step: int, verdict: Literal["good", "bad"], note: str
 ) -> None:
-    """Mark a step of the newest of these runs that has a reminder there. A fork has none of its parent's."""
+    """Mark the reminder before a step, in the newest of these runs that has one there.
+
+    The newest run may be a fork, which does not hold the reminders of the steps that it shares.
+    """
     mark(db, next((id for id in ids if step in _reminders(db, id).values()), ids[0]), step, verdict, note)
 
 
@@ -67,7 +70,10 @@ def set_outcome(db: Connection, ids: Sequence[str], passed: bool) -> None:
 
 
 def load_outcomes(db: Connection, file: "OutcomeFile", scope: str | None) -> Json:
-    """Store the rows that each name one conversation. Rows that contradict each other are all left out."""
+    """Store a file's outcomes, and return the counts and the problems.
+
+    A row is left out if it does not name exactly one conversation, or if another row contradicts it.
+    """
     candidates = _candidates(db, {name for row in file.outcomes for name in row.names})
     problems, named = [*file.problems], []
     first_said: dict[tuple[str, bool], str] = {}
@@ -110,11 +116,12 @@ def _candidates(db: Connection, wanted: Collection[str]) -> defaultdict[str, lis
 
 
 def _meant(found: Sequence[Row[Any]], name: str, scope: str | None) -> list[str]:
-    """A name stands for one conversation with its forks, and for a replay only if it never ran live.
+    """Choose the runs that a name means from those that were `found`, and return their ids.
 
-    Two scopes that use one name are two conversations, and nothing says which of them is meant.
+    A name means one conversation with its forks. It means a replay only if no live run has the name. If
+    several scopes or tenants use the name, raise StoreError, since nothing says which is meant.
     """
-    if scope is not None:  # a scope's name also stands for those of the proxy's callers under it
+    if scope is not None:  # a scope also covers the scopes that the proxy makes under it for its callers
         found = [run for run in found if run.scope == scope or run.scope.startswith(scope + TENANT_MARK)]
     if not (found := [run for run in found if not run.replayed] or found):
         where = "" if scope is None else f" in the scope {scope!r}"
@@ -127,6 +134,7 @@ def _meant(found: Sequence[Row[Any]], name: str, scope: str | None) -> list[str]
 
 
 def _damage(name: str) -> str:
+    """Return a hint if a run's name looks as if a spreadsheet or a wrong encoding has changed it."""
     if re.fullmatch(r"\d[.,]\d+[Ee]\+\d+", name):
         return "; a spreadsheet has rounded this number, so format the column as text"
     return "; save the file as UTF-8" if "\\x" in name else ""

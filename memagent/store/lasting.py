@@ -1,4 +1,4 @@
-"""The entries of a scope. They follow the bank's rules under a lock, so many processes can write."""
+"""Read and write a scope's entries by the bank's rules, under a lock so that many processes can write."""
 
 import math
 import secrets
@@ -23,17 +23,26 @@ class Version(NamedTuple):
 
 
 def lock(db: Connection, scope: str, *, changing: bool = False) -> None:
-    """Until the transaction ends. It also makes a scope's ids grow in the order of their commits."""
+    """Lock a scope until the transaction ends, and create it if it is new.
+
+    With `changing`, the scope also gets a new revision. The lock makes the ids of a scope's rows grow in the
+    order of their commits.
+    """
     row = {"name": scope, "revision": secrets.token_hex(8), "salt": secrets.token_hex(16)}
     db.execute(upsert(db, scopes, "name", "revision" if changing else "name"), row)
 
 
 def apply(db: Connection, run: Run, review: Review) -> None:
-    """The run may not have seen what the operator has set, so that is guarded here too."""
+    """Apply a review's saves and deletions of lasting entries to the run's scope.
+
+    The operator's entries are protected here as well as in the bank, since the run may not have seen them.
+    """
     for operation in review.operations:
-        # What nobody said could never be recalled. And a model that quotes the operator is not the operator.
+        # An inferred entry is not kept, since no reminder could cite it. Nor is one that the memory agent
+        # attributes to the operator, since only the operator may write those.
         if (entry := operation.saved) and entry.lasting and entry.source not in ("inferred", "operator"):
-            if FORGOTTEN in entry.quote or REPLACED in entry.quote:  # it is what is left of an old sentence
+            # It quotes an erased or outdated sentence.
+            if FORGOTTEN in entry.quote or REPLACED in entry.quote:
                 continue
             placed = (
                 entry
@@ -44,14 +53,16 @@ def apply(db: Connection, run: Run, review: Review) -> None:
         elif operation.deleted and operation.ends_lasting:
             lock(db, run.scope, changing=True)
             held = _live(of_keys(db, run.scope, [operation.deleted.partition("@")[0]]), operation.deleted)
-            now = run.said_at(review.before_step - 1) or math.inf  # an old log cannot end a later word
+            # So a replay cannot end an entry said later.
+            now = run.said_at(review.before_step - 1) or math.inf
             _retire(db, [old for old in held if old.entry.source != "operator" and old.entry.at <= now])
 
 
 def put(db: Connection, scope: str, entry: Entry, *, fresh: bool, live: bool = True) -> bool:
-    """Add a version, and say whether it was new. It never replaces the operator's, or one said later.
+    """Add a version of an entry, and say whether it was new.
 
-    One that is not `fresh` may be a copy of a version that is here.
+    It never replaces the operator's version, or one that was said later. `fresh` means that a run has just
+    saved it. Otherwise it may be a copy of a stored version, and is then skipped.
     """
     lock(db, scope, changing=True)
     known = of_keys(db, scope, [entry.key])
@@ -74,7 +85,7 @@ def put(db: Connection, scope: str, entry: Entry, *, fresh: bool, live: bool = T
 
 
 def correct(db: Connection, scope: str, entry: Entry) -> Entry:
-    """Put the operator's entry in the place of all that its name stands for. It keeps their cue."""
+    """Replace all live versions of a name by the operator's entry, which takes over their newest cue."""
     lock(db, scope, changing=True)
     known = of_key(db, scope, entry.name)
     held = [version for version in known if version.live]
@@ -102,12 +113,12 @@ def drop(db: Connection, ids: list[int]) -> None:
 
 
 def stands_for(key: str, name: str) -> bool:
-    """Whether a person who types `key` means this name. A bare key means all of its contexts."""
+    """Say whether a person who types `key` means this name. A bare key means all of its contexts."""
     return _hyphened(key) in (_hyphened(name), _hyphened(name.partition("@")[0]))
 
 
 def of_key(db: Connection, scope: str, key: str) -> list[Version]:
-    """The versions of all the names that `key` stands for."""
+    """Return the versions of all the names that `key` stands for."""
     bare = key.partition("@")[0]
     found = of_keys(db, scope, [bare, _hyphened(bare), bare.replace("-", " ")])
     return [version for version in found if stands_for(key, version.entry.name)]
@@ -116,14 +127,14 @@ def of_key(db: Connection, scope: str, key: str) -> list[Version]:
 def versions(
     db: Connection, scope: str, *where: ColumnElement[bool], newest: int | None = None
 ) -> list[Version]:
-    """In the order in which they were saved."""
+    """Return a scope's entry versions that meet the conditions, in the order in which they were saved."""
     query = select(entries.c.id, entries.c.entry, entries.c.live).where(entries.c.scope == scope, *where)
     found = db.execute(query.order_by(entries.c.id.desc()).limit(newest)).all()
     return [Version(id, Entry(**entry), live) for id, entry, live in reversed(found)]
 
 
 def of_keys(db: Connection, scope: str, keys: Iterable[str]) -> list[Version]:
-    # Not through `versions`: to save itself the sorting, SQLite would walk the whole scope.
+    # This does not call `versions`, whose ORDER BY would make SQLite walk the whole scope.
     query = select(entries.c.id, entries.c.entry, entries.c.live)
     found = db.execute(query.where(entries.c.scope == scope, entries.c.key.in_(set(keys))))
     return sorted(
@@ -132,7 +143,10 @@ def of_keys(db: Connection, scope: str, keys: Iterable[str]) -> list[Version]:
 
 
 def _said_at(db: Connection, run: Run, step: int) -> float | None:
-    """Not the review's time: a closing review can come long after another run has said something newer."""
+    """Return the time of a step, by which the entries that quote it are dated.
+
+    The review's time would be wrong: a closing review can come after another run has said something newer.
+    """
     if run.times:
         return run.said_at(step)
     if step:
@@ -142,7 +156,7 @@ def _said_at(db: Connection, run: Run, step: int) -> float | None:
 
 
 def _hyphened(key: str) -> str:
-    """As the memory agent's keys are written. An imported one may have spaces."""
+    """Write a key with hyphens for spaces, as the memory agent does. An imported key may have spaces."""
     return "-".join(key.split())
 
 

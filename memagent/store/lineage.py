@@ -1,4 +1,4 @@
-"""A fork stores only its own steps. The first ones are rows of its parent, or of an earlier ancestor."""
+"""Read a run's steps across forks. A fork stores only its own steps, and its ancestors hold the rest."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -18,7 +18,7 @@ _NO_END = 2**31 - 1
 
 
 def steps_of(db: Connection, run_id: str, first: int = 1, last: int = _NO_END) -> list[Row[Any]]:
-    """The rows of a run's steps from `first` to `last`, in order, whoever holds them."""
+    """Return the rows of a run's steps from `first` to `last`, in order, with those of its ancestors."""
     stretches = reversed(list(_stretches(db, run_id, first, last)))
     return [row for stretch in stretches for row in db.execute(_STRETCH, stretch)]
 

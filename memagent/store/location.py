@@ -1,4 +1,4 @@
-"""What can be told from a store's location without SQLAlchemy, which is slow to import."""
+"""Interpret a store's location without SQLAlchemy, which is slow to import."""
 
 import os
 import re
@@ -7,7 +7,7 @@ MEMORY = ":memory:"
 
 
 def normalised(location: str) -> str:
-    """One spelling for each store: `MEMORY`, a file's real path, or a URL."""
+    """Return the one spelling that all names of a store share: `MEMORY`, a file's real path, or a URL."""
     if re.fullmatch(r":memory:|sqlite(\+\w+)?://(/(:memory:)?)?(\?.*)?", location):
         return MEMORY
     if plain := re.fullmatch(r"sqlite(?:\+pysqlite)?:///([^?%]+)", location):

@@ -1,4 +1,7 @@
-"""What marks and outcomes say about memory, with 95% intervals. docs/measuring.md explains the choices."""
+"""Estimate from marks and outcomes how well memory works, with 95% intervals.
+
+docs/measuring.md explains the choices.
+"""
 
 import math
 from collections import defaultdict
@@ -9,7 +12,7 @@ from typing import NamedTuple
 from ..wire.shapes import Json
 
 _Z = NormalDist().inv_cdf(0.975)
-_Z_POWER = NormalDist().inv_cdf(0.8)  # "more runs" are enough to show a real difference four times in five
+_Z_POWER = NormalDist().inv_cdf(0.8)  # the runs that we ask for show a real difference four times in five
 _FEWEST_RUNS = 10  # on each side, before the verdict makes any claim
 _MANY_SCOPES = 10
 _SMALL_DIFFERENCE = 0.05
@@ -59,7 +62,11 @@ def _passes(side: Sequence[Trial]) -> int:
 
 
 def _interval(ours: Sequence[Trial], theirs: Sequence[Trial]) -> list[float]:
-    """Agresti and Caffo's interval. It adds a pass and a fail to each side, and so holds near 0 and 1."""
+    """Return Agresti and Caffo's interval for the difference between two pass rates.
+
+    It adds a pass and a fail to each side, and so stays valid for rates near 0 and 1. It is widened if the
+    scopes differ from each other more than the runs alone suggest.
+    """
     sizes = [len(side) + 2 for side in (ours, theirs)]
     rates = [(_passes(side) + 1) / (len(side) + 2) for side in (ours, theirs)]
     variance = sum(rate * (1 - rate) / size for rate, size in zip(rates, sizes, strict=True))
@@ -70,8 +77,8 @@ def _interval(ours: Sequence[Trial], theirs: Sequence[Trial]) -> list[float]:
 def _half_across_scopes(ours: Sequence[Trial], theirs: Sequence[Trial]) -> float:
     """Return half the width of the interval that takes the scopes as a sample of the scopes to come.
 
-    It is wider than the interval over runs when memory helps some scopes more than others. A few scopes are
-    no sample, and so it is zero for them: the result is then about those very scopes.
+    That interval is wider than the one over runs when memory helps some scopes more than others. With too few
+    scopes to make a sample, return zero: the result then holds only for the scopes that were seen.
     """
     sizes: defaultdict[str, int] = defaultdict(int)
     pulls: defaultdict[str, float] = defaultdict(float)  # how far each scope moves the difference
@@ -80,10 +87,11 @@ def _half_across_scopes(ours: Sequence[Trial], theirs: Sequence[Trial]) -> float
         for trial in side:
             sizes[trial.scope] += 1
             pulls[trial.scope] += sign * (bool(trial.passed) - rate) / len(side)
-    scopes = sum(sizes.values()) ** 2 / sum(size**2 for size in sizes.values())  # as if of equal size
+    # The effective number of scopes, which is lower if their sizes differ.
+    scopes = sum(sizes.values()) ** 2 / sum(size**2 for size in sizes.values())
     if round(scopes) < _MANY_SCOPES:
         return 0.0
-    students_t = _Z + (_Z**3 + _Z) / (4 * (scopes - 2))  # within 1% from ten scopes on
+    students_t = _Z + (_Z**3 + _Z) / (4 * (scopes - 2))  # this approximation is within 1% from ten scopes on
     return students_t * math.sqrt(sum(pull**2 for pull in pulls.values()) * scopes / (scopes - 1))
 
 

@@ -20,7 +20,7 @@ def of_scope(db: Connection, scope: str) -> list[Mute]:
 
 
 def add(db: Connection, scope: str, mute: Mute) -> None:
-    lasting.lock(db, scope, changing=True)  # by the scope's new revision, runs in progress learn of it
+    lasting.lock(db, scope, changing=True)  # the scope's new revision tells runs in progress of the mute
     db.execute(upsert(db, mutes, "scope key", "words"), {"scope": scope} | mute._asdict())
 
 

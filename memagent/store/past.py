@@ -20,7 +20,10 @@ _RECENT_RUNS = 8
 
 
 class PastScopes:
-    """It moves forward in time, so ask for the runs of one scope together, the oldest first."""
+    """Rebuild scopes as they were when stored runs began.
+
+    A scope is only ever moved forward in time, so ask for the runs of one scope together, the oldest first.
+    """
 
     def __init__(self, source: Database) -> None:
         self._source, self._empty, self._past = source, Database(MEMORY), Database(MEMORY)
@@ -82,7 +85,10 @@ class PastScopes:
 
 
 def add_recalled(scratch: Database, scope: str, entries: Iterable[Entry]) -> None:
-    """Add entries that a run is known to have got from its scope, as from a run that went on beside it."""
+    """Add entries that a run is known to have got from its scope.
+
+    The rebuilt scope may lack them, because another run may have saved them after this one began.
+    """
     with scratch.transaction(write=True) as db:
         for entry in entries:
             lasting.put(db, scope, entry, fresh=True)
@@ -107,7 +113,10 @@ def _deletions(db: Connection, scope: str, began: dict[str, float]) -> list[tupl
 
 
 def _copy_mutes(source: Connection, db: Connection, history: History) -> None:
-    """A mute has no date. If the run was reminded of its rule, it came later."""
+    """Copy the scope's mutes, except those of rules that the run was reminded of.
+
+    A mute has no date, but such a reminder shows that the mute came after the run.
+    """
     sent = (review.reminder for review in history.reviews if review.reminded_before and review.reminder)
     cited = [entry for reminder in sent for entry in reminder.entries]
     for mute in muting.of_scope(source, history.run.scope):
@@ -116,14 +125,17 @@ def _copy_mutes(source: Connection, db: Connection, history: History) -> None:
 
 
 def _copy_recent_runs(source: Connection, db: Connection, history: History) -> None:
-    """A memory model reads a system prompt once for a scope, and later runs take over what it saved."""
+    """Copy the scope's last runs before this one, with their reviews.
+
+    A memory agent reads a system prompt once for a scope, and later runs take over the entries that it saved.
+    """
     if not any(turn.source == "system" for turn in history.run.opening):
         return
     earlier = _of_scope(history.run.scope, runs).where(runs.c.started < history.started)
     for run in source.execute(earlier.order_by(runs.c.started.desc()).limit(_RECENT_RUNS)).all():
         db.execute(insert(runs).values({column: run._mapping[column] for column in runs.c}))
         theirs = select(reviews).where(reviews.c.run_id == run.id)
-        # With ids of their own, since a fork's replay stores some of its parent's reviews too.
+        # The copies get new ids, since the replay of a fork stores some of its parent's reviews too.
         if copies := [row._asdict() | {"id": f"earlier-{row.id}"} for row in source.execute(theirs)]:
             db.execute(insert(reviews), copies)
 

@@ -1,4 +1,4 @@
-"""Every read from the store."""
+"""Queries that read runs, reviews, pins and summaries of scopes from the store."""
 
 import re
 from collections.abc import Collection
@@ -23,7 +23,10 @@ _RECENT_RUNS = 8
 def summaries(
     db: Connection, limit: int, selection: Selection = EVERY_RUN, *, order: str = "started", after: str = ""
 ) -> list[Summary]:
-    """The runs that `rank` highest, or those that come `after` the run with that id."""
+    """Summarise up to `limit` runs, sorted by `order` with the highest first.
+
+    For the next page, give the id of the last run as `after`.
+    """
     key = rank(order)
     query = select(runs).where(*selection.conditions(db)).order_by(key.desc(), runs.c.id.desc())
     if after and (last := db.scalar(select(key).select_from(runs).where(runs.c.id == after))) is not None:
@@ -46,17 +49,21 @@ def summaries(
             passed=row.passed,
         )
         for row in found
-        if (tally := counted.get(row.id))  # on PostgreSQL, it may have been erased since
+        if (tally := counted.get(row.id))  # on PostgreSQL, the run may have been erased since the first query
     ]
 
 
 def run_ids(db: Connection) -> list[str]:
-    """Of all runs, the oldest first."""
+    """Return the ids of all runs, the oldest first."""
     return list(db.scalars(select(runs.c.id).order_by(runs.c.started)))
 
 
 def resolve(db: Connection, wanted: str, *, exactly: bool = False) -> str:
-    """The id of the run that `wanted` means: the newest of that name, the start of an id, or "last"."""
+    """Return the id of the run that `wanted` means.
+
+    It can be an id, a name (for the newest run of that name), "last", or the start of an id. With `exactly`,
+    it must be a whole id or the name of only one run.
+    """
     newest = select(runs.c.id).order_by(runs.c.started.desc())
     named = db.scalars(newest.where(or_(runs.c.name == wanted, runs.c.id == wanted)).limit(2)).all()
     if exactly and len(named) != 1:
@@ -80,25 +87,28 @@ def scope_of(db: Connection, run_id: str) -> str:
 
 
 def names_of(db: Connection, ids: Collection[str]) -> dict[str, str]:
-    """By id, for those of these runs that are there, the oldest first."""
+    """Map the id of each of these runs that is in the store to its name, the oldest run first."""
     query = select(runs.c.id, runs.c.name).where(runs.c.id.in_(ids)).order_by(runs.c.started)
     return {row.id: row.name for row in db.execute(query)}
 
 
 def newest_named(db: Connection, name: str) -> str:
-    """The id of the newest run with this name, or ""."""
+    """Return the id of the newest run with this name, or "" if there is none."""
     query = select(runs.c.id).where(runs.c.name == name, runs.c.name != "").order_by(runs.c.started.desc())
     return db.scalar(query.limit(1)) or ""
 
 
 def history(db: Connection, run_id: str, skip: int = 0, after: int = 0) -> History | None:
-    """A run; or its steps beyond the first `skip`, and its reviews `after` a position."""
+    """Load a run with its steps and reviews, or return None if it is not stored.
+
+    To load only what is new, leave out the first `skip` steps and the reviews up to the position `after`.
+    """
     row = db.execute(select(runs).where(runs.c.id == run_id)).first()
     if row is None:
         return None
     run = rows.to_run(row)
     newer = lineage.steps_of(db, run_id, skip + 1)
-    # Another process may not have written an earlier step yet.
+    # Stop at the first gap, since another process may not have written an earlier step yet.
     stored = [step for number, step in enumerate(newer, skip + 1) if step.number == number]
     for step in stored:
         reply, *results = rows.to_turns(step.turns)
@@ -123,7 +133,7 @@ def history(db: Connection, run_id: str, skip: int = 0, after: int = 0) -> Histo
 
 
 def runs_with(db: Connection, reply_ids: Collection[str], tenant: str, scope: str) -> list[str]:
-    """The unnamed runs that had one of these replies: none, one, or two of them."""
+    """Return the ids of up to two unnamed runs that had one of these replies."""
     query = select(runs.c.id).join(steps, steps.c.run_id == runs.c.id).where(steps.c.reply_id.in_(reply_ids))
     theirs = query.where(runs.c.tenant == tenant, runs.c.scope == scope, runs.c.name == "")
     return list(db.scalars(theirs.distinct().limit(2)))
@@ -174,7 +184,10 @@ def passages_with(
 
 
 def _has_words(text: ColumnElement[str], words: Collection[str]) -> list[ColumnElement[bool]]:
-    """A pattern is slower than LIKE, but a database may know the case of ASCII letters only."""
+    """Return conditions that a text has each of these words, in any case.
+
+    LIKE may ignore the case of ASCII letters only, so other words use a regular expression, which is slower.
+    """
     return [
         text.icontains(word, autoescape=True) if word.isascii() else text.regexp_match(_in_any_case(word))
         for word in words
@@ -222,7 +235,7 @@ def instruction_entries(db: Connection, run: Run, model: str) -> list[Entry] | N
     recent = select(runs.c.id, runs.c.opening).where(runs.c.scope == run.scope, runs.c.id != run.id)
     for row in db.execute(recent.order_by(runs.c.started.desc()).limit(_RECENT_RUNS)).all() if system else ():
         theirs = [turn.text for turn in rows.to_turns(row.opening) if turn.source == "system"]
-        if system == theirs[: len(system)]:  # the files of sub-folders may have joined it later
+        if system == theirs[: len(system)]:  # instruction files of sub-folders may have been added later
             done = db.execute(select(reviews).where(reviews.c.run_id == row.id).order_by(reviews.c.position))
             past = History(run, [rows.to_review(review) for review in done.mappings()])
             own = [review for review in past.reviews if review.model == model]
@@ -233,10 +246,10 @@ def instruction_entries(db: Connection, run: Run, model: str) -> list[Entry] | N
 
 
 def unreviewed_runs(db: Connection, run: Run, before: float, most_faults: int) -> dict[str, int]:
-    """Find recent runs of this run's scope that have been still since `before`, and have unread steps.
+    """Find recent runs of this run's scope that have had no step since `before`, and have unreviewed steps.
 
-    Return the last step that was read of each, by its id. A run whose closing review has failed
-    `most_faults` times is left out, and so is one that adds nothing to the scope, which has no passages.
+    Map the id of each to the last step that a review has read. A run is left out if its closing review has
+    failed `most_faults` times, or if it has no passages, which means that it adds nothing to the scope.
     """
     recent = (
         select(runs.c.id, runs.c.parent, runs.c.shared)

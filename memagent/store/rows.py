@@ -47,7 +47,7 @@ def to_operations(rows: Iterable[Row]) -> tuple[Operation, ...]:
 
 
 def from_review(review: Review) -> Row:
-    """As `asdict` would give, without its deep copies."""
+    """Return a review as a row. This avoids `asdict`, whose deep copies are slow."""
     reminder = review.reminder and {
         "text": review.reminder.text,
         "entries": [*map(vars, review.reminder.entries)],

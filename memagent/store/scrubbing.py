@@ -1,4 +1,4 @@
-"""Rewrite what a scope's runs have stored, so that nothing in it tells of the entries that are gone."""
+"""Rewrite what a scope's runs have stored, so that none of it reveals the entries that were erased."""
 
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -17,7 +17,8 @@ from ..run import Call, Turn
 from . import index, lasting, rows
 from .tables import entries, passages, pins, reviews, runs, steps
 
-# Only these fields of a stored row hold a run's words. The others are ours, and must stay readable.
+# Only these fields of a stored row hold a run's words. The others hold values that our code reads, and must
+# not be blanked.
 _TEXTS = {"text", "arguments", "content", "quote", "status", "cue", "refused", "fault", "feedback_note"}
 
 
@@ -49,14 +50,19 @@ def runs_of(db: Connection, scope: str) -> list[StoredRun]:
 
 @dataclass
 class Scrubber:
+    """Take erased entries and their words out of stored entries, steps and reviews.
+
+    `gone` says whether an entry was erased, and `blank` takes the erased words out of a text.
+    """
+
     gone: Callable[[Entry], bool]
-    names_gone: Callable[[Operation], bool]  # for an operation that saved nothing
+    names_gone: Callable[[Operation], bool]  # whether an operation that saved nothing names an erased entry
     blank: Callable[[str], str] = str
     spared: Collection[tuple[str, str]] = ()  # the key and the quote of each entry that is to stay as it is
     _renamed: dict[str, str] = field(default_factory=dict)
 
     def rename(self, held: Iterable[Entry]) -> None:
-        """Give a new key to each entry whose key is made of the words that go."""
+        """Choose a new key for each entry whose key contains an erased word."""
         for entry in (entry for entry in held if (entry.key, entry.quote) not in self.spared):
             said = f"{entry.content}\n{entry.quote}"
             lost = set(keywords(said)) - set(keywords(left)) if (left := self.blank(said)) != said else set()
@@ -73,7 +79,10 @@ class Scrubber:
                     index.add_entry(db, scope, id, Entry(**clean))
 
     def steps(self, db: Connection, run: Row[Any]) -> list[list[Turn]]:
-        """Return the turns that changed, as they were, by step. A fork's first steps are its parent's."""
+        """Scrub a run's steps, and return the old form of the turns that changed, grouped by step.
+
+        The steps that a fork shares are scrubbed with its parent.
+        """
         held = db.execute(select(steps.c.number, steps.c.at, steps.c.turns).where(steps.c.run_id == run.id))
         changed = []
         for number, at, stored in [(0, run.started, run.opening), *held]:
@@ -93,7 +102,8 @@ class Scrubber:
 
     def reviews(self, db: Connection, run: StoredRun) -> int:
         """Scrub a run's reviews, drafts, inherited operations and pins. Return how many reviews changed."""
-        # A status is the model's own wording, so in a run that knew the fact it may hold it in any words.
+        # The memory agent writes a status in its own words, which blanking would miss. So a run that knew the
+        # fact loses all its status updates.
         knew = any(map(self._about, run.operations)) or any(map(self.gone, run.cited))
         changed: list[str] = []
         count = 0
@@ -107,7 +117,8 @@ class Scrubber:
         if run.inherited:
             inherited = self._scrubbed([*map(asdict, self._kept(run.inherited, knew))])
             db.execute(update(runs).where(runs.c.id == run.row.id).values(inherited=inherited))
-        # A pin must go out unchanged or not at all. One with no note drops the thinking that it bound.
+        # A pin must be sent unchanged or not at all, so its whole note is erased. A request then leaves out
+        # the signed thinking that depended on the note.
         for id, note in db.execute(select(pins.c.id, pins.c.note).where(pins.c.run_id == run.row.id)).all():
             if self.blank(note) != note or any(text in note for text in changed):
                 db.execute(update(pins).where(pins.c.id == id).values(note=""))
@@ -122,7 +133,8 @@ class Scrubber:
             operations = tuple(
                 replace(op, arguments=decision) if op.tool == "remind" else op for op in operations
             )
-        # A policy's reason may quote the run. Our own are constants, and those of one word are compared.
+        # A policy's reason for silence may quote the run. A reason of one word is left alone, because it is
+        # one of our constants and code compares it.
         silence = self.blank(review.silence) if " " in review.silence else review.silence
         return replace(review, operations=operations, reminder=reminder, silence=silence)
 
@@ -138,7 +150,8 @@ class Scrubber:
         if isinstance(value, dict):
             if (str(value.get("key")), str(value.get("quote"))) in self.spared:
                 return value
-            if "input" in value and not is_text:  # a call, whose quotes were taken from its formatted text
+            # A call is blanked in its formatted text, since quotes were taken from that.
+            if "input" in value and not is_text:
                 return rows.from_call(Call(**value).rewrite(self.blank))
             return {name: self._scrubbed(item, is_text or name in _TEXTS) for name, item in value.items()}
         if isinstance(value, list | tuple):
@@ -149,13 +162,19 @@ class Scrubber:
 
 
 def blanker_of(texts: Iterable[str]) -> Blanker:
-    """A quote can run from a reply's text into a call, which is stored in fields of its own."""
+    """Return a Blanker for these texts, and for their parts before and inside a tool call.
+
+    A quote can run from a reply's text into a call, and the two are stored in separate fields.
+    """
     parts = (part for text in texts for part in (text, *re.split(r"(?m)^[\w.-]+\(|\)$", text)))
     return Blanker(parts)
 
 
 def _without(text: str, lost: Sequence[Entry], left: Collection[Entry]) -> str:
-    """A reminder words its facts anew, so each word goes that only the lost entries hold."""
+    """Return a reminder's text without the `lost` entries.
+
+    A reminder may rephrase its entries, so every word that only the lost entries have is blanked too.
+    """
 
     def words_of(some: Iterable[Entry]) -> set[str]:
         return {word for entry in some for word in keywords(f"{entry.content} {entry.quote}")}
@@ -171,6 +190,6 @@ def _without(text: str, lost: Sequence[Entry], left: Collection[Entry]) -> str:
 
 
 def name_saved(operation: Operation) -> str:
-    """The name under which an operation tried to save, if it did."""
+    """Return the name under which an operation tried to save an entry, or "" if it is no save."""
     key, context = operation.arguments.get("key"), operation.arguments.get("context")
     return (f"{key}@{context}" if context else str(key)) if operation.tool.startswith("memory_save") else ""

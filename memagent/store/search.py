@@ -39,7 +39,8 @@ def by_keyword(db: Connection, scope: str, query: str, *, of_entries: bool, limi
     for word, ids in found.items():
         scores.update(dict.fromkeys(ids, weights[word]))
     candidates = sorted(scores, key=lambda id: (scores[id], id), reverse=True)[: max(_CANDIDATES, limit)]
-    # An old row of common words is beyond the newest rows of each. Together, its words are rare.
+    # Only the newest rows of each word were fetched, which misses an old row that has only common words. Few
+    # rows have several of those words, so look for them together too.
     rarest = sorted(found, key=weights.__getitem__, reverse=True)
     common = [word for word in rarest if len(found[word]) == _ROWS_PER_WORD]
     if common and len(rarest) > 1:
@@ -57,7 +58,7 @@ def by_keyword(db: Connection, scope: str, query: str, *, of_entries: bool, limi
 
 
 def hits(db: Connection, scope: str, ids: Sequence[int]) -> list[Hit]:
-    """Those of `ids` that exist in this scope, in the same order."""
+    """Load the passages with these ids that exist in this scope, in the same order."""
     found = {
         row.id: Hit(
             row.id, row.entry_id, Passage(row.source, row.step, row.tool, row.run_id, row.at, row.text)
@@ -69,7 +70,7 @@ def hits(db: Connection, scope: str, ids: Sequence[int]) -> list[Hit]:
 
 
 def fused(*rankings: Sequence[T]) -> list[T]:
-    """Reciprocal rank fusion."""
+    """Merge several rankings into one, by reciprocal rank fusion."""
     scores: dict[T, float] = {}
     for ranking in rankings:
         for rank, hit in enumerate(ranking):
@@ -78,7 +79,11 @@ def fused(*rankings: Sequence[T]) -> list[T]:
 
 
 def _weights(found: dict[str, list[int]]) -> dict[str, int]:
-    """Rarer words weigh more. A common word's count is estimated from how densely its newest rows lie."""
+    """Give each word a weight, which is higher for a rarer word.
+
+    Not all rows of a common word were fetched, so their number is estimated from how close its newest ids
+    are.
+    """
     last = max(max(ids) for ids in found.values())
     rows = {
         word: len(ids) * (last / (last - min(ids) + 1) if len(ids) == _ROWS_PER_WORD else 1)

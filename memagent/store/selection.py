@@ -1,4 +1,7 @@
-"""Which runs a list or a figure is about. Both use these conditions, so a figure leads to just its runs."""
+"""Select the runs that a list or a figure is about.
+
+Lists and figures use the same conditions, so a figure can link to exactly the runs that it counts.
+"""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -30,7 +33,8 @@ KINDS = _TALLIED | {
     "good": reviews.c.feedback == "good",
     "bad": reviews.c.feedback == "bad",
 }
-# As `Review.why_silent`, but for `rules`, which does not choose. It is null if there was a reminder.
+# This is `Review.why_silent` in SQL, and is null if there was a reminder. The `rules` model does not choose
+# to be silent, so its silence gets a reason of its own.
 SILENCE = case(
     (KINDS["reminders"], None),
     (reviews.c.silence == "", LATE),
@@ -42,15 +46,15 @@ SILENCE = case(
 @dataclass(frozen=True, kw_only=True)
 class Selection:
     scopes: tuple[str, ...] | None = None  # "" stands for no scope, and None for any
-    since: float | None = None  # of the run's start
+    since: float | None = None  # `since` and `until` limit the time at which a run started
     until: float | None = None
-    kinds: tuple[str, ...] = ()  # of `KINDS`: the run has a review of each
+    kinds: tuple[str, ...] = ()  # keys of `KINDS`; the run must have a review of each kind
     silence: str = ""
-    fault: str = ""  # as `reasons.kind_of_fault` gives it
-    entry: str = ""  # the name of one that a reminder cites
+    fault: str = ""  # a kind of fault, as `reasons.kind_of_fault` gives it
+    entry: str = ""  # the name of an entry that one of the run's reminders must cite
 
     def conditions(self, db: Connection) -> list[ColumnElement[bool]]:
-        """On the table of runs."""
+        """Return the selection as conditions on the table of runs."""
         where: list[ColumnElement[bool]] = []
         if self.scopes is not None:
             where.append(runs.c.scope.in_([*map(storable, self.scopes)]))
@@ -75,19 +79,22 @@ EVERY_RUN = Selection()
 
 
 def cited(db: Connection) -> TableValuedAlias:
-    """A row for each entry that a review's reminder cites."""
+    """Return a table with a row for each entry that a review's reminder cites."""
     each = func.json_each if db.dialect.name == "sqlite" else func.json_array_elements
     return each(reviews.c.reminder["entries"]).table_valued(column("value", JSON), joins_implicitly=True)
 
 
 def name_of(entries: TableValuedAlias) -> ColumnElement[str]:
-    """As `Entry.name`."""
+    """Return the SQL for a cited entry's name, as `Entry.name` gives it."""
     key, context = (entries.c.value[field].as_string() for field in ("key", "context"))
     return case((context == "", key), else_=key + "@" + context)
 
 
 def rank(order: str) -> ColumnElement[Any]:
-    """What a list of runs is sorted by: "started", "cost", "waiting" or "reminders", sent or would-be."""
+    """Return the SQL by which runs are sorted for an order: "started", "cost", "waiting" or "reminders".
+
+    "reminders" counts both sent and would-be reminders.
+    """
     if order == "started":
         return runs.c.started
     if order == "reminders":
@@ -97,7 +104,7 @@ def rank(order: str) -> ColumnElement[Any]:
 
 
 def tallies(*columns: ColumnElement[Any]) -> Select[Any]:
-    """A row for each run: `columns`, and the totals of its steps and reviews. `usage_of` reads its usage."""
+    """Return a query with a row for each run: `columns`, and the totals of its steps and reviews."""
     own_steps = select(func.count()).where(steps.c.run_id == runs.c.id).scalar_subquery()
     counts = _TALLIED | {"reviews": reviews.c.model != CUE}
     return (
@@ -119,7 +126,7 @@ def columns_of(tallies: Sequence[Row[Any]]) -> Columns:
 
 
 def usage_of(tallies: Columns) -> Usage:
-    """The sum over the columns of `tallies`."""
+    """Add up the usage columns of rows from `tallies`, as `columns_of` returns them."""
     usage = {}
     for name, default in vars(Usage()).items():
         if known := [value for value in tallies[name] if value is not None]:

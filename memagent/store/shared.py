@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 EXIT_WITHIN = 10.0  # seconds for the last writes, to all stores together
-_LOAD_WITHIN = 30.0  # and before that for SQLAlchemy's import, which a busy machine draws out
+_LOAD_WITHIN = 30.0  # seconds to wait before that for SQLAlchemy's import, which is slow on a busy machine
 
 _stores: "weakref.WeakValueDictionary[object, SharedStore]" = weakref.WeakValueDictionary()
 _listing = lifecycle.Lock()
@@ -48,7 +48,8 @@ class SharedStore:
         self._opening = lifecycle.Lock()
         self._database: Database | None = None
         self._finders: dict[str | None, Finder] = {}
-        self._patience: float | None = None  # for another process's lock, if not the database's own
+        # Seconds to wait for another process's lock; None for the default.
+        self._patience: float | None = None
         self.known_generation = 0  # the last generation whose loss of the file has been logged
         self._overdue: Future[None] | None = None  # the last read that its caller gave up on
 
@@ -63,7 +64,7 @@ class SharedStore:
     def database(self) -> "Database":
         if self._database is None:
             with lifecycle.no_fork(), self._opening:
-                # All at once, so that no import is left to begin just as the host forks.
+                # These are imported together, so that no later import can be under way when the host forks.
                 from . import database, finder, reads, writes  # noqa: F401
 
                 if is_path(self._location) and not os.access(self._location, os.F_OK):
@@ -86,7 +87,7 @@ class SharedStore:
         return generation
 
     def finish_pending_reviews(self, scope: str, within: float | None = None) -> None:
-        """Wait until the scope holds what this process's runs have learned, if their callers have left."""
+        """Wait until this process's pending closing reviews for a scope are done and written."""
         pending = [review for review in self.pending_reviews.copy() if review.scope == scope]
         if results := [result for review in pending if (result := review.finish())]:
             seconds = max(review.longest_wait for review in pending) if within is None else within
@@ -96,7 +97,11 @@ class SharedStore:
                 self.writer.flush(until)
 
     def read(self, query: Callable[["Connection"], T], within: float) -> T | None:
-        """None if there is no store yet. A thread does the work, since only a thread can be left to hang."""
+        """Run a query and return its result, or None if there is no store yet.
+
+        Raise StoreError after `within` seconds. The query runs in its own thread, which can be abandoned if
+        it hangs.
+        """
         if is_path(self._location) and not os.access(self._location, os.F_OK):
             return None
         if self._overdue and not self._overdue.done():
@@ -116,7 +121,8 @@ class SharedStore:
 
         try:
             lifecycle.spawn("memagent-read", work)
-        except RuntimeError:  # the interpreter is exiting, and waits for a closing review only so long
+        except RuntimeError:
+            # No thread can start at exit, when the wait for a closing review has its own limit.
             work()
         if not wait([done], within).done:
             self._overdue = done
@@ -129,7 +135,8 @@ class SharedStore:
             from . import writes
 
             stored = writes.perform(db, changes)
-        # A run that was erased goes on unrecorded, as its owner wished. One that went with the file is lost.
+        # A write fails if its run is not in the store. That is intended if the run was erased, so it counts
+        # as a failure only if the store's file has been lost.
         return stored if self.generation(faults) else [True] * len(stored)
 
     def _await_loading(self, until: float) -> None:
@@ -149,9 +156,9 @@ def _all() -> list[SharedStore]:
 
 
 def flush_all() -> None:
-    """Give each store one more try, also a failing one. What cannot be written stays queued."""
+    """Try once more to write each store's queue, even if it is failing. What is not written stays queued."""
     stores, loaded_by = _all(), time.monotonic() + _LOAD_WITHIN
-    for store in stores:  # first, so that one that hangs does not use up the others' time
+    for store in stores:  # start them all first, so that one that hangs does not use up the others' time
         store.writer.hurry()
     for store in stores:
         store._await_loading(loaded_by)
@@ -161,10 +168,14 @@ def flush_all() -> None:
 
 
 def _last_flush(_since: float) -> None:
-    """Its time counts from now: the reviews before it may have used up theirs, and have left writes."""
+    """Write what is still queued at exit, and report what could not be written.
+
+    The time limit counts from now, since the closing reviews may have used all their time and left writes.
+    """
     stores = _all()
     for store in stores:
-        store._patience = EXIT_WITHIN  # there may be no later try, and workers that end together all write
+        # Wait longer for locks, since this is the last try and several workers may be exiting at once.
+        store._patience = EXIT_WITHIN
     flush_all()
     for store in stores:
         store._patience = None

@@ -1,4 +1,4 @@
-"""What memory did, across runs. This is the JSON of `memagent stats`: add fields, and never rename one."""
+"""Count what memory did across runs. This is the JSON of `memagent stats`: add fields, but rename none."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -46,7 +46,7 @@ def stats(db: Connection, selection: Selection) -> Json:
 
 
 def recalled(db: Connection, selection: Selection) -> list[Json]:
-    """Each entry that a sent or would-be reminder cites, the most recalled first."""
+    """List each entry that a sent or would-be reminder cites, the most often cited first."""
     entries = cited(db)
     query = _of_reviews(
         reviews.c.position,
@@ -61,7 +61,7 @@ def recalled(db: Connection, selection: Selection) -> list[Json]:
     citing: defaultdict[tuple[str, str], dict[int, tuple[str, bool, str]]] = defaultdict(dict)
     newest = {}
     for review, run, scope, sent, mark, name, content in db.execute(query):
-        citing[scope, name][review] = run, sent, mark  # both sides of a conflict count once
+        citing[scope, name][review] = run, sent, mark  # a reminder that cites two versions counts once
         newest[scope, name] = content
     found = [
         {
@@ -107,7 +107,10 @@ def _bad_entries(entries: list[Json]) -> list[Json]:
 
 
 def _trials(db: Connection, where: list[ColumnElement[bool]]) -> list[measuring.Trial]:
-    """A run and its forks were put on their side together, so they count once, with their newest outcome."""
+    """Return one trial for each conversation that ran under a holdout.
+
+    A run and its forks are on the same side of the holdout, so they count once, with their newest outcome.
+    """
     query = select(runs.c.id, runs.c.scope, runs.c.held_out, runs.c.passed).order_by(runs.c.started)
     found = db.execute(query.where(runs.c.held_out.is_not(None), ~runs.c.replayed, *where)).all()
     roots = lineage.roots(db) if found else {}
@@ -119,7 +122,10 @@ def _trials(db: Connection, where: list[ColumnElement[bool]]) -> list[measuring.
 
 
 def _bill(each_run: Columns) -> Json:
-    """A run with no memory call cost nothing. One with a call of unknown price is left out."""
+    """Return what memory costs for 1,000 runs, and as a share of the agent's own cost.
+
+    A run with no call to the memory agent cost nothing. A run with a call of unknown price is left out.
+    """
     names = "cost", "assumed_cost", "calls", "agent_cost"
     known = [
         (cost or 0.0, agents)
@@ -127,7 +133,8 @@ def _bill(each_run: Columns) -> Json:
         if not assumed and (cost is not None or not calls)
     ]
     total = sum(cost for cost, _ in known)
-    if not known or (not total and len(known) < len(each_run["cost"])):  # only the runs with no call are left
+    # A cost of zero would mislead if every run that made a call was left out.
+    if not known or (not total and len(known) < len(each_run["cost"])):
         return {"per_1000_runs": None, "share_of_agent": None}
     both = [(cost, agents) for cost, agents in known if agents]
     share = sum(cost for cost, _ in both) / sum(agents for _, agents in both) if both else None
@@ -174,7 +181,10 @@ def _period(seconds: float) -> str:
 
 
 def _by_time(each_run: list[Row[Any]], period: str) -> Iterator[Json]:
-    """Each period from the first run's to the last one's, the empty ones too. The runs are in order."""
+    """Yield the totals of each period from the first run to the last, including empty periods.
+
+    The runs must be sorted by their start.
+    """
     waiting = each_run[::-1]
     for since, until in pairwise(_starts(each_run[0].started, period) if each_run else ()):
         if not waiting:
@@ -187,7 +197,7 @@ def _by_time(each_run: list[Row[Any]], period: str) -> Iterator[Json]:
 
 
 def _starts(first: float, period: str) -> Iterator[float]:
-    """In local time, where a day need not have 24 hours."""
+    """Yield the start of each period from `first` on, in local time, where a day need not have 24 hours."""
     start = datetime.fromtimestamp(first).replace(minute=0, second=0, microsecond=0)
     if period != "hour":
         start = start.replace(hour=0, day=1 if period == "month" else start.day)

@@ -37,12 +37,13 @@ runs = Table(
     Column("tenant", Text, nullable=False),
     Column("scope", Text, nullable=False, index=True),
     Column("started", Double, nullable=False, index=True),
-    # Counts the times that something was erased from its scope.
+    # This counts the times that something was erased from the run's scope.
     Column("edition", Integer, key="erasure_version", nullable=False),
     Column("opening", JSON, nullable=False),
     Column("parent", Text, nullable=False, index=True),
     Column("inherited", JSON, nullable=False),  # the operations that a fork took over from its parent
-    Column("shared", Integer, nullable=False, server_default="0"),  # first steps that it leaves to its parent
+    # How many of a fork's first steps are stored with its parent.
+    Column("shared", Integer, nullable=False, server_default="0"),
     Column("replayed", Boolean, nullable=False, server_default=false()),
     Column("held_out", Boolean),  # null if it ran without a holdout
     Column("passed", Boolean),  # null until someone says how it ended
@@ -57,7 +58,7 @@ steps = Table(
     Column("mark", Text, key="reply_id", nullable=False, index=True),
     Column("at", Double, nullable=False),
     Column("turns", JSON, nullable=False),
-    Column("open", Boolean, nullable=False),  # a reply to which nothing has come back yet
+    Column("open", Boolean, nullable=False),  # whether the step is only a reply so far, with no results
     Column("unreviewed", Text, nullable=False, server_default=""),  # why no review came before it
 )
 
@@ -102,8 +103,9 @@ scopes = Table(
     metadata,
     Column("name", Text, primary_key=True),
     Column("revision", Text, nullable=False),  # changes whenever an entry does
-    Column("salt", Text, nullable=False, server_default=""),  # of its words in the full-text index
-    Column("erased", Double, nullable=False, server_default="0"),  # when something last was
+    # Keys the digests of the scope's words in the full-text index.
+    Column("salt", Text, nullable=False, server_default=""),
+    Column("erased", Double, nullable=False, server_default="0"),  # the time of the last erasure
 )
 
 entries = Table(
@@ -113,7 +115,8 @@ entries = Table(
     Column("scope", Text, nullable=False),
     Column("key", Text, nullable=False),
     Column("live", Boolean, nullable=False),
-    Column("standing", Boolean, nullable=False),  # live, and a requirement or cued: loaded with no search
+    # Whether it is loaded with no search, as a live requirement or entry with a cue is.
+    Column("standing", Boolean, nullable=False),
     Column("run_id", Text, nullable=False, index=True),
     Column("at", Double, nullable=False),  # when it was last said
     Column("entry", JSON, nullable=False),
@@ -130,13 +133,13 @@ mutes = Table(
     Column("words", Text, nullable=False),
 )
 
-# A run from which something was erased, or that was erased whole. See `tombstones.py`.
+# There is a row for each run that lost words to an erasure, or was erased whole. See `tombstones.py`.
 tombstones = Table(
     "memagent_tombstones",
     metadata,
     Column("run_id", Text, primary_key=True),
-    Column("hashes", JSON, nullable=False),  # of the values that were erased from it
-    Column("steps", Integer),  # how many it had when it was erased whole
+    Column("hashes", JSON, nullable=False),  # hashes of the values that were erased from the run
+    Column("steps", Integer),  # how many steps the run had, if it was erased whole
 )
 
 erased_turns = Table(
@@ -147,7 +150,7 @@ erased_turns = Table(
     sqlite_with_rowid=False,
 )
 
-# What search finds: a stretch of a step, or a live entry.
+# A passage is what a search finds: a stretch of a step, or a live entry.
 passages = Table(
     "memagent_passages",
     metadata,
@@ -177,7 +180,8 @@ vectors = Table(
 def upsert(db: Connection, table: Table, key: str, changing: str = "", only_if: str = "") -> Insert:
     """Make an insert that can be repeated, in either database.
 
-    `key` and `changing` list columns. `only_if` names one that must be true of the row that is there.
+    `key` and `changing` are column names separated by spaces. If a row with the same `key` exists, only its
+    `changing` columns are updated, and only if its column `only_if` is true.
     """
     return _statement(db.dialect.name, table, key, changing, only_if)
 

@@ -1,9 +1,11 @@
 """Keep a conversation that goes on from bringing back what was erased from it.
 
-The agent's history still has the erased words, and any process may be sent them again. So an erasure leaves a
-tombstone for each run that it changed: hashes of the turns as they were, and hashes of the erased values.
-A run whose history has those turns is the same conversation. Its old turns are stored as the erasure left
-them, and the values are taken out of its new ones, until the user says them again.
+The agent's history still has the erased words, and the agent may send them again to any process. So an
+erasure leaves a tombstone for each run that it changed: hashes of the turns as they were, and hashes of the
+erased values.
+
+A run whose history has those turns is taken to be the same conversation. Its old turns are stored as the
+erasure left them. The values are taken out of its new turns too, until the user says them again.
 """
 
 from collections import defaultdict
@@ -26,8 +28,12 @@ _OF_TURNS = select(erased_turns).where(erased_turns.c.hash.in_(bindparam("hashes
 
 
 class Tombstone(NamedTuple):
+    """What is kept of an erasure from a run: hashes of the erased values, and the run's length."""
+
     hashes: Sequence[str] = []
-    steps: int | None = None  # None unless the run, or an earlier one of its conversation, was erased whole
+    # How many steps the run had when it was erased whole; 0 if an earlier run of its conversation was erased
+    # whole, and None if neither was.
+    steps: int | None = None
 
 
 class Placed(NamedTuple):
@@ -35,7 +41,7 @@ class Placed(NamedTuple):
 
     turn: Turn
     step: int
-    reply_id: str = ""  # if it is a reply
+    reply_id: str = ""  # empty unless the turn is the agent's reply
     resent: bool = False  # whether it is from an agent's history, and was not said just now
 
 
@@ -55,19 +61,25 @@ def after_forget(db: Connection, run: Run, blanker: Blanker, turns: Iterable[Tur
 
 
 def after_erase(db: Connection, run: Run, blanker: Blanker, turns: Iterable[Placed], steps: int) -> None:
-    """Record that a run was erased whole, with the entries whose words the blanker has."""
+    """Record that a run was erased whole. `blanker` has the words of the entries that went with it."""
     _add_values(db, run, blanker, steps)
     _add_turns(db, run, (_hashes(run, placed)[-1] for placed in turns if placed.turn.source != "system"))
 
 
 def as_left(db: Connection, run: Run, turns: Sequence[Placed], known: dict[str, Tombstone]) -> list[Turn]:
-    """Return the turns as they may be stored. `known` has the run's tombstone, and is kept up to date."""
+    """Return the turns with everything taken out that was erased from their conversation.
+
+    `known` holds tombstones by run id. If this run's tombstone changes, it is saved and updated in `known`.
+    """
     before = own = known.get(run.id, Tombstone())
-    if (last := own.steps) is not None:  # some loops send their history one step at a time, by the run's name
+    # Some agents send a named run's history again one step at a time, so a turn at a step that the erased run
+    # had counts as resent.
+    if (last := own.steps) is not None:
         turns = [p._replace(resent=p.resent or p.step <= last + bool(p.reply_id)) for p in turns]
     values, whole = HashedWords(run.scope, own.hashes), set[int]()
     for tombstone, places in _earlier_runs(db, run, turns):
-        # Two conversations may share a question or a stock reply, so it takes one of each to be the same.
+        # Two conversations may share a question or a stock reply. So they count as the same only if they
+        # share both a reply of the agent's and a turn of someone else's.
         has_both = len({turns[place].turn.source == "agent" for place in places}) == 2
         if tombstone.steps is None:
             values.hashes.update(tombstone.hashes)
@@ -93,7 +105,7 @@ def inherit(db: Connection, fork: str, parent: str) -> None:
 
 
 def _earlier_runs(db: Connection, run: Run, turns: Sequence[Placed]) -> list[tuple[Tombstone, list[int]]]:
-    """Return the tombstones of the runs that had some of these turns, each with the places of those."""
+    """Return the tombstone of each run that had some of the resent turns, with their indexes in `turns`."""
     sought: defaultdict[int, list[int]] = defaultdict(list)
     for place, placed in enumerate(turns):
         for hashed in _hashes(run, placed) if placed.resent else ():
@@ -109,7 +121,10 @@ def _emptied(turn: Turn) -> Turn:
 
 
 def _hashes(run: Run, placed: Placed) -> list[int]:
-    """A reply is also known by its id, which no earlier erasure has changed."""
+    """Return the hashes by which a turn is recognised: of its text, and for a reply also of its id.
+
+    The id still matches after an earlier erasure has changed the reply's stored text.
+    """
     return [_text_hash(run, placed.turn), *([_hash(run, placed.reply_id)] if placed.reply_id else [])]
 
 

@@ -41,7 +41,10 @@ class Meanings:
         self._scopes: OrderedDict[str, dict[bool, _Shelf]] = OrderedDict()
 
     def nearest(self, scope: str, query: str, limit: int, *, patient: bool) -> dict[bool, list[search.Hit]]:
-        """The nearest entries (True) and passages (False). Unless `patient`, at most a batch is embedded."""
+        """Return the entries (under True) and the passages (under False) that are nearest to a query.
+
+        Unless `patient` is true, at most one batch of new passages is embedded first.
+        """
         (asked,) = self._embedder.embed([query])
         with self._lock:
             if self._generation != (generation := self._database.generation):  # a new file reuses the ids
@@ -53,13 +56,13 @@ class Meanings:
                 self._scopes.popitem(last=False)
             while self._catch_up(scope, shelves, patient):
                 pass
-            # Some of the nearest may have been retired since, so take more than are wanted.
+            # Some of the nearest may have been replaced or erased since they were loaded, so take extra ones.
             best = {kind: _best(shelf, asked, 4 * limit) for kind, shelf in shelves.items()}
         with self._database.transaction() as db:
             return {kind: search.hits(db, scope, ids)[:limit] for kind, ids in best.items()}
 
     def _catch_up(self, scope: str, shelves: dict[bool, _Shelf], patient: bool) -> bool:
-        """Take in the next passages, and say whether to go on."""
+        """Load the vectors of the next batch of passages, embedding any new ones. Say whether to go on."""
         last = max((shelf.ids[-1] for shelf in shelves.values() if shelf.ids), default=0)
         stored = and_(vectors.c.passage_id == passages.c.id, vectors.c.embedder == self._embedder.name)
         query = select(passages.c.id, passages.c.entry_id, passages.c.text, vectors.c.vector).outerjoin(
@@ -82,7 +85,7 @@ class Meanings:
 
     def _keep(self, scope: str, made: dict[int, bytes]) -> None:
         with self._database.transaction(write=True) as db:
-            left = search.hits(db, scope, list(made))  # the others were erased while we embedded them
+            left = search.hits(db, scope, list(made))  # some may have been erased while we embedded them
             if rows := [
                 {"passage_id": hit.id, "embedder": self._embedder.name, "vector": made[hit.id]}
                 for hit in left

@@ -17,7 +17,7 @@ from .changes import Change, NewRun, NewStep
 LINGER = 0.25  # seconds for which writes that no one waits for are gathered into one transaction
 _STUCK_AFTER = 10.0
 _LONGEST_REST = 30.0
-_IDLE = 5.0  # seconds between the thread's looks at whether anyone still needs it
+_IDLE = 5.0  # seconds between an idle thread's checks of whether it is still needed
 _MOST_QUEUED = 100_000
 
 
@@ -33,7 +33,7 @@ class _Write(NamedTuple):
 
 class Writer:
     def __init__(self, commit: Callable[[Sequence[Change], Faults], list[bool]]) -> None:
-        """`commit` does changes in one transaction, and says of each whether it was stored."""
+        """Make a writer. `commit` writes changes in one transaction, and says of each if it was stored."""
         self._commit = commit
         self._users: weakref.WeakSet[object] = weakref.WeakSet()
         self._queue: deque[_Write] = deque()
@@ -47,11 +47,18 @@ class Writer:
         return self._failed or (since is not None and time.monotonic() - since > _STUCK_AFTER)
 
     def keep_for(self, user: object) -> None:
-        """Keep the thread while `user` lives: at exit no new one may start, and only a thread can be left."""
+        """Keep the writer's thread running for as long as `user` lives.
+
+        The last writes need the thread, so that they can be abandoned if they hang, and none can start at
+        exit.
+        """
         self._users.add(user)
 
     def put(self, change: Change, faults: Faults) -> Future[bool]:
-        """The future tells whether the first try worked. While the store is unavailable there are more."""
+        """Queue a write, and return a future that says whether its first try worked.
+
+        If the store is unavailable, the write stays queued and is tried again.
+        """
         write = _Write(change, faults, Future())
         with self._changed:
             if len(self._queue) < _MOST_QUEUED:
@@ -74,13 +81,14 @@ class Writer:
         self._write_batch()
 
     def flush(self, until: float) -> bool:
-        """Wait until what is queued now is written, or a new try has failed, or `until`.
+        """Wait until what is queued now is written, or until a new try has failed.
 
-        That is a monotonic time. Return False if it came first.
+        Return False if the monotonic time `until` comes first.
         """
         with self._changed:
             wanted = self._finished + len(self._queue)
-            # A try that is under way may have met a lock that is gone by now.
+            # The failure of a try that is already under way does not count, since its lock may be gone by
+            # now.
             hopeless = self._failures + 1 + (self._writing_since is not None)
         self.hurry()
         with self._changed:
@@ -96,9 +104,10 @@ class Writer:
             left[-1].faults.record("store", f"{len(left)} writes were lost, unless the store answers in time")
 
     def after_fork(self, *, private: bool) -> None:
-        """The child's next steps need their runs and earlier steps. The rest is the parent's to write.
+        """Reset the writer in a forked child, and keep only the queued writes that the child needs.
 
-        A `private` store was copied by the fork, so the parent's writes will never reach it.
+        Those are the runs and steps, on which the child's next steps build. The parent writes the rest. A
+        `private` store is one in memory, which the fork has copied, so there the child keeps every write.
         """
         self._queue = deque(
             write._replace(done=Future())
@@ -164,7 +173,7 @@ class Writer:
             return len(results) == len(batch)
 
     def _try(self, batch: list[_Write]) -> list[bool]:
-        """A result for each write up to the first that found the store unavailable."""
+        """Write a batch, and return a result for each write before the store was found unavailable."""
         results: list[bool] = []
         try:
             try:

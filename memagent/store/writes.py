@@ -1,4 +1,4 @@
-"""The writes of a run in progress. Each can be repeated without harm."""
+"""Write the changes of runs in progress. Each change but `AgentCost` can be repeated without harm."""
 
 import time
 from collections import defaultdict
@@ -41,7 +41,7 @@ _AMEND = update(reviews).where(reviews.c.id == bindparam("review"))
 
 
 def perform(db: Connection, changes: Sequence[Change]) -> list[bool]:
-    """For each change, False if it is a review whose run is not there. All steps go in at once."""
+    """Write a batch of changes, and return for each False if it is a review whose run is not stored."""
     written = (
         change.run for change in changes if isinstance(change, NewRun | NewOpening | NewStep | NewReview)
     )
@@ -57,7 +57,7 @@ def perform(db: Connection, changes: Sequence[Change]) -> list[bool]:
 
 
 def add_run(db: Connection, added: NewRun) -> bool:
-    """Say whether it was new. A fork of a run that has been erased is not stored either."""
+    """Store a run, and say whether it was new. A fork of a run that has been erased is not stored."""
     run, started, parent, inherited, shared, first_reply = added
     opening = run.opening
     if parent:
@@ -69,7 +69,7 @@ def add_run(db: Connection, added: NewRun) -> bool:
             tombstones.inherit(db, run.id, parent)
     else:
         history = [Placed(turn, 0, resent=bool(first_reply) or run.read_only) for turn in opening]
-        if first_reply:  # an erased conversation is known by its replies too
+        if first_reply:  # an erased conversation is also recognised by the ids of its replies
             history.append(Placed(Turn("agent", first_reply), 1, first_reply, resent=True))
         known = tombstones.of_runs(db, [run.id] * bool(run.name))
         opening = tuple(tombstones.as_left(db, run, history, known)[: len(opening)])
@@ -86,7 +86,10 @@ def add_run(db: Connection, added: NewRun) -> bool:
 
 
 def replace_system_prompt(db: Connection, run: Run, opening: Sequence[Turn]) -> None:
-    """The rest of the opening stays as it is stored, since an erasure may have changed it."""
+    """Replace a run's stored system prompt.
+
+    The rest of the opening stays as it is stored, since an erasure may have changed it.
+    """
     if (stored := db.scalar(_OPENING, {"run": run.id})) is None:
         return
     turns = [turn for turn in opening if turn.source == "system"]
@@ -106,7 +109,7 @@ def add_steps(db: Connection, new: Sequence[NewStep]) -> None:
     now = time.time()
     for run, number, _, step, *_ in (item for item in wanted if item.run.feeds_scope):
         lasting.lock(db, run.scope)
-        # Another process may serve the same run.
+        # Another process may serve the same run, and may already have stored and indexed the finished step.
         if db.scalar(_IS_OPEN, {"run": run.id, "number": number}) is not False:
             index.add_step(db, run.scope, run.id, number, run.said_at(number) or now, step.turns)
     values = [
@@ -119,7 +122,10 @@ def add_steps(db: Connection, new: Sequence[NewStep]) -> None:
 
 
 def save_review(db: Connection, run: Run, review: Review, erasure_version: float | None = None) -> bool:
-    """Add a review, and its lasting entries to the run's scope. It replaces a record of its being late."""
+    """Store a review, add its lasting entries to the run's scope, and say whether the run is stored.
+
+    If the review was already stored as late, its result replaces that record.
+    """
     if not (held := _existing(db, [run.id]).get(run.id)):
         return False
     if run.scope and erasure_version not in (None, held.erasure_version):
@@ -143,7 +149,7 @@ def _perform_other(db: Connection, change: Change) -> bool:
             return save_review(db, run, review, erasure_version)
         case NewOpening(run, opening):
             replace_system_prompt(db, run, opening)
-        case AmendedReview(review):  # what became of its reminder
+        case AmendedReview(review):  # only what became of its reminder, and its usage, can change
             outcome = {name: getattr(review, name) for name in ("sent_before", "would_be_before", "silence")}
             db.execute(_AMEND, outcome | {"usage": vars(review.usage), "review": review.id})
         case NewStep(run, number, _, step) if change.follows_stop and not run.replayed:
@@ -162,13 +168,17 @@ def _save_reactions(db: Connection, run: Run, number: int, reply: Turn) -> None:
     """Record of each draft that was stopped at this step whether the agent then did the same anyway."""
     query = select(reviews.c.id, reviews.c.draft).where(reviews.c.run_id == run.id, KINDS["stopped"])
     stopped = db.execute(query.where(reviews.c.before_step == number)).all()
-    for id, draft in stopped if reply.text or reply.calls else ():  # or else the user has stepped in
+    # An empty reply means that the user stepped in.
+    for id, draft in stopped if reply.text or reply.calls else ():
         reaction = "insisted" if repeats_draft(reply, rows.to_turns(draft)[0]) else "changed"
         db.execute(_AMEND, {"review": id, "reaction": reaction})
 
 
 def _inherit_anew(db: Connection, fork: NewRun) -> None:
-    """After an erasure, a fork gets its parent's operations as they are stored, and not as they were."""
+    """After an erasure, replace a fork's inherited operations by those that its parent has in the store.
+
+    The operations that the fork took over in memory may still hold the erased words.
+    """
     erasure_version, inherited = db.execute(
         select(runs.c.erasure_version, runs.c.inherited).where(runs.c.id == fork.parent)
     ).one()
@@ -191,13 +201,14 @@ def _as_left(db: Connection, new: list[NewStep], known: dict[str, tombstones.Tom
     ]
     turns = iter(tombstones.as_left(db, run, sent, known))
     left = [item._replace(step=Step(next(turns), (*islice(turns, len(item.step.results)),))) for item in new]
-    if left != new or known.get(run.id) != before:  # the process holds the words again, and must hear of it
+    # The process holds the erased words again, so a new erasure version must tell it.
+    if left != new or known.get(run.id) != before:
         db.execute(update(runs).where(runs.c.id == run.id).values(erasure_version=runs.c.erasure_version + 1))
     return left
 
 
 def _complete(db: Connection, fork: NewRun) -> None:
-    """A fork stores those of its first steps itself that its parent lacks, because a write was lost."""
+    """Store with a fork any shared steps that its parent lacks because a write was lost."""
     run = fork.run
     if not any(not row.open for row in lineage.steps_of(db, fork.parent, fork.shared, fork.shared)):
         stored = enumerate(lineage.steps_of(db, fork.parent, last=fork.shared), 1)
@@ -208,5 +219,8 @@ def _complete(db: Connection, fork: NewRun) -> None:
 
 
 def _existing(db: Connection, ids: Collection[str]) -> dict[str, Row[Any]]:
-    """A run that was erased while it went on must not leave rows that nothing could find again."""
+    """Return the rows of those of these runs that are stored, by id.
+
+    Writes check this first. A run that goes on after it was erased must not leave rows that belong to no run.
+    """
     return {row.id: row for row in db.execute(_RUNS, {"ids": list(ids)})} if ids else {}

@@ -1,4 +1,4 @@
-"""Runs, their steps and reviews; pins; scopes, their entries, and the search index."""
+"""Create the tables for runs, steps, reviews, pins, scopes, entries and the search index."""
 
 from alembic import op
 from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, Text

@@ -48,7 +48,10 @@ def upgrade() -> None:
 
 
 def _drop_samples() -> None:
-    """To be given its own type again is the one way in which a column's owner can drop its statistics."""
+    """Drop PostgreSQL's samples of the columns that hold a run's words, and keep it from taking more.
+
+    Giving a column its own type again is the only way in which its owner can drop its statistics.
+    """
     op.execute("ALTER TABLE memagent_words ALTER words TYPE tsvector")
     for table, columns in _UNSAMPLED.items():
         for column in columns:

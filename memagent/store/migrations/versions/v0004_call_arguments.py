@@ -73,7 +73,7 @@ def parse_arguments(tool: str, text: str) -> dict[str, Any]:
 
 
 def _value(text: str) -> Any:
-    """A number, a list or a mapping was written as JSON, and a text as itself."""
+    """Parse one argument's value. A number, a list or a mapping was written as JSON, and a text as itself."""
     with suppress(ValueError):
         if format_value(value := from_json(text, allow_inf_nan=False)) == text:
             return value
