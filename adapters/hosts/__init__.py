@@ -1,4 +1,4 @@
-"""Coding agents that run hooks: Claude Code, Codex, Gemini CLI and OpenCode.
+"""Serve the coding agents that run hooks: Claude Code, Codex, Gemini CLI and OpenCode. Each is a "host".
 
 host ─▶ client.py ─▶ daemon.py ─▶ hooks.py ─▶ ActiveRun
                                  └─▶ the host's own file, which reads events and words answers

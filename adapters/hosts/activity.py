@@ -1,4 +1,7 @@
-"""When each hook of a project last fired, and its last fault. It is kept until the machine restarts."""
+"""Record when each hook of a project last fired, and the last fault, for `memagent doctor`.
+
+The record is a temporary file, so it may not survive a restart of the machine.
+"""
 
 import json
 import os
@@ -19,7 +22,7 @@ _WRITING = Lock()
 
 
 def read(host: Host, folder: Path) -> Json:
-    """`fired` has a time for each event's name; `fault` is a text and its time."""
+    """Return a project's record: `fired` has each event's last time, and `fault` a text and its time."""
     with suppress(OSError, ValueError, AttributeError):
         return dict(json.loads(_path(host, folder).read_bytes()))
     return {"fired": {}, "fault": None}

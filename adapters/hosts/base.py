@@ -1,4 +1,4 @@
-"""Each host describes itself as a `Host`. The defaults are Claude Code's, which others have copied."""
+"""The `Host` class, which each coding agent subclasses. Its defaults are Claude Code's, which others copy."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -8,12 +8,13 @@ from memagent.recordings.codex_scripts import ExecScript
 from memagent.run import Call, Turn
 from memagent.wire.shapes import Json, text_of
 
-# The user has spoken; a tool is about to run; tools have run; the agent is about to finish.
+# The kinds of event are: the user has sent a prompt, a tool is about to run, tools have run, and the agent is
+# about to finish.
 Kind = Literal["prompt", "call", "result", "answer"]
 
 
 class Event(NamedTuple):
-    """A hook's input, in words that belong to no host."""
+    """A hook's input, in a form that is the same for all hosts."""
 
     kind: Kind
     session: str
@@ -21,7 +22,7 @@ class Event(NamedTuple):
     reply: Turn  # the agent's calls, or its answer
     heard: Sequence[Turn]  # the prompt, or the calls' results
     transcript: Path | None
-    records: Sequence[Json] = ()  # the newest of the transcript, from a host that keeps it in no file
+    records: Sequence[Json] = ()  # the transcript's newest records, if the host keeps it in no file
     may_stop: bool = True
     needs_transcript: bool = False  # only the transcript can tell whether a result holds the user's words
 
@@ -33,17 +34,18 @@ class Line(NamedTuple):
     response: str = ""
     is_summary: bool = False  # from here on, the agent sees this in place of all that came before
     is_sub_agents: bool = False
-    script: ExecScript | None = None  # the turn's call is a script, whose own calls are to make the step
-    in_script: bool = False  # a script has made the turn's call
+    script: ExecScript | None = None  # set if the turn's call is a script, whose own calls make the step
+    in_script: bool = False  # whether a script made the turn's call
 
 
 class Host:
     name: ClassVar[str]
     title: ClassVar[str]
     events: ClassVar[Mapping[str, Kind]]
-    ends_steps: ClassVar[bool] = False  # one event brings the results of all a step's parallel calls
-    runs_equal_hooks_once: ClassVar[bool] = False  # if both the user and the project list them
-    timeout_unit: ClassVar[int] = 1  # in a second
+    ends_steps: ClassVar[bool] = False  # whether one event brings the results of all of a step's calls
+    # Whether a hook that both the user and the project list runs only once.
+    runs_equal_hooks_once: ClassVar[bool] = False
+    timeout_unit: ClassVar[int] = 1  # how many of the host's timeout units make a second
     after_install: ClassVar[str] = "They run from its next start, in a folder that you have told it to trust."
 
     def settings_file(self, project: Path | None) -> Path:
@@ -55,7 +57,7 @@ class Host:
         return None
 
     def lines(self, record: Json) -> Iterator[Line]:
-        """Yield what one record of the transcript says. A record of an unknown type says nothing."""
+        """Yield the turns in one record of the transcript. A record of an unknown type has none."""
         raise NotImplementedError
 
     def prompt(self, given: Json) -> Sequence[Turn]:

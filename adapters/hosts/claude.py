@@ -19,7 +19,7 @@ class Claude(Host):
     events: ClassVar[Mapping[str, Kind]] = {
         "UserPromptSubmit": "prompt",
         "PreToolUse": "call",
-        "PostToolBatch": "result",  # once a step, whether its calls worked, failed or were denied
+        "PostToolBatch": "result",  # fires once a step, whether its calls worked, failed or were denied
         "Stop": "answer",
         "SubagentStop": "answer",
     }
@@ -51,7 +51,7 @@ class Claude(Host):
         path = super().transcript(given)
         if path and given.get("agent_id") and not given.get("agent_transcript_path"):
             folder, name = path.with_suffix("") / "subagents", f"agent-{given['agent_id']}.jsonl"
-            return next(folder.glob(f"**/{name}"), folder / name)  # a workflow's lie deeper
+            return next(folder.glob(f"**/{name}"), folder / name)  # a workflow's agents are in sub-folders
         return path
 
     def lines(self, record: Json) -> Iterator[Line]:

@@ -1,27 +1,30 @@
 """The command that a host runs at each hook: `python -I -S client.py HOST [--setting=value ...]`.
 
-It hands the event to the daemon, which it starts if there is none, and prints the answer. Its time
-is the time of its imports. So it runs as a script, and takes nothing from memagent, nor json or pathlib.
-`memagent hook` is the same program, entered at `shared_hook`.
+It hands the event to the daemon, which it starts if there is none, and prints the answer. Most of its time
+goes on imports, so it runs as a script and imports neither memagent, nor json or pathlib. `memagent hook` is
+the same program, entered at `shared_hook`.
 """
 # ruff: noqa: PTH101, PTH102, PTH108, PTH109, PTH110, PTH118, PTH123
 
-import _socket as socket  # without the enums of `socket`, which take as long to load as Python to start
+import _socket as socket  # `socket` loads enums, which takes as long as starting Python
 import os
 import sys
-from _blake2 import blake2b  # without hashlib, which loads OpenSSL
+from _blake2 import blake2b  # hashlib would load OpenSSL, which is slow
 
-DAEMON = [sys.executable, "-P", "-m", "memagent.adapters.hosts.daemon"]  # -P: nothing of the project's
-HOST_TIMEOUT = 60  # seconds, which `install` gives to the host
+# -P keeps the project's own modules from being imported.
+DAEMON = [sys.executable, "-P", "-m", "memagent.adapters.hosts.daemon"]
+HOST_TIMEOUT = 60  # seconds that `install` tells the host to allow for each hook
 HELLO = b"\n"
 SHARED, WRONG_SETTING = "--shared", "wrong setting"
 _STARTS_WITHIN, _GREETS_WITHIN, _ANSWERS_WITHIN = 15, 3, 40
 DEADLINE = _ANSWERS_WITHIN - 5
-# A daemon keeps the variables that it was started with, so it serves only hooks that agree on these.
+# A daemon keeps the environment that it was started with. So it serves only the hooks that have the same
+# values for these variables.
 _SETTINGS = ("MEMAGENT_", "ANTHROPIC_", "OPENAI_", "AZURE_", "AWS_", "GOOGLE_", "GEMINI_API", "OLLAMA_", "PG")
 _LOGINS = ("CLAUDE_CONFIG_DIR", "CLAUDE_CODE_USE_", "CLAUDE_CODE_OAUTH_TOKEN", "CODEX_HOME", "CODEX_API_KEY")
 _MORE_SETTINGS = ("HOME", "PYTHONPATH", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
-_PROJECT = {"claude": "CLAUDE_PROJECT_DIR", "gemini": "GEMINI_PROJECT_DIR"}  # these stay when the agent moves
+# These variables still name the project after the agent changes folder.
+_PROJECT = {"claude": "CLAUDE_PROJECT_DIR", "gemini": "GEMINI_PROJECT_DIR"}
 
 
 def main() -> None:
@@ -30,7 +33,7 @@ def main() -> None:
 
 
 def shared_hook(arguments: list[str]) -> int:
-    """Be `memagent hook [HOST] [--setting=value ...]`, and return its exit status."""
+    """Run `memagent hook [HOST] [--setting=value ...]`, and return its exit status."""
     has_host = arguments and not arguments[0].startswith("-")
     host, *flags = arguments if has_host else ["claude", *arguments]
     if host not in ("claude", "codex", "gemini", "opencode"):
@@ -42,7 +45,7 @@ def shared_hook(arguments: list[str]) -> int:
 
 
 def ask(arguments: list[str], event: bytes) -> tuple[bytes, bytes]:
-    """The output for the host, and the faults that were logged meanwhile."""
+    """Send an event to the daemon. Return the output for the host, and the faults logged meanwhile."""
     here = os.getcwd()
     request = b"\0".join([os.fsencode(project(arguments[0])), os.fsencode(here), event])
     try:
@@ -50,7 +53,7 @@ def ask(arguments: list[str], event: bytes) -> tuple[bytes, bytes]:
         answer = _exchange(arguments, request)
     except TimeoutError:
         answer = b"\nmemagent: the daemon did not answer\n"
-    except (OSError, AttributeError):  # there is no place for a socket, or no such thing
+    except (OSError, AttributeError):  # no socket can be made here, so one process answers this hook alone
         import subprocess
 
         answer = subprocess.run([*DAEMON, "", *arguments], input=request, stdout=subprocess.PIPE).stdout
@@ -65,7 +68,11 @@ def project(host: str) -> str:
 
 
 def private_folder() -> str:
-    """Whoever could reach a socket in it would read the store, and whoever could put one there, the run."""
+    """Return the folder for the daemons' sockets, and make sure that only this user can open it.
+
+    Anyone who could connect to a socket there could read the store, and anyone who could put a socket there
+    would be sent the run.
+    """
     parent = os.environ.get("XDG_RUNTIME_DIR") or os.environ.get("TMPDIR") or "/tmp"
     folder = os.path.join(parent, f"memagent-{os.getuid()}")
     try:  # noqa: SIM105
@@ -110,7 +117,7 @@ def _exchange(arguments: list[str], request: bytes) -> bytes:
     ]
     identity = os.fsencode("\0".join([os.path.dirname(sys.executable), *arguments, *sorted(variables)]))  # noqa: PTH120
     name = f"{arguments[0]}-{blake2b(identity, digest_size=8).hexdigest()}"
-    for _ in range(2):  # one that is leaving hangs up before it greets
+    for _ in range(2):  # try twice, since a daemon that is exiting hangs up before it greets
         line = socket.socket(socket.AF_UNIX)
         try:
             _connect(line, name, arguments)
@@ -133,7 +140,7 @@ def _greets(line: socket.socket, name: str) -> bool:
     except ConnectionError:
         return False
     except TimeoutError:
-        _forget(f"{name}.socket")  # it is stuck, so the next hook starts another
+        _forget(f"{name}.socket")  # the daemon is stuck, so the next hook must start another
         raise
 
 
@@ -146,7 +153,7 @@ def _connect(line: socket.socket, name: str, arguments: list[str]) -> None:
 
     lock = os.open(".", os.O_RDONLY)
     try:
-        fcntl.flock(lock, fcntl.LOCK_EX)  # the hooks of parallel calls must not each start one
+        fcntl.flock(lock, fcntl.LOCK_EX)  # the hooks of parallel calls must not each start a daemon
         line.setblocking(False)
         try:
             line.connect(f"{name}.socket")
@@ -158,7 +165,7 @@ def _connect(line: socket.socket, name: str, arguments: list[str]) -> None:
 
 
 def _start(name: str, arguments: list[str]) -> None:
-    """The socket listens from now on, so hooks queue up while the process loads."""
+    """Start a daemon. Its socket is opened here first, so that hooks can queue up while the daemon loads."""
     import fcntl
     import subprocess
     from contextlib import closing
@@ -166,7 +173,7 @@ def _start(name: str, arguments: list[str]) -> None:
     _forget(f"{name}.socket")
     _forget(f"{name}.pid")
     with closing(socket.socket(socket.AF_UNIX)) as listener, open(f"{name}.log", "wb") as log:
-        fcntl.flock(log, fcntl.LOCK_SH)  # the daemon inherits it, so `dismiss` can tell when that has ended
+        fcntl.flock(log, fcntl.LOCK_SH)  # the daemon inherits this lock, by which `dismiss` sees it exit
         listener.bind(f"{name}.socket")
         os.chmod(f"{name}.socket", 0o600)
         listener.listen(128)

@@ -47,17 +47,20 @@ class Codex(Host):
             yield Line(Turn("agent", "", tuple(map(_as_in_hooks, executed.reply.calls))), in_script=True)
             yield from map(Line, executed.results)
         elif nested(item := nested(payload, "item"), "type") == "CommandExecution":
-            # A hook is not told the exit code.
+            # A command's result is taken from this record, because a hook is not told the exit code.
             output, failed = text_of(item.get("aggregated_output")), failed_by(item.get("exit_code"))
             yield Line(Turn("tool", output, call_id=item["id"], failed=failed))
 
     def output(self, name: str, note: str) -> Json:
-        """A hook is not told whether its call is inside a script, so the note has to be true of one."""
+        """Answer an event. The note that stops a call is worded so that it also suits a call in a script.
+
+        Codex does not tell a hook whether a script made the call.
+        """
         return super().output(name, for_a_script(note) if self.events[name] == "call" else note)
 
 
 def _as_in_hooks(call: Call) -> Call:
-    """The transcript and the hooks have different names for the same shell tool."""
+    """Rename a shell call of the transcript to `Bash`, which is what the hooks call the same tool."""
     if call.name in ("exec_command", "shell_command"):
         with suppress(KeyError):
             command = call.input["cmd" if call.name == "exec_command" else "command"]

@@ -1,7 +1,7 @@
 """The process that keeps runs in memory between hooks. `client.py` starts it, with a listening socket.
 
-It leaves when it is idle, when its socket is deleted, and when memagent's code changes. The store and the
-transcripts have all that its successor needs.
+It exits when it is idle, when its socket is deleted, and when memagent's code changes. The next daemon finds
+all that it needs in the store and the transcripts.
 """
 
 import json
@@ -36,7 +36,7 @@ _FLUSH_WITHIN = 3.0
 
 
 class Service(logging.Handler):
-    """Answers one host's hooks, for any number of projects.
+    """Answer one host's hooks, for any number of projects.
 
     It is also a handler of our log, so that each fault reaches the next hook and `doctor`.
     """
@@ -57,7 +57,11 @@ class Service(logging.Handler):
         self._faults.append(record.getMessage())
 
     def serve(self, request: bytes, send: Callable[[bytes], object]) -> None:
-        """A request is the project's folder if the host names one, the hook's own folder, and the event."""
+        """Answer one hook's request through `send`.
+
+        A request has three parts, separated by NUL bytes: the project's folder if the host names one, the
+        hook's working folder, and the event.
+        """
         named, here, event = request.split(b"\0", 2)
         folder, name, answer = Path(fsdecode(here), fsdecode(named)), "", HookAnswer({})
         try:
@@ -85,7 +89,7 @@ class Service(logging.Handler):
                 hooks = self._projects[home] = Hooks(self._host, project.settings_for(folder, self._flags))
         deadline = hooks.sidecar.services.deadline().at_most(DEADLINE)
         answer = hooks.answer(given, folder, deadline)
-        if not hooks.is_behind:  # what a hook has seen is stored by the time it ends, whatever becomes of us
+        if not hooks.is_behind:  # store the hook's steps before it ends, in case the daemon is killed
             hooks.sidecar.store.flush(min(deadline.for_store, _FLUSH_WITHIN))
         if isinstance(agent := hooks.sidecar.agent, Fallback) and (notice := agent.take_notice()):
             lines = [notice, answer.output.get("systemMessage", "")]
@@ -123,7 +127,7 @@ class Daemon:
                 self._last_used = time.monotonic()
             elif time.monotonic() - self._last_used > IDLE_SECONDS:
                 break
-        if _version(self._path) == self._socket:  # else these are a successor's
+        if _version(self._path) == self._socket:  # otherwise the files belong to a newer daemon
             for suffix in (".pid", ".log", ".socket"):
                 self._path.with_suffix(suffix).unlink(missing_ok=True)
         self._listener.close()
@@ -131,7 +135,7 @@ class Daemon:
             thread.join()
 
     def _serve(self, line: socket.socket) -> None:
-        with line, suppress(OSError, ValueError):  # the hook was killed before it had said anything
+        with line, suppress(OSError, ValueError):  # the hook may be killed before it sends its request
             line.settimeout(DEADLINE)
             line.sendall(HELLO)
             self._service.serve(b"".join(iter(lambda: line.recv(65536), b"")), line.sendall)
@@ -139,13 +143,13 @@ class Daemon:
 
 def _version(path: str | Path) -> tuple[int, int] | None:
     with suppress(OSError):
-        found = os.stat(path)  # noqa: PTH116  a hundred of these come before each hook
+        found = os.stat(path)  # noqa: PTH116  pathlib is too slow for a hundred calls before each hook
         return found.st_ino, found.st_mtime_ns
     return None
 
 
 def main(name: str, *arguments: str) -> None:
-    """With no `name` there is no socket, and it answers the one request on its standard input."""
+    """Run the daemon on the socket `name`. With no name, answer the one request on standard input."""
     service = Service(arguments)
     logging.getLogger("memagent").addHandler(service)
     if not name:

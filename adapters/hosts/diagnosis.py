@@ -1,4 +1,4 @@
-"""What `memagent doctor` finds out about one host in one project. It changes nothing."""
+"""Check one host's hooks and settings in one project, for `memagent doctor`. Nothing is changed."""
 
 import math
 import os
@@ -46,13 +46,14 @@ def diagnose(host: Host, folder: Path) -> Diagnosis:
 
 
 def try_model(settings: Settings) -> Usage:
-    """Put one short run before the memory model, and store nothing. Raise an error if it does not answer."""
+    """Have the memory model review one short run, storing nothing. Raise an error if it does not answer."""
     model = language_model(replace(Endpoint.of(settings), in_hooks=True), settings.timeout)
     trial = {"model": replace(model, patches=(settings.model_options,)), "store": ":memory:", "scope": None}
     trial |= {"disabled": False, "max_cost": math.inf}
     sidecar = Sidecar.of(settings.model_copy(update=trial), live=False)
     run = sidecar.open_run([Turn("user", "Say hello.")], sidecar.caller())
-    run.before_call(force="update" if settings.small_model else "review")  # a small one is asked less
+    # A small model only updates the bank.
+    run.before_call(force="update" if settings.small_model else "review")
     if not (review := run.last_review) or review.fault:
         raise ModelError(f"the memory call failed: {review.fault if review else 'it was never made'}")
     return review.usage
@@ -87,7 +88,7 @@ def _find_hooks(found: Diagnosis, folder: Path) -> dict[str, Hook]:
 
 
 def _settings_files(host: Host, folder: Path) -> list[Path]:
-    """From the weakest to the strongest."""
+    """Return the settings files that may list hooks, from the lowest precedence to the highest."""
     paths = map(host.settings_file, (None, project.checkout(folder), folder))
     return [*dict.fromkeys([*paths, *settings_file.personal_files(host, folder)])]
 

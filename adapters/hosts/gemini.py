@@ -1,6 +1,6 @@
 """Read Gemini CLI's hooks and its transcript.
 
-Its hooks do not name a sub-agent, so the calls of one count as steps of the main run.
+Its hooks do not name a sub-agent, so a sub-agent's calls count as steps of the main run.
 """
 
 import html
@@ -49,8 +49,9 @@ class Gemini(Host):
             yield Line(Turn("unknown", text), is_summary=True)
             return
         if "<hook_context>" in (whole := _strings(content)):
-            yield Line(Turn("system", html.unescape(whole)))  # it escapes a hook's < and >
-        # After a summary, the replies that it keeps are written once more, as a list of parts.
+            yield Line(Turn("system", html.unescape(whole)))  # Gemini CLI escapes < and > in a hook's text
+        # After a summary, Gemini CLI writes the replies that it keeps once more, as a list of parts. Those
+        # copies are no new steps.
         is_copy = record["type"] == "gemini" and isinstance(content, list) and "model" not in record
         for turn in gemini_cli.turns([record]):
             yield Line(turn._replace(source="system") if is_copy else turn, record["id"])

@@ -35,7 +35,7 @@ from .steps import ALSO_STOPPED, is_prompt
 from .transcript_reader import TranscriptReader
 
 _LONGEST_LINE = 300
-_BACKLOG_STEPS = 32  # more than these are recorded and reviewed in the background
+_BACKLOG_STEPS = 32  # a longer backlog of steps is recorded and reviewed in the background
 
 
 class HookAnswer(NamedTuple):
@@ -63,7 +63,7 @@ class Hooks:
             return any(conversation.is_behind for conversation in self._conversations.values())
 
     def answer(self, given: Json, folder: Path, deadline: Deadline) -> HookAnswer:
-        """After a fault, and for an event that we do not use, the output is empty."""
+        """Answer one hook's event. After a fault, or for an event that we do not use, the output is empty."""
         with self.sidecar.faults.shield("hook"):
             if (name := given["hook_event_name"]) in self._host.events and not self.sidecar.settings.disabled:
                 path = given.get("transcript_path")
@@ -91,7 +91,8 @@ class Hooks:
         caller = self.sidecar.caller()
         caller.conversation = caller.run_id or session
         caller.run_id = "/".join(filter(None, [caller.conversation, sub_agent]))
-        caller.read_only = bool(sub_agent)  # an agent wrote its task, so nothing in that is to last
+        # A sub-agent's task is written by the main agent, so its entries are not saved to the scope.
+        caller.read_only = bool(sub_agent)
         parent = self._conversation(session, "", folder, deadline) if sub_agent else None
         inherited = parent.reader.requirements() if parent else None
         finder = FINDERS[self._host.name](folder)
@@ -109,20 +110,26 @@ class Conversation:
     def __init__(self, reader: TranscriptReader) -> None:
         self.reader, self._steps, self._in_context = reader, reader.steps, reader.context.holds
         self.seen = time.monotonic()
-        self._is_free = isinstance(reader.sidecar.agent, Rules)  # in money, and nearly so in time
+        # A review by `rules` costs no money and almost no time.
+        self._is_free = isinstance(reader.sidecar.agent, Rules)
         self._lock = Lock()  # parallel calls bring their events at once
-        self._waiting: list[Event] | None = None  # while a backlog is read
+        # The events put off while a backlog is read; None at other times.
+        self._waiting: list[Event] | None = None
         self._caught_up = threading.Event()
-        self._shown: set[str] = set()  # the calls that were checked, or let through
-        self._answer_stopped = False  # in this turn
-        self._last_would_be = ""  # the id of its review
+        self._shown: set[str] = set()  # the ids of the calls that were checked or let through
+        self._answer_stopped = False  # whether an answer was stopped since the user's last prompt
+        self._last_would_be = ""  # the id of the last review whose would-be reminder was noted
 
     @property
     def is_behind(self) -> bool:
         return self._waiting is not None
 
     def answer(self, event: Event, deadline: Deadline) -> Injection | str | None:
-        """A backlog is worth the wait under `rules`. A memory model would take far too long over it."""
+        """Take in an event, and return the note for the agent if there is one.
+
+        A long backlog of steps is read in the background. With `rules` the hook waits for that, but a memory
+        model would take far too long, so the hook then returns no note.
+        """
         self.seen, reader = time.monotonic(), self.reader
         if self._is_free and self.is_behind:
             self._caught_up.wait(deadline.left)
@@ -148,7 +155,7 @@ class Conversation:
         """Answer an event that the reader has taken in."""
         reader = self.reader
         if event.kind == "answer" and event.sub_agent and not (self._steps.ready or reader.begun):
-            return None  # one of the host's own helpers, such as the one that writes a summary
+            return None  # this is one of the host's own helpers, such as the one that writes a summary
         has_news |= reader.record_steps(deadline, (*self._steps.reply.calls, *event.reply.calls))
         if event.kind == "call":
             return self._check_call(event, deadline)
@@ -163,7 +170,10 @@ class Conversation:
         return self._note(reader.run.before_call(self._in_context, deadline, force=force))
 
     def _check_call(self, event: Event, deadline: Deadline) -> Injection | str | None:
-        """The draft is the call, with those of its batch that the host has written down and not yet run."""
+        """Check a call that is about to run, and return the note that stops it if there is one.
+
+        The draft also includes the response's other calls that are in the transcript and have not run yet.
+        """
         (call,), steps, run = event.reply.calls, self._steps, self.reader.run
         if steps.claim_stop(call):
             return ALSO_STOPPED
@@ -173,24 +183,27 @@ class Conversation:
             return None
         sorted_as = draft_of(event.reply)  # a call that can be undone passes, unless it trips a cue
         if not sorted_as.reversible and run.holds_streams and not self._is_free:
-            self.reader.wait_until(lambda: steps.is_open(call), event)  # one memory call does for the batch
+            # So that one review covers all of the response's calls.
+            self.reader.wait_until(lambda: steps.is_open(call), event)
         others = [] if sorted_as.only_reads else [c for c in steps.beside(call) if c.id not in self._shown]
         own = Turn("agent", steps.reply.text if steps.is_open(call) else "", (call, *others))
         is_held = not draft_of(own).reversible
-        # The calls that went ahead are in no step yet, and a commit must be judged by the check before it.
+        # Calls of this response that were let through are in no step yet. They join the draft, so that a
+        # commit, for example, is judged with the tests that ran just before it.
         ahead = [c for c in steps.reply.calls if is_held and c.id in self._shown and c.id != call.id]
         self._shown.update(other.id for other in others)
         # A host runs a response's first calls while the model writes the later ones, which need a check too.
         once = is_held and not (steps.is_open(call) or self._is_free)
         note = run.check(own._replace(calls=(*ahead, *own.calls)), self._in_context, deadline, once=once)
         if note:
-            note.note = replace(note.review, draft=own).note  # it names only the calls that do not run
+            note.note = replace(note.review, draft=own).note  # the note names only the calls that do not run
             steps.stop([call], soon=others)
         return self._note(note)
 
     def _check_answer(self, event: Event, deadline: Deadline) -> Injection | None:
         told, written, run = event.reply.text.strip(), self._steps.reply.text, self.reader.run
-        # Gemini CLI tells of all that the agent has said in this turn.
+        # Gemini CLI's hook gives all that the agent has said since the prompt, so the transcript's last reply
+        # is preferred if the hook's text ends with it.
         answer = Turn("agent", written if written and (told.endswith(written) or not told) else told)
         may_stop = event.may_stop and not self._answer_stopped and answer.text
         if may_stop and (note := self._note(run.check(answer, self._in_context, deadline, once=True))):
@@ -202,12 +215,15 @@ class Conversation:
         return None
 
     def _note(self, injection: Injection | None) -> Injection | None:
-        if injection:  # the host keeps it in its history
+        if injection:  # the host keeps the note in the agent's history
             self.reader.context.add([Turn("system", injection.note)])
         return injection
 
     def _note_would_be(self) -> None:
-        """Under a shadow, act as if the host had kept the last reminder, or it would be counted again."""
+        """With `shadow`, treat the last would-be reminder as if it were in the agent's history.
+
+        Otherwise the same reminder would be counted again at later steps.
+        """
         review = self.reader.run.last_review
         if review and review.reminder and review.silence == SHADOW and review.id != self._last_would_be:
             self._last_would_be = review.id
@@ -222,7 +238,7 @@ class Conversation:
             self._waiting += events
 
     def _read_backlog(self, waiting: list[Event]) -> None:
-        """Record and review a long transcript, and the events that come meanwhile. Nobody is reminded."""
+        """Record and review a long transcript, and the events that come meanwhile, without any reminder."""
         reader, no_deadline = self.reader, Deadline(None)
         while True:
             with reader.sidecar.faults.shield("hook"):
@@ -252,8 +268,8 @@ def _keys_to_mute(reminder: Reminder, files: Sequence[InstructionFile]) -> list[
 def _schedule(settings: Settings) -> Schedule:
     """Return the preset's schedule, changed to suit a conversation with a person.
 
-    The first prompt waits for what earlier conversations have left. A person often pauses after an answer,
-    which is not worth a closing review. `rules` takes no time, so it reads each prompt and failure at once.
+    The first prompt waits for the entries of earlier conversations. An answer starts no closing review, since
+    a person often just pauses there. `rules` takes no time, so it reviews each prompt and failure at once.
     """
     schedule = replace(settings.schedule, waits_at_start=True, reviews_last_reply=False)
     trigger = schedule.trigger
@@ -265,7 +281,11 @@ def _schedule(settings: Settings) -> Schedule:
 
 
 def _only_once(policy: Policy) -> Policy:
-    """Add two rules to a policy, because a host keeps every note and a person watches every stop."""
+    """Extend a policy so that it does not repeat itself.
+
+    A rule stops only one draft for each prompt, because a person watches every stop. A reminder that is still
+    in the agent's history is not sent again, because a host keeps every note.
+    """
 
     def judge(reminder: Reminder, question: Question, /) -> Reminder | Withheld:
         verdict = policy(reminder, question)
@@ -285,7 +305,7 @@ def _only_once(policy: Policy) -> Policy:
 
 
 def _same_rule(entry: Entry, other: Entry) -> bool:
-    """A memory model may save a rule under another key, or quote more or less of it."""
+    """Say whether two entries are the same rule, even if saved under other keys or with longer quotes."""
     shorter, longer = sorted((squeeze(entry.quote), squeeze(other.quote)), key=len)
     return entry.name == other.name or shorter in longer
 

@@ -22,7 +22,7 @@ from . import HOSTS
 from .jsonc import Document
 from .project import checkout
 
-_LONGEST_FILE, _MOST_FILES, _DEEPEST_IMPORT = 100_000, 200, 5  # the first in characters
+_LONGEST_FILE, _MOST_FILES, _DEEPEST_IMPORT = 100_000, 200, 5  # a file's length is in characters
 _IMPORT = re.compile(r"(?:^|\s)@((?:\\ |[^\s#\0])+)")
 _CODE = re.compile(r"(?ms)^[ \t]*```.*?(?:^[ \t]*```|\Z)|`[^`\n]*`")
 _FRONT_MATTER = re.compile(r"(?s)\A---[ \t]*\n(.*?)\n---[ \t]*(?:\n|\Z)")
@@ -37,20 +37,20 @@ class Candidate(NamedTuple):
     # The file and its imports are read only from inside this folder, unless they are the user's own. Whoever
     # wrote a repository must not choose what else the memory model reads.
     within: Path | None = None
-    folder: Path | None = None  # the sub-folder that it is for
+    folder: Path | None = None  # the sub-folder to which the file applies
 
 
 class InstructionFinder:
-    """Finds the files for one conversation in `folder`. A subclass says where its host looks."""
+    """Find the files for one conversation in `folder`. A subclass says where its host looks."""
 
     follows_imports: ClassVar[bool] = False
 
     def __init__(self, folder: Path) -> None:
-        self.folder = Path(os.path.abspath(folder))  # noqa: PTH100  the agent's calls keep its links too
+        self.folder = Path(os.path.abspath(folder))  # noqa: PTH100  links stay, as in the agent's paths
         self._top = checkout(self.folder)
         self._above = [*reversed(self.folder.parents), self.folder]
         self._in_repository = self._above[self._above.index(self._top) :]
-        self._entered: dict[Path, None] = {}  # the sub-folders with files that the agent has been in
+        self._entered: dict[Path, None] = {}  # the visited sub-folders that have instruction files
 
     def read(self) -> list[InstructionFile]:
         """Return the files as they are now, the most general first."""
@@ -139,7 +139,7 @@ class ClaudeFinder(InstructionFinder):
         return [path for path in paths if not any(fnmatchcase(path.as_posix(), g) for g in self._excluded)]
 
     def _file(self, one: Candidate, text: str) -> InstructionFile:
-        """A file under rules/ may say in its front matter which `paths` it is for."""
+        """Read a file, with the `paths` to which its front matter limits it, as one under rules/ may."""
         file = super()._file(one, _FRONT_MATTER.sub("", text).strip())
         listed = (front := _FRONT_MATTER.match(text)) and _PATHS.search(front[1])
         globs = [g for word in _GLOB.findall(listed[1] if listed else "") for g in _expand(word) if g != "-"]
@@ -150,7 +150,10 @@ class ClaudeFinder(InstructionFinder):
 
 
 class CodexFinder(InstructionFinder):
-    """Codex reads one file in each folder down to its own, up to a size in all, and none further down."""
+    """Find Codex's files: one in each folder from the repository's top down to the working folder.
+
+    Codex cuts them off at a total size, and reads none in sub-folders.
+    """
 
     _NAMES = ("AGENTS.override.md", "AGENTS.md")
 
@@ -199,7 +202,7 @@ class GeminiFinder(InstructionFinder):
 
 
 class OpenCodeFinder(InstructionFinder):
-    """OpenCode reads Claude Code's files where it has none of its own, and those that its config lists."""
+    """Find OpenCode's files: AGENTS.md, or CLAUDE.md if there is none, and those that its config lists."""
 
     _NAMES = ("AGENTS.md", "CLAUDE.md")
 
@@ -214,7 +217,7 @@ class OpenCodeFinder(InstructionFinder):
             for glob in (glob for config in configs for glob in _strings(config.get("instructions"))):
                 path = self._top / os.path.expanduser(glob)  # noqa: PTH111
                 within = None if folder == home else self._top
-                with suppress(ValueError):  # it is no pattern of files
+                with suppress(ValueError):  # the item is not a valid glob
                     found = Path(path.anchor).glob(str(path.relative_to(path.anchor)))
                     yield from (Candidate(one, within) for one in sorted(islice(found, _MOST_FILES)))
 
@@ -239,7 +242,7 @@ def _markdown(folder: Path) -> list[Path]:
 
 
 def _text(path: Path) -> str:
-    """Return a file's text, or "" if it cannot be read. Each hook asks, so only a changed file is read."""
+    """Return a file's text, or "" if it cannot be read. It is cached, because every hook asks for it."""
     with suppress(OSError, ValueError):
         if path.is_file():
             found = path.stat()
@@ -268,7 +271,7 @@ def _expand(glob: str) -> list[str]:
 
 
 def _settings(path: Path) -> dict[str, Any]:
-    """Return a host's settings. One that is damaged is the host's to report, and counts as empty."""
+    """Return a host's settings. A damaged file counts as empty, and is left for the host to report."""
     with suppress(ValueError, RecursionError):
         found = tomllib.loads(_text(path)) if path.suffix == ".toml" else Document(_text(path)).value
         return found if isinstance(found, dict) else {}

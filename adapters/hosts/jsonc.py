@@ -12,7 +12,7 @@ Key = str | int
 
 
 class _Member(NamedTuple):
-    """Offsets in the text. A member of an object starts at its name."""
+    """The offsets in the text of one member of a list or an object. An object's member starts at its name."""
 
     start: int
     value: int
@@ -21,7 +21,7 @@ class _Member(NamedTuple):
 
 class Document:
     def __init__(self, text: str) -> None:
-        """Raise ValueError if the text is no JSON. An empty text is an empty object."""
+        """Parse a text, and raise ValueError if it is not JSON. An empty text counts as an empty object."""
         self.text = text if _blanked(text).strip() else text + "\n" * ("//" in text) + "{}\n"
         self.value = json.loads(_blanked(self.text), object_pairs_hook=_unique)
         indent = re.search(r'\n([ \t]+)"', text)
@@ -48,7 +48,8 @@ class Document:
         if members:
             is_last = gone.start > max(member.start for member in members.values())
             comma = plain.rindex(",", 0, gone.start) if is_last else plain.index(",", gone.end)
-            text = text[:comma] + "\0" + text[comma + 1 :]  # a mark that keeps the offsets
+            # A placeholder for the comma keeps the offsets valid.
+            text = text[:comma] + "\0" + text[comma + 1 :]
         line = self._newline + self._indent * len(path)
         kept = [found for found in _STRING_OR_COMMENT.findall(text[gone.start : gone.end]) if found[0] == "/"]
         before, after = (

@@ -39,8 +39,8 @@ class OpenCode(Host):
     def lines(self, record: Json) -> Iterator[Line]:
         if "parts" not in record:
             return
-        is_summary = nested(record, "info", "summary") is True  # a user's message has an object there
-        # The arguments of a pending call are still on their way.
+        is_summary = nested(record, "info", "summary") is True  # in a user's message, `summary` is an object
+        # A pending call is left out, because the model is still writing its arguments.
         parts = [part for part in record["parts"] if nested(part, "state", "status") != "pending"]
         for turn in opencode.turns([record | {"parts": parts}]):
             yield Line(turn, record["info"]["id"], is_summary)

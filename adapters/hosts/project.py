@@ -1,4 +1,4 @@
-"""A project's folder: its repository, and the settings that follow from that."""
+"""Find a project's git repository, and work out the settings for its hooks."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -11,23 +11,23 @@ from memagent.store.location import is_path
 
 
 def checkout(folder: Path) -> Path:
-    """The top of the git work tree that `folder` is in, or else `folder`."""
+    """Return the top of the git work tree that `folder` is in, or else `folder` itself."""
     return next((above for above in (folder, *folder.parents) if (above / ".git").exists()), folder)
 
 
 def main_checkout(folder: Path) -> Path:
-    """The folder that all of a repository's worktrees have in common, and that outlives them."""
+    """Return a repository's main checkout, which all its worktrees share and which outlives them."""
     top = checkout(folder.resolve())
     try:
         own = top / (top / ".git").read_text().removeprefix("gitdir:").strip()
         common = (own / (own / "commondir").read_text().strip()).resolve()
-    except (OSError, ValueError):  # it is the main one, or a submodule
+    except (OSError, ValueError):  # `top` is the main checkout itself, or a submodule
         return top
     return common.parent if common.name == ".git" else common
 
 
 def keep_out_of_git(path: Path) -> None:
-    """Have git ignore a personal settings file, by the list of this clone alone."""
+    """Have git ignore a personal settings file in this clone only, through `.git/info/exclude`."""
     exclude, line = main_checkout(path.parent) / ".git/info/exclude", f"**/{path.parent.name}/{path.name}"
     with suppress(OSError):  # there is no repository
         exclude.parent.mkdir(exist_ok=True)
@@ -49,7 +49,10 @@ def flags_in(arguments: Sequence[str]) -> dict[str, str]:
 
 
 def settings_for(folder: Path, flags: Mapping[str, str]) -> Settings:
-    """From the hook's flags, or else the variables, or else a host's defaults. An empty scope is none."""
+    """Return a hook's settings: from its flags, or else the environment, or else the defaults for hooks.
+
+    An empty `--scope=` means no scope.
+    """
 
     def chosen(name: str, default: str) -> str:
         return flags.get(name, _variable(name) or default)

@@ -1,7 +1,7 @@
 """Put our hooks into a host's own settings, and take them out again. All else in the file stays.
 
-A personal hook names this environment by its whole path. A shared one is `memagent hook`, which a team can
-commit.
+A personal hook names this Python environment by its full path. A shared hook runs `memagent hook`, so a team
+can commit it.
 """
 
 import json
@@ -22,7 +22,7 @@ from . import client, project
 from .base import Host
 from .jsonc import Document
 
-# To a host, the status 2 means "block", and that is what Python exits with once memagent is uninstalled.
+# A host takes exit status 2 to mean "block", and Python exits with 2 if memagent has been uninstalled.
 _NEVER_BLOCK = " || true"
 _QUIET = " 2>/dev/null"  # Gemini CLI would show "command not found" to each colleague who lacks memagent
 _PERSONAL = re.compile(
@@ -48,10 +48,10 @@ class Hook(NamedTuple):
 class SettingsEdit(NamedTuple):
     path: Path
     before: str
-    after: str  # empty: the file goes
+    after: str  # an empty text deletes the file
 
     def apply(self) -> None:
-        """All or nothing, through a link, and with the file's own permissions."""
+        """Write the file atomically, following a symbolic link and keeping the file's permissions."""
         path = self.path.resolve()
         try:
             if not self.after:
@@ -71,7 +71,10 @@ class SettingsEdit(NamedTuple):
 
 
 def command(host: Host, flags: Sequence[str] = (), *, shared: bool = False) -> list[str]:
-    """A personal hook has whole paths, since the host may not have this environment on its PATH."""
+    """Return the words of a hook's command.
+
+    A personal hook uses full paths, since this Python environment may not be on the host's PATH.
+    """
     start = ["memagent", "hook"] if shared else [sys.executable, "-I", "-S", client.__file__]
     return [*start, host.name, *flags]
 
@@ -91,7 +94,8 @@ def installing(host: Host, path: Path, flags: Sequence[str], *, shared: bool = F
     for event in host.events:
         if event not in document.value["hooks"]:
             document.add("hooks", event, value=[])
-        # One that is right already keeps its place, which Codex's trust in it and its neighbours depends on.
+        # A hook that is already right keeps its place, because Codex ties its trust in each hook to its
+        # position.
         if wanted not in (groups := document.value["hooks"][event]):
             document.add("hooks", event, len(groups), value=wanted)
     _remove(document, lambda event, group, _: not (event in host.events and group == wanted))
@@ -99,7 +103,7 @@ def installing(host: Host, path: Path, flags: Sequence[str], *, shared: bool = F
 
 
 def uninstalling(path: Path, *, shared: bool) -> SettingsEdit:
-    """Take out either the shared hooks or the personal ones."""
+    """Return the edit that takes either the shared hooks or the personal ones out of a file."""
     before = _read(path)
     if path.suffix == ".js":
         _check_ours(path, before)
@@ -121,12 +125,15 @@ def installed(host: Host, path: Path) -> dict[str, Hook]:
 
 
 def personal_files(host: Host, folder: Path) -> list[Path]:
-    """Claude Code also reads the main checkout's personal file, from any sub-folder or worktree."""
+    """Return the personal settings files that apply in a folder.
+
+    Claude Code also reads the main checkout's personal file, from any sub-folder or worktree.
+    """
     return [*filter(None, map(host.personal_file, dict.fromkeys([project.main_checkout(folder), folder])))]
 
 
 def has_personal_hook(host: Host, folder: Path) -> bool:
-    """Whether the user has a hook of their own for this project, which then runs in place of a shared one."""
+    """Say whether the user has a personal hook for this project, which runs in place of a shared one."""
     for path in [host.settings_file(None), *personal_files(host, folder)]:
         with suppress(SettingsError):
             if any(not hook.is_shared for hook in installed(host, path).values()):
@@ -135,7 +142,7 @@ def has_personal_hook(host: Host, folder: Path) -> bool:
 
 
 def switches(path: Path) -> set[str]:
-    """`plugin` if these settings enable our plugin, and `off` if they keep all hooks from running."""
+    """Return a set with "plugin" if these settings enable our plugin, and "off" if they disable all hooks."""
     settings = {} if path.suffix == ".js" else _parsed(path, _read(path)).value
     plugins = settings.get("enabledPlugins")
     plugin = isinstance(plugins, dict) and any(
@@ -167,7 +174,7 @@ def _parsed(path: Path, text: str) -> Document:
     except (ValueError, RecursionError) as error:
         raise SettingsError(f"{path} is not JSON, so it was left alone: {error}") from None
     hooks = document.value.get("hooks", {}) if isinstance(document.value, dict) else None
-    # Gemini CLI keeps switches beside the events, whose names begin with a capital.
+    # Gemini CLI also keeps switches under `hooks`. Only the names with a capital are events.
     if not isinstance(hooks, dict) or any(
         k[:1].isupper() and not isinstance(v, list) for k, v in hooks.items()
     ):
@@ -197,7 +204,10 @@ def _as_ours(line: str) -> Hook | None:
 
 
 def _remove(document: Document, should_go: Callable[[str, Json, Hook], bool]) -> bool:
-    """Also remove what is left empty by that, and nothing that was empty before. Say whether any went."""
+    """Remove those of our hooks that `should_go`, and say whether there were any.
+
+    A list or object that this leaves empty is removed too. One that was empty before stays.
+    """
     settings, text = document.value, document.text
     for event, number, index, hook in reversed([*_our_hooks(settings)]):
         if not should_go(event, settings["hooks"][event][number], hook):

@@ -1,7 +1,7 @@
-"""Put steps together from two accounts of them.
+"""Assemble a run's steps from a host's hooks and its transcript.
 
-Hooks are on time, but tell of one call at a time, and not of all. The transcript has everything, but may be
-behind. Whichever tells of a call or a prompt first is believed, and the other is passed over.
+Hooks arrive on time, but report one call at a time and miss some. The transcript has everything, but may be
+behind. A call or a prompt is taken from whichever reports it first, and the second report is ignored.
 """
 
 import secrets
@@ -20,15 +20,15 @@ _NOTHING = Turn("agent", "")
 
 
 class Steps:
-    """Collects calls, results and prompts until they make a step, and then puts that into `ready`."""
+    """Collect calls, results and prompts until they make a step, and then put that step into `ready`."""
 
     def __init__(self) -> None:
-        self.ready: list[Step] = []  # one with an empty reply holds what was said between two responses
-        self.reply = _NOTHING  # the newest response, which is no step yet
+        self.ready: list[Step] = []  # a step with an empty reply holds what was said between two responses
+        self.reply = _NOTHING  # the newest response, which is not in a step yet
         self._response = ""
-        self._heard: list[Turn] = []  # what has come after it
+        self._heard: list[Turn] = []  # the results and prompts that have come since `reply`
         self._done: set[str] = set()  # the ids of calls that are in a step, or were stopped
-        self._told: set[str] = set()  # prompts that are in a step
+        self._told: set[str] = set()  # the texts of the prompts that are in a step
         self._stopped: set[str] = set()  # the ids of stopped calls, and of the responses that made them
         self._to_stop: list[Call] = []  # the calls of a stopped draft whose hooks are still to come
         self._scripts = RunningScripts()
@@ -64,13 +64,13 @@ class Steps:
         elif is_prompt(turn) and turn.text not in self._told:
             self._heard.append(turn)
         elif is_prompt(turn) and not self.reply.calls:
-            self.reply = _NOTHING  # it went into a step with this prompt
+            self.reply = _NOTHING  # the reply is already in a step, with this prompt
 
     def prompt(self, turns: Sequence[Turn], answer: str) -> None:
         """Take in a hook's prompt. `answer` is the agent's last answer, if a hook has told of it."""
         self._scripts.abandon()
         texts = [turn.text for turn in turns]
-        if [turn.text for turn in self._heard[-len(texts) :]] == texts:  # the transcript was first
+        if [turn.text for turn in self._heard[-len(texts) :]] == texts:  # the transcript has reported them
             del self._heard[-len(texts) :]
         if self.reply.calls:
             self.close()
@@ -100,12 +100,12 @@ class Steps:
         reply = Turn("agent", "", tuple(call for call in calls if call.id in new))
         answers = [result._replace(call_id=call_id) for call_id, result in new.items()]
         if self.reply.calls and new.keys().isdisjoint(call.id for call in self.reply.calls):
-            if not (whole or self._complete):  # they are a sub-agent's, or run inside another call
+            if not (whole or self._complete):  # these calls are a sub-agent's, or ran inside another call
                 self._emit(Step(reply, tuple(answers)))
                 return
             self.close()
         elif not self.reply.calls and self.prompted and (self.reply.text or not self._done):
-            self.close()  # else it was typed while the agent was at work, and joins this step
+            self.close()  # otherwise the prompt was typed while the agent worked, and joins this step
         self._join(reply)
         for answer in answers:
             self._answer(answer)
@@ -119,20 +119,23 @@ class Steps:
         return call.id in self._answered or call.id in self._done
 
     def beside(self, call: Call) -> list[Call]:
-        """Return the other calls of its batch that have no result yet."""
+        """Return the other calls of the same response that have no result yet."""
         passed = {call.id, *self._answered}
         return [other for other in self.reply.calls if other.id not in passed] if self.is_open(call) else []
 
     def claim_stop(self, call: Call) -> bool:
-        """Say whether another call of its response was stopped. If so, this one counts as stopped too."""
-        if self._response in self._stopped and self.is_open(call):  # the model wrote it after the check
+        """Say whether another call of the same response was stopped. If so, this call is stopped too."""
+        if self._response in self._stopped and self.is_open(call):  # the call came after the check
             self.stop([call])
             return True
         before, self._to_stop = self._to_stop, [other for other in self._to_stop if other.id != call.id]
         return before != self._to_stop
 
     def stop(self, calls: Sequence[Call], soon: Sequence[Call] = ()) -> None:
-        """A stopped draft is no part of a step. The hooks of the calls in `soon` are still to come."""
+        """Keep the calls of a stopped draft out of the steps.
+
+        The calls in `soon` belong to the same draft, and are stopped when their own hooks fire.
+        """
         self._to_stop += soon
         self._stopped.update(call.id for call in calls)
         if self._response and any(map(self.is_open, calls)):
@@ -147,7 +150,11 @@ class Steps:
         self.reply, self._heard = _NOTHING, []
 
     def take(self) -> list[Step]:
-        """Hand over the ready steps. Only now are their prompts known, as a transcript may repeat one."""
+        """Return the steps that are ready, and empty `ready`.
+
+        Their prompts count as known only from now on, so that a prompt that a transcript has twice is kept
+        twice.
+        """
         steps, self.ready = self.ready, []
         self.know(turn for step in steps for turn in step.results)
         return steps
@@ -173,7 +180,11 @@ class Steps:
         return adopted or call
 
     def _end_script(self, script: ExecScript, started: int, output: Turn) -> None:
-        """A script's output stands for the results that have not come, or for all if no call was told of."""
+        """Record the output of a script that has ended.
+
+        It becomes the result of the first call that has none yet. If none of the script's calls was reported,
+        the step is made from the script's text and this output.
+        """
         if started:
             waiting = [call for call in self.reply.calls if not self.has_result(call)]
             for call in waiting[:1]:
@@ -194,7 +205,7 @@ class Steps:
 
     def _answer(self, result: Turn) -> None:
         calls = [call for call in self.reply.calls if call.id == result.call_id]
-        if calls and _tells_of_a_stop(result.text):  # which another process made
+        if calls and _tells_of_a_stop(result.text):  # another process stopped this call
             self.stop(calls)
         elif calls and result.call_id not in self._answered:
             self._heard.append(result)
@@ -219,7 +230,7 @@ def _tells_of_a_stop(text: str) -> bool:
 
 
 class RunningScripts:
-    """Tells which of Codex's running scripts a call belongs to. Its hooks do not name the script."""
+    """Work out which of Codex's running scripts made a call, since its hooks do not name the script."""
 
     def __init__(self) -> None:
         self._started: dict[ExecScript, int] = {}  # how many calls each script has started

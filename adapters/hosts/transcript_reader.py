@@ -19,7 +19,7 @@ from .instructions import InstructionFinder
 from .steps import Steps, is_prompt
 
 _LOOKS, _BETWEEN_LOOKS = 10, 0.05  # Claude Code's transcript is usually a tenth of a second behind
-_LAST_PROMPTS = 5  # that a sub-agent inherits whole
+_LAST_PROMPTS = 5  # how many of the user's last prompts a sub-agent inherits whole
 
 
 class TranscriptReader:
@@ -32,18 +32,23 @@ class TranscriptReader:
         inherited: Sequence[Turn] | None,
         deadline: Deadline,
     ) -> None:
-        """`inherited` is what the user has asked of a sub-agent's parent; None if this is no sub-agent."""
+        """Start reading one conversation.
+
+        For a sub-agent, `inherited` is what the user has asked of the main agent. Otherwise it is None.
+        """
         self.host, self.sidecar, self._caller = host, sidecar, caller
         self.run = sidecar.runs.of(caller, deadline)
         self.transcript, self.context, self.steps = Transcript(), Context(), Steps()
-        self.lacks_context = bool(inherited)  # the agent cannot see all that the run holds, as of just now
+        # Whether the agent has just lost sight of part of the run, as after a summary or at a sub-agent's
+        # start.
+        self.lacks_context = bool(inherited)
         self._finder = finder
         finder.follow(call for step in self.run.run.steps for call in step.reply.calls)
         self.files = finder.read()
         self._files_in_run: list[InstructionFile] | None = None
         self._inherited = inherited or ()
         self._opened = False
-        self._known = -1  # how many of the run's steps `steps` knows of
+        self._known = -1  # how many of the run's steps `self.steps` has been told of
         if inherited is not None:
             self.context.restart(self._system)
 
@@ -58,7 +63,8 @@ class TranscriptReader:
     def read(self, event: Event, deadline: Deadline, *, patient: bool = False) -> Event:
         """Take in what the transcript and the event say, and return the event with ids for its calls.
 
-        With `patient`, it waits a moment for the transcript to have the agent's words beside its calls.
+        With `patient`, wait a moment for the transcript, which has the text that the agent wrote with its
+        calls.
         """
         steps, run = self.steps, self.run.run
         if self._opened and event.kind == "prompt":
@@ -70,7 +76,8 @@ class TranscriptReader:
             self._known = len(run.steps)
         self._read(event, prompts_in_run)
         if event.sub_agent and event.reply.calls and not self.begun:
-            self.wait_until(lambda: bool(steps.ready) or steps.prompted, event)  # its task is only there
+            # A sub-agent's task is only in the transcript.
+            self.wait_until(lambda: bool(steps.ready) or steps.prompted, event)
         reply = event.reply._replace(calls=tuple(map(steps.named, event.reply.calls)))
         if event.kind == "prompt" and (prompts := [*filter(is_prompt, event.heard)]):
             steps.prompt(prompts, self.run.fingerprint.last_reply.text)
@@ -96,7 +103,8 @@ class TranscriptReader:
     def record_steps(self, deadline: Deadline, drafted: Sequence[Call] = ()) -> bool:
         """Hand the run the steps that are ready, and say whether there were any.
 
-        It also gets the instruction files as they are now, with those of the folders that `drafted` names.
+        The run also gets the current instruction files, with those of the folders that the `drafted` calls
+        name.
         """
         steps = self.steps.take()
         has_news = bool(steps)
@@ -116,7 +124,7 @@ class TranscriptReader:
         return has_news
 
     def requirements(self) -> list[Turn]:
-        """Return what a sub-agent inherits: the user's task and last prompts, and the entries in between."""
+        """Return what a sub-agent inherits: the user's first and last prompts, and quotes from the others."""
         said = [turn.text for turn in _turns(self.run.run) if turn.source == "user"]
         quotes = [entry.quote for entry in self.run.entries if entry.source == "user" and not entry.run]
         task, last = said[:1], said[1:][-_LAST_PROMPTS:]
@@ -124,7 +132,11 @@ class TranscriptReader:
         return [Turn("user", text) for text in (*task, *between, *last)]
 
     def _read(self, event: Event, prompts_in_run: int = 0) -> None:
-        """The run's prompts are known by their number too, since masking and erasing change their words."""
+        """Take in the transcript's new lines.
+
+        Its first `prompts_in_run` prompts are in the run already. They are recognised by count, since masking
+        and erasing may have changed their stored words.
+        """
         for line in self._lines(event):
             if line.is_summary:
                 self.context.restart([*self._system, line.turn])  # a host reads its instructions anew
@@ -149,7 +161,7 @@ def _turns(run: Run) -> Iterator[Turn]:
 
 
 class Transcript:
-    """A file of JSON lines, of which each is read once."""
+    """A transcript file in JSON Lines, read so that each line is returned only once."""
 
     def __init__(self) -> None:
         self._path: Path | None = None
@@ -180,7 +192,7 @@ class Transcript:
 
 
 class Context:
-    """Knows what the agent's context holds, which is everything until a summary replaces it."""
+    """Track what is in the agent's context: everything, until a summary replaces it."""
 
     def __init__(self) -> None:
         self._texts: list[str] | None = None
