@@ -1,4 +1,8 @@
-"""Read Harbor's Agent Trajectory Interchange Format."""
+"""Read Harbor's `trajectory.json`, which is in the Agent Trajectory Interchange Format (ATIF).
+
+A step is an agent step, joined with the later pieces into which older converters split a response.
+Sidechains, sub-agents' trajectories, copied context and steps whose `llm_call_count` is 0 are no steps.
+"""
 
 import re
 from collections.abc import Iterator
@@ -10,10 +14,10 @@ from . import claude_code, codex
 from .recording import Recording, RunBuilder
 from .records import failed_by, tools_of
 
-# Harbor's converters keep what these harnesses inject under the user's name.
+# Harbor's converters file the text that these harnesses inject as the user's, so it is sorted out again.
 _USER_MESSAGE = {"claude-code": claude_code.user_message, "codex": codex.user_message}
 _FAILURE_MARK = "[error] tool reported failure"
-# Harbor adds its own record of a Claude Code result, which says again what the tool said.
+# Harbor appends its own record to a Claude Code result, which repeats the tool's output.
 _RECORD = re.compile(
     r"(?:\A|\n\n)\[(?:stdout\]\n|stderr\]\n|exit_code\] |interrupted\] |is_image\] |metadata\] \{)"
 )
@@ -29,14 +33,14 @@ def read(run: Json, name: str) -> Recording:
     harness = nested(run, "agent", "name") or ""
     given: list[Turn] = []
     builder = RunBuilder()
-    parts: list[Json] = []  # of the latest response
+    parts: list[Json] = []  # the pieces of the latest response
     previous: Json = {}
     for step in builder.known(run["steps"], ("system", "user", "agent"), key="source"):
         if nested(step, "extra", "is_sidechain"):
             continue
         builder.set_time(step.get("timestamp"))
         if step.get("is_copied_context"):
-            if not parts:  # later on it could only repeat this file
+            if not parts:  # context that is copied after the first response only repeats this file's steps
                 given += [*_said(step, harness), *_results(step, harness)]
         elif step["source"] == "agent" and _by_model(step):
             if not (parts and _continues(step, parts, previous, harness)):
@@ -78,12 +82,12 @@ def _continues(step: Json, parts: list[Json], previous: Json, harness: str) -> b
         return False
     if harness == "codex":
         return bool(step.get("tool_calls")) and not previous.get("tool_calls")
-    # An action and then its observation, each as a step with the same call.
+    # For OpenHands, an action and its observation were written as two steps with the same call.
     return harness == "openhands" and bool(step.get("tool_calls")) and _calls(step) == _calls(previous)
 
 
 def _is_handoff(step: Json, previous: Json) -> bool:
-    """Say whether a model wrote this prompt: it follows Terminus's summary of steps that we have."""
+    """Say whether a model wrote this prompt, because it follows Terminus's summary of the history."""
     results = nested(previous, "observation", "results") or ()
     summarised = previous.get("source") == "system" and any(r.get("subagent_trajectory_ref") for r in results)
     return step["source"] == "user" and summarised
@@ -98,7 +102,7 @@ def _calls(step: Json) -> tuple[Call, ...]:
 
 def _reply(step: Json) -> Turn:
     text, calls = text_of(step.get("message")), _calls(step)
-    filler = any(text == f"Executed {call.name} {call.id}" for call in calls)  # the converter's words
+    filler = any(text == f"Executed {call.name} {call.id}" for call in calls)  # the converter wrote this text
     return Turn("agent", "" if filler else text, calls)
 
 

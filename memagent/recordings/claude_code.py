@@ -1,4 +1,12 @@
-"""Read Claude Code's transcripts, and what `claude -p --output-format stream-json` prints."""
+"""Read Claude Code's transcripts, and what `claude -p --output-format stream-json` prints.
+
+A step is made of the lines that share a `message.id`. Sidechains, API errors and repeated lines are no steps.
+
+In the user's role, shell output and task notifications are a tool's. Expanded commands and skills,
+interruption notices and CLAUDE.md files are the system's. `<system-reminder>` blocks and hook context are
+left out, and so is a summary of steps that the log also holds. A queued message, the reason for rejecting a
+call and the answers to `AskUserQuestion` are the user's.
+"""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -28,8 +36,8 @@ _REJECTION = re.compile(
     r"(?: The tool use was rejected \([^()]*\)\.)? (?:To tell you how to proceed, the user said|The user said"
     r"|The user provided the following reason for the rejection):"
 )
-_ADVICE = "\n\nNote: The user's next message"  # Claude Code may put this after them
-_CANNED_REASON = "The user wants to clarify these questions."  # and it may put this in their place
+_ADVICE = "\n\nNote: The user's next message"  # Claude Code may put this after the user's words
+_CANNED_REASON = "The user wants to clarify these questions."  # this may stand in place of the user's words
 _ASKS_USER = "AskUserQuestion"
 _ANSWER = re.compile(r'"="(.*?)"(?=, "|\. [A-Z]| selected preview| user notes|\Z)', re.DOTALL)
 
@@ -40,7 +48,8 @@ def runs(document: Any) -> list[list[Json]] | None:
     spoken = [record for record in objects(document) if _is_message(record)]
     if all(record.get("isSidechain") for record in spoken):
         return []
-    # `cat` joins sessions. A resumed one changes its id too, but goes on from a parent.
+    # A file may hold several sessions that were concatenated. A new session id starts a new run, unless its
+    # record has a parent, as that of a resumed session does.
     sessions: list[list[Json]] = [[]]
     current = None
     for record in objects(document):
@@ -73,7 +82,7 @@ def _build(records: Iterable[Json]) -> RunBuilder:
     builder = RunBuilder()
     seen: set[str] = set()
     tools: dict[str, str] = {}  # the name of each call's tool, by the call's id
-    files: dict[str, InstructionFile] = {}  # by their paths
+    files: dict[str, InstructionFile] = {}  # the instruction files in force, by path
     for record in records:
         uuid = string(record.get("uuid"))
         if record.get("isSidechain") or record.get("parent_tool_use_id") or uuid in seen:
@@ -90,7 +99,7 @@ def _build(records: Iterable[Json]) -> RunBuilder:
                 part = Turn("agent", reply.text.strip(), reply.calls)
                 builder.add(part, message.get("id") or record.get("requestId"))
         elif record.get("isCompactSummary"):
-            # A model wrote it, and it is news only where the history that it replaces is missing.
+            # A model wrote the summary, so it is kept only if the log lacks the history that it replaces.
             if not builder.turns:
                 builder.add(Turn("unknown", text_of(record["message"]["content"])))
         elif kind_of(record.get("attachment")) == "instructions":  # CLAUDE.md and the like
@@ -100,7 +109,8 @@ def _build(records: Iterable[Json]) -> RunBuilder:
                 path, text = string(file.get("path")), text_of(file.get("content"))
                 files[path or text] = InstructionFile(path, text)
             builder.set_instructions(files.values())
-        elif kind_of(record.get("attachment")) == "nested_memory" and files:  # older logs lack the top ones
+        elif kind_of(record.get("attachment")) == "nested_memory" and files:
+            # Older logs do not record the top-level files, so their sub-folders' files are left out too.
             later = _sub_folders_file(record["attachment"].get("content"), builder.folder)
             builder.set_instructions((files := files | {later.path: later}).values())
         else:
@@ -109,10 +119,10 @@ def _build(records: Iterable[Json]) -> RunBuilder:
 
 
 def _sub_folders_file(file: Any, project: str) -> InstructionFile:
-    """Read a file that Claude Code has loaded because the agent came to a path that it is for."""
+    """Read an instruction file that Claude Code loaded because the agent came to a path that it covers."""
     path = string(nested(file, "path")).replace("\\", "/")
     folder = path.rpartition("/.claude/")[0] or path.rpartition("/")[0]
-    folder = max(folder, project.replace("\\", "/"), key=len)  # one of the user's own is for the project
+    folder = max(folder, project.replace("\\", "/"), key=len)  # a file in the user's home covers the project
     globs = tuple(map(string, nested(file, "globs") or ()))
     return InstructionFile(path, text_of(nested(file, "content")), folder, globs)
 
@@ -122,7 +132,7 @@ def _heard(record: Json, tools: dict[str, str]) -> Iterator[Turn]:
     attachment = record["attachment"] if kind_of(record.get("attachment")) == "queued_command" else {}
     if record.get("type") == "user":
         content = record["message"]["content"]
-    elif attachment:  # it was typed while the agent was at work
+    elif attachment:  # the user typed this while the agent was at work
         content = attachment.get("prompt") or ""
     else:
         return

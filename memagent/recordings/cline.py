@@ -1,4 +1,11 @@
-"""Read Cline's tasks: the extension's `api_conversation_history.json`, and its SDK's `*.messages.json`."""
+"""Read Cline's tasks: the extension's `api_conversation_history.json`, and its SDK's `*.messages.json`.
+
+A step is an assistant message, with XML or native calls. Sub-agents, teammates and "Failure: I did not
+provide a response" make no steps.
+
+In the user's role, results and attached files are a tool's, and `<environment_details>` is left out. The
+feedback and answers inside a result are the user's.
+"""
 
 import re
 from collections.abc import Iterator
@@ -108,7 +115,10 @@ def _reply(message: Json) -> Turn:
 
 
 def _heard(content: Any, plain: Source, calls: tuple[Call, ...]) -> Iterator[Turn]:
-    """Split a user message by speaker. Unmarked text is `plain`'s, and `calls` await their results."""
+    """Split a user message by speaker.
+
+    Text that no tag or heading marks gets the source `plain`. `calls` are the calls that await their results.
+    """
     names = {call.id: call.name for call in calls}
     loose = []
     for block in content if isinstance(content, list) else [content]:
@@ -136,7 +146,10 @@ def _native_result(block: Json, tool: str) -> list[Turn]:
 
 
 def _pieces(texts: list[str], plain: Source, native: Turn | None = None) -> list[Turn]:
-    """A result runs from its heading to the next, over any number of blocks."""
+    """Turn a message's texts into results and other turns.
+
+    A result runs from its heading to the next heading, over any number of blocks.
+    """
     results = [(native, list[str]())] if native else []
     others: list[Turn] = []
     for text in texts:
@@ -153,7 +166,7 @@ def _pieces(texts: list[str], plain: Source, native: Turn | None = None) -> list
         quotes = is_notice or _QUOTES_USER.match(text) or (may_answer and _WORDS.match(text))
         if quotes and (words := _WORDS.search(text)):
             said = _spoken(_INJECTED.sub("", words[2]).strip())
-            others += [said, Turn("tool", text[words.end() :].strip())]  # and the files that it mentions
+            others += [said, Turn("tool", text[words.end() :].strip())]  # the rest is attached files
             text = text[: words.start()].strip()
         if is_notice:
             others.append(Turn("system", text))
@@ -165,7 +178,7 @@ def _pieces(texts: list[str], plain: Source, native: Turn | None = None) -> list
 
 
 def _spoken(text: str) -> Turn:
-    """The SDK wraps its own prompts as it does the person's."""
+    """Attribute a tagged text to the user, or to the system if it is one of the SDK's own prompts."""
     return Turn("system" if _NOTICE.match(text) else "user", text)
 
 

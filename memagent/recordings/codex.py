@@ -1,4 +1,10 @@
-"""Read Codex's rollouts: today's wrapped records, the bare items of 2025, and the first CLI's document."""
+"""Read Codex's rollouts: today's wrapped records, the bare items of 2025, and the first CLI's document.
+
+Items carry no response id. So a step is the items up to a token count or, in a log without counts, up to a
+result. Sub-agents' sessions, and reasoning with nothing after it, are no steps.
+
+In the user's role, shell output is a tool's, and AGENTS.md and the environment context are the system's.
+"""
 
 import json
 import re
@@ -28,7 +34,8 @@ def runs(document: Any) -> list[list[Any]] | None:
     records = objects(document)
     if not any(_is_wrapped(record) or "record_type" in record or _is_header(record) for record in records):
         return None
-    # `cat` joins sessions. A fork has two headers too, but with nothing between them.
+    # A file may hold several sessions that were concatenated. A forked session also has two headers, but with
+    # no items between them.
     sessions: list[list[Any]] = [[]]
     ids: set[str] = set()
     begun = False
@@ -52,7 +59,6 @@ def _is_header(record: Json) -> bool:
 
 
 def read(run: list[Json], name: str) -> Recording:
-    """Items carry no response id. A token count closes a response; without counts, a result does."""
     counted = any(nested(record, "payload", "type") == "token_count" for record in run)
     builder, scripts = RunBuilder(), codex_scripts.steps_in(run)
     response, answered = 0, False
@@ -80,7 +86,8 @@ def read(run: list[Json], name: str) -> Recording:
                 response += 1
         elif kind == "response_item" or ("payload" not in record and (kind or "role" in record)):
             for turn in codex_scripts.unwrap(turns_of(record.get("payload", record)), scripts):
-                if turn.source == "system" and turn.text.startswith(_INSTRUCTIONS):  # it replaces all earlier
+                # These replace earlier ones.
+                if turn.source == "system" and turn.text.startswith(_INSTRUCTIONS):
                     builder.set_instructions([InstructionFile("AGENTS.md", turn.text)])
                     continue
                 if turn.source != "agent":
@@ -98,7 +105,7 @@ def read(run: list[Json], name: str) -> Recording:
 
 
 def turns_of(item: Json) -> Iterator[Turn]:
-    """Yield what one item of a rollout says. An item of an unknown type or role says nothing."""
+    """Yield the turns in one item of a rollout. An item of an unknown type or role has none."""
     if item.get("role") not in _ROLES:
         return
     if item.get("role") == "user" and item.get("type", "message") == "message":

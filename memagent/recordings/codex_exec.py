@@ -1,4 +1,8 @@
-"""Read what `codex exec --json` prints. It has neither the prompt nor the bounds of a response."""
+"""Read what `codex exec --json` prints.
+
+The output lacks the prompt, and does not mark where a response ends. A step is taken to end when none of its
+calls is still running.
+"""
 
 from typing import Any
 
@@ -25,7 +29,6 @@ def runs(document: Any) -> list[list[Any]] | None:
 
 
 def read(run: list[Json], name: str) -> Recording:
-    """A response is taken to end when none of its calls is still running."""
     builder = RunBuilder()
     running: set[str] = set()
     response = 0

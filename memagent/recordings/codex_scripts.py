@@ -37,11 +37,11 @@ class ExecScript(NamedTuple):
 
     call: Call  # the call of `exec` itself
     written: tuple[Call, ...]  # the calls in its text, with those of their arguments that are literals
-    may_repeat: bool  # it has a loop or a function, so it may make more calls than are written
+    may_repeat: bool  # whether it has a loop or a function, and so may make more calls than are written
 
 
 def script_in(call: Call) -> ExecScript | None:
-    """Parse a call's script, if it has one. A call of `wait` goes on with a script that has paused."""
+    """Parse a call's script, or return None if it has none. A call of `wait` resumes a paused script."""
     if call.name == "wait" and "cell_id" in call.input:
         return ExecScript(call, (), may_repeat=True)
     if call.name != "exec" or call.input.keys() != {UNNAMED}:
@@ -98,10 +98,10 @@ def steps_in(records: list[Json]) -> dict[str, Step]:
 
 
 def step_of(script: ExecScript, executed: list[Step], output: str | None) -> Step:
-    """Join what the log says that a script has run with what is written in it.
+    """Make a script's step from the calls that the log records and the calls that are written in its text.
 
-    A written call that the log does not tell of was stopped, or has no record of its own, or lies in a
-    branch that was not taken. Only the last kind is left out.
+    A written call with no record was stopped, or is of a kind that Codex does not record, or lies in a branch
+    that was not taken. Only the last kind is left out. A script that calls no tool is itself the step's call.
     """
     calls = [step.reply.calls[0] for step in executed]
     results = [step.results[0] for step in executed]
@@ -167,7 +167,7 @@ def _string(literal: str) -> str:
     def unescape(found: re.Match[str]) -> str:
         return chr(int(found[1][1:], 16)) if len(found[1]) > 1 else _ESCAPED.get(found[1], found[1])
 
-    # The way through JSON joins the two escapes of a character such as an emoji.
+    # The round trip through JSON joins a surrogate pair into one character, such as an emoji.
     return str(json.loads(json.dumps(_ESCAPE.sub(unescape, literal[1:-1]))))
 
 

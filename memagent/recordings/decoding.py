@@ -25,7 +25,8 @@ MAX_DEPTH = 200
 _MOST_WARNINGS = 10
 _GZIP, _ZIP = b"\x1f\x8b", b"PK\x03\x04"
 _ZSTD = (b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18")  # pzstd starts with a frame that is to be skipped
-# `cat` leaves each file's BOM in the middle, and `opencode export` says what it does before it starts.
+# Between values there may be the byte order mark of a concatenated file, or the line that `opencode export`
+# prints before its output.
 _BETWEEN_VALUES = re.compile(r"[ \t\n\ufeff]*(?:Exporting session: \w+\s*)?")
 _HALF_A_TOKEN = re.compile(r"[\w.+\\-]*\s*")
 _TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"
@@ -49,14 +50,14 @@ class JsonFile:
 
     @property
     def warnings(self) -> list[str]:
-        """Word a warning for each of the first skipped lines, and one that counts the others."""
+        """Return a warning for each of the first skipped lines, and one that counts the others."""
         more = len(self.skipped) - _MOST_WARNINGS
         counted = [f"{self.name}: {more} more lines cannot be read"] if more > 0 else []
         return [f"{problem}; skipped" for problem in self.skipped[:_MOST_WARNINGS] + counted]
 
 
 def load(path: Path) -> JsonFile:
-    """Read one JSON document or several in a row. In JSON Lines, a damaged line costs only itself.
+    """Read one JSON document or several in a row. In JSON Lines, a damaged line is skipped.
 
     The path `-` is standard input.
     """
@@ -77,7 +78,7 @@ def read_text(path: Path) -> tuple[str, str]:
 
 
 def parse(text: str, name: str) -> JsonFile:
-    """Do as `load`, for a text that has been read already."""
+    """Read the JSON values in a text, as `load` does for a file."""
     _parse(text, name, file := JsonFile(name))
     return file
 
@@ -113,7 +114,8 @@ def _unpack(data: bytes, name: str) -> Iterator[tuple[str, bytes]]:
         elif data.startswith((_GZIP, *_ZSTD)):
             packed = io.BytesIO(data)
             with gzip.open(packed) if data.startswith(_GZIP) else zstd.open(packed) as stream:
-                # It is measured first, so that a small file of endless output never fills the memory.
+                # The size is measured first, so that a small file that unpacks endlessly cannot fill the
+                # memory.
                 _check_unpacked_size(stream.seek(MAX_UNPACKED_BYTES + 1), name)
                 stream.seek(0)
                 yield name, stream.read()
@@ -126,7 +128,7 @@ def _unpack(data: bytes, name: str) -> Iterator[tuple[str, bytes]]:
 
 
 def _inspect_samples(archive: Any, name: str) -> Iterator[tuple[str, bytes]]:
-    # Of two members with one name the later counts, since it is a sample that was tried again.
+    # If two members have the same name, the later one counts: it is a sample that was tried again.
     members = {item.filename: item for item in archive.infolist() if not item.is_dir()}
     samples = [item for path, item in members.items() if path.startswith("samples/")]
     if not samples:
@@ -149,7 +151,7 @@ def _check_unpacked_size(size: int, name: str) -> None:
 
 
 def _parse(text: str, name: str, file: JsonFile) -> None:
-    """Add the values in `text` to `file`. A text that is not sound as a whole is read line by line."""
+    """Add the values in `text` to `file`. A text that is not valid as a whole is read line by line."""
     try:
         found = list(_values(text))
     except json.JSONDecodeError as error:

@@ -121,7 +121,7 @@ def _walk(root: Path) -> Iterator[Found]:
             yield from _runs_in(_load_openhands_events, folder)
         else:
             for path in (folder / name for name in sorted(names) if _is_log(name)):
-                if not path.is_fifo():  # opening one would wait for ever
+                if not path.is_fifo():  # opening a named pipe could wait for ever
                     yield from _runs_in(_load_file, path)
     yield from (RecordingError(f"{error.filename}: {error.strerror}") for error in unreadable)
 
@@ -168,7 +168,7 @@ def recordings_in(file: JsonFile) -> Iterator[Found]:
 
 
 def _find_runs(file: JsonFile) -> list[_UnreadRun]:
-    """The file's values are the records of one log, or else each is a log, or a list of logs."""
+    """Find the runs in a file. Its values may be the records of one log, or each a log or a list of logs."""
     runs = _recognise(file.values, 1)
     if runs is None:
         values = zip(file.values, file.lines, strict=True)
@@ -194,7 +194,7 @@ def _recognise(document: Any, line: int) -> list[_UnreadRun] | None:
         try:
             runs = format.runs(document)
         except MALFORMED:
-            continue  # it has this format's keys, but with other things under them
+            continue  # the document has this format's keys, but other values under them
         if runs is not None:
             return [_UnreadRun(format, run, line) for run in runs]
     return None
@@ -212,7 +212,10 @@ def _read(run: _UnreadRun, name: str, file: JsonFile) -> Recording | RecordingEr
 
 
 def _read_and_check(format: LogFormat, data: Any, name: str) -> Recording:
-    """Readers pass ids and names on as they find them, and a wrong type must not fail mid-replay."""
+    """Read a run, and check that its texts, ids and names are strings.
+
+    Readers pass them on as they find them, and a wrong type would otherwise fail in the middle of a replay.
+    """
     recording = format.read(data, name)
     for turn in (*recording.opening, *(turn for step in recording.steps for turn in step.turns)):
         names = (part for call in turn.calls for part in (call.name, call.id))
@@ -223,7 +226,7 @@ def _read_and_check(format: LogFormat, data: Any, name: str) -> Recording:
 
 
 def _place_of_fault(run: _UnreadRun, file: JsonFile) -> str:
-    """In a list of records, the one at fault ends the shortest prefix that fails."""
+    """Say where a run's malformed record is, by finding the shortest prefix that cannot be read."""
     if not (isinstance(run.data, list) and run.data):
         return f"in the run that starts on line {run.line}"
 

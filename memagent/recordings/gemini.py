@@ -1,4 +1,8 @@
-"""Read Gemini's `contents`: the body of a request, or what `/chat save` and `/chat share` write."""
+"""Read Gemini's `contents`: the body of a request, or what `/chat save` and `/chat share` write.
+
+A step is a `model` message, unless it is one of Gemini CLI's canned replies. In the user's role, shell output
+and attached files are a tool's, a steering hint is the user's, and hook context is left out.
+"""
 
 import re
 from typing import Any
@@ -39,7 +43,7 @@ _ENDING = re.compile(
 def runs(document: Any) -> list[Any] | None:
     contents = (content for content in objects(_contents(document)) if content.get("role") in _ROLES)
     parts = [part for content in contents for part in objects(content.get("parts"))]
-    # The parts of OpenCode, Vercel's AI SDK and Pydantic AI all say which type they have.
+    # OpenCode, Vercel's AI SDK and Pydantic AI have `parts` too, but theirs name a type and Gemini's do not.
     ours = any("type" not in part and "part_kind" not in part for part in parts)
     return [document] if ours else None
 
@@ -76,7 +80,7 @@ def heard(content: Any) -> list[Turn]:
     """Split a message with the role `user` by speaker. Plain parts after a result belong to that result."""
     notices: list[Turn] = []
     groups: list[list[Json]] = [[]]
-    in_files = False  # what a file holds is never a notice, whatever it says
+    in_files = False  # an attached file's text is never taken for a notice, whatever it says
     for part in parts_of(content):
         text = text_in(part).strip()
         if field(part, "functionResponse"):

@@ -1,4 +1,9 @@
-"""Read Gemini CLI's sessions, which are JSON Lines today, and one document before April 2026."""
+"""Read Gemini CLI's sessions, which are JSON Lines today, and one document before April 2026.
+
+A step is a `gemini` message, however often it is written. Sub-agents' sessions, notices, and the history that
+a compression writes again are no steps. Older sessions file a reply that has only tool calls under the reply
+before it, so the two are one step.
+"""
 
 import re
 from collections.abc import Hashable, Iterable, Iterator
@@ -39,15 +44,18 @@ def read(run: list[Json], name: str) -> Recording:
 
 
 def turns(records: Iterable[Json]) -> list[Turn]:
-    """Read a session's lines, or a list of its one document, into one agent turn for each response."""
+    """Return the turns in a session's records, with one agent turn for each response."""
     return _build(records).turns
 
 
 def _build(records: Iterable[Json]) -> RunBuilder:
-    """A compression writes a summary, and then the history that it keeps once more, under new ids."""
+    """Collect a session's turns, leaving out copies.
+
+    A compression writes a summary, and then writes the history that it keeps once more, under new ids.
+    """
     builder = RunBuilder()
     said: set[Hashable] = set()
-    answered: set[str] = set()  # a result stands with its call, and again in the next user message
+    answered: set[str] = set()  # a result is logged with its call, and again in the next user message
     messages = _messages(records)
     for index, (message, ahead) in enumerate(zip(messages, _rewritten_ahead(messages), strict=True)):
         builder.set_time(message.get("timestamp"))
@@ -81,7 +89,12 @@ def _gist(turn: Turn) -> Hashable:
 
 
 def _messages(records: Iterable[Json]) -> list[Json]:
-    """A message is written again as it grows. Masking and rewinding do not change what was said."""
+    """Return each message once.
+
+    A message is written again as it grows, and the last form counts. Gemini CLI also rewrites the history
+    when it masks outputs or rewinds. That does not change what was said, so it only adds messages that are
+    new.
+    """
     messages: dict[str, Json] = {}
     for record in records:
         if _is_header(record) or any(key.startswith("$") for key in record):
@@ -94,7 +107,7 @@ def _messages(records: Iterable[Json]) -> list[Json]:
 
 
 def _rewritten_ahead(messages: list[Json]) -> list[Turn | None]:
-    """For each message, find the first reply from there on, unless it came straight from the model."""
+    """Return for each message the first reply from there on if that reply is a copy, or else None."""
     found: list[Turn | None] = []
     copy = None
     for message in reversed(messages):
@@ -130,7 +143,7 @@ def _has_failed(call: Json) -> bool:
 
 
 def _result(call: Json) -> Turn:
-    """Once outputs were masked, each call holds the results of its whole batch."""
+    """Return a call's own result. After Gemini CLI has masked outputs, each call holds its whole batch's."""
     results = [turn for turn in gemini.heard(call.get("result")) if turn.tool or turn.call_id]
     own = [turn for turn in results if turn.call_id == call.get("id")] or results
     shown = call.get("resultDisplay")

@@ -1,4 +1,7 @@
-"""Read what `gemini --output-format stream-json` prints."""
+"""Read what `gemini --output-format stream-json` prints.
+
+A response comes in pieces, and its step ends at the next result or user message. There are no exit codes.
+"""
 
 from typing import Any
 
@@ -20,7 +23,6 @@ def _is_start(event: Any) -> bool:
 
 
 def read(run: list[Json], name: str) -> Recording:
-    """A response comes in pieces, and is over at the next result or message of the user's."""
     builder = RunBuilder()
     pieces: list[str] = []
     calls: list[Call] = []

@@ -1,4 +1,8 @@
-"""Read Inspect's logs. Each sample and epoch is a run, whose target and scores are never read."""
+"""Read Inspect's logs. Each epoch of each sample is a run, whose target and scores are never read.
+
+A step is an assistant message in the sample's final `messages`. Examples from the data set, graders' calls
+and another agent's messages after a handoff are no steps. Inspect's "Please proceed" is the system's.
+"""
 
 import re
 from collections.abc import Iterator
@@ -46,14 +50,15 @@ def read(run: Json, name: str) -> Recording:
             begun = begun or turn.source == "agent"
         else:
             builder.add_summary(turn.text)
-    # The first call may be a helper's, and the last a grader's.
+    # Take the tools from a call that made one of the agent's replies, since other calls may be a helper's or
+    # a grader's.
     own = [by_reply[message["id"]] for message in messages if message.get("id") in by_reply] or calls[:1]
     tools = tools_of(_resolved(own[0].get("tools"), attachments)) if own else ()
     return builder.recording(name, "inspect", user_turns=None, given=given, tools=tools)
 
 
 def _resolved(value: Any, attachments: Json) -> Any:
-    """A long text stands once, among the attachments, and is referred to wherever it is used."""
+    """Replace each reference to an attachment by its text. Inspect stores long texts only once."""
     if isinstance(value, dict):
         return {key: _resolved(item, attachments) for key, item in value.items()}
     if isinstance(value, list):
@@ -64,7 +69,10 @@ def _resolved(value: Any, attachments: Json) -> Any:
 
 
 def _turns(messages: list[Json]) -> Iterator[tuple[Json, Turn]]:
-    """After a handoff, the other agent's messages come back under its name. They are that call's result."""
+    """Yield each message with its turn.
+
+    After a handoff, the other agent's messages come back under its name, and count as the handoff's result.
+    """
     helpers: tuple[str, ...] = ()
     for message in messages:
         turn = _turn(message)

@@ -1,4 +1,9 @@
-"""Read a plain list of OpenAI Chat, Responses or Anthropic messages, bare or as the body of a request."""
+"""Read a plain list of OpenAI Chat, Responses or Anthropic messages, bare or as the body of a request.
+
+A step is an assistant message or, in Responses, a row of adjacent output items. A greeting before the first
+user message is no step. In a run with no tools, later user messages may really be a program's output, so
+their source is `unknown` unless `--user-turns` says.
+"""
 
 from typing import Any
 

@@ -1,4 +1,9 @@
-"""Read mini-swe-agent's trajectories: the bare list of early versions, 1.x and 2.x."""
+"""Read mini-swe-agent's trajectories: the bare list of early versions, 1.x and 2.x.
+
+A step is a response, even one that 2.x keeps only inside a format error. The exit message and commands that a
+person typed are no steps. After the task, a user message is a command's output, unless it is a person's
+interruption, rejection or new task.
+"""
 
 import re
 from collections.abc import Iterator
@@ -42,7 +47,7 @@ def read(run: Any, name: str) -> Recording:
             nested(extra, "timestamp") or message.get("timestamp") or nested(extra, "response", "created")
         )
         if nested(extra, "interrupt_type") == "FormatError":
-            # 2.x keeps a response that it could not parse only inside its complaint.
+            # Version 2.x keeps a response that it could not parse only inside the error message.
             if not builder.turns or builder.turns[-1].source != "agent":
                 builder.add(_refused(message["extra"]))
             builder.add(Turn("tool", text_of(message["content"]), failed=True))

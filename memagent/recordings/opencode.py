@@ -2,6 +2,10 @@
 
 They come from `opencode export`, from its server, or from `run --format json`. OpenCode itself keeps them in
 `opencode.db` and, before that, in a folder with a file for each message and each part.
+
+A step is the parts from one `step-start` to the next. Sub-agents' sessions, compactions, failed requests and
+commands that a person typed are no steps. An attached file is a tool's, other synthetic parts are the
+system's, and the reason for rejecting a call is the user's.
 """
 
 import json
@@ -81,7 +85,7 @@ def turns(messages: Iterable[Json]) -> list[Turn]:
 
 
 def _printed(events: list[Json]) -> list[Json]:
-    """Only parts are printed, each when it is done. The prompt is not."""
+    """Rebuild messages from the output of `run --format json`, which has finished parts and no prompt."""
     grouped: dict[str, dict[Any, Json]] = {}
     times = {}
     for event in events:
@@ -145,13 +149,13 @@ def _heard(parts: list[Json]) -> Iterator[Turn]:
 
 
 def _attachment(part: Json) -> str:
-    """A text file or a folder is in the message already, as what was read from it."""
+    """Return a placeholder for an attachment, or "" for a text file or folder, which the message holds."""
     kind = part.get("mime") or "file"
     return "" if kind in ("text/plain", "application/x-directory") else f"[{kind}]"
 
 
 def _responses(parts: list[Json]) -> Iterator[Turn]:
-    """Before 1.0, one message held all the responses to a prompt."""
+    """Yield the responses in a message, with their results. Before 1.0, one message held several."""
     responses: list[list[Json]] = [[]]
     for part in parts:
         if part["type"] == "step-start":
@@ -187,7 +191,7 @@ def _results(parts: list[Json]) -> Iterator[Turn]:
 
 def is_database(path: Path) -> bool:
     with suppress(OSError):
-        if path.is_file():  # what is read from a pipe is gone
+        if path.is_file():  # peeking into a pipe would use up its first bytes
             with path.open("rb") as stream:
                 return stream.read(len(_SQLITE)) == _SQLITE
     return False
@@ -242,6 +246,6 @@ def _exports(sessions: Iterable[Json], messages: Iterable[Json], parts: Iterable
 
 
 def _is_reply(message: Json) -> bool:
-    """A store is full of sessions that were left before any model had answered."""
+    """Say whether a message is a model's reply. Many stored sessions have none, and are left out."""
     kinds = {kind_of(part) for part in message["parts"]}
     return message["info"]["role"] == "assistant" and bool(kinds & {"text", "tool"})

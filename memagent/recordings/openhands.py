@@ -1,4 +1,8 @@
-"""Read OpenHands's events, those of 0.x and those that its SDK writes since 1.0."""
+"""Read OpenHands's events, those of 0.x and those that its SDK writes since 1.0.
+
+A step is the actions that share one response of the model. The system action, recall, condensation and a
+delegate's events are no steps. Microagents' text and an evaluation's "Please continue" are the system's.
+"""
 
 from collections.abc import Iterator
 from typing import Any
@@ -8,7 +12,7 @@ from ..wire.shapes import Json, nested, objects, text_of
 from .recording import Recording, RunBuilder
 from .records import failed_by, tools_of
 
-# An action of another name is the model's only if it says which tool call it came from.
+# These actions are the model's. Any other action is the model's only if it names its tool call.
 _ACTIONS = {"message", "run", "run_ipython", "read", "write", "edit", "browse", "browse_interactive", "think"}
 _ACTIONS |= {"call_tool_mcp", "delegate", "finish", "reject", "task_tracking", "add_task", "modify_task"}
 _ACTIONS |= {"condensation_request", "push", "kill", "summarize"}
@@ -66,7 +70,7 @@ def _read_events(events: list[Json]) -> RunBuilder:
                 speaker: Source = "user" if event["source"] == "user" else "system"
                 builder.add(Turn(speaker, text_of(event["args"]["content"])))
             elif "id" in event:
-                by_user.add(event["id"])  # typed into the side terminal, or run to set things up
+                by_user.add(event["id"])  # a command typed by the user, or run as set-up
         elif action in _ACTIONS or is_of_a_call:
             # The id alone is not enough: some servers give every response the same one.
             response_id = nested(event, "tool_call_metadata", "model_response", "id")
@@ -81,7 +85,7 @@ def _read_events(events: list[Json]) -> RunBuilder:
 
 
 def _without_delegates(events: list[Json]) -> Iterator[Json]:
-    """A delegate writes into its parent's stream, between the action and the observation `delegate`."""
+    """Leave out a delegate's events, which lie between the action and the observation `delegate`."""
     depth = 0
     for event in events:
         if event.get("observation") == "delegate":
@@ -98,7 +102,7 @@ def _reply(event: Json) -> Turn:
         return Turn("agent", text_of(args["content"]))
     metadata = event.get("tool_call_metadata") or {}
     call_id = metadata.get("tool_call_id") or ""
-    # The model's own words are better than the action that OpenHands made of them.
+    # Prefer the call as the model wrote it to the action that OpenHands made of it.
     for choice in nested(metadata, "model_response", "choices") or ():
         for call in nested(choice, "message", "tool_calls") or ():
             if call.get("id") == call_id:
@@ -113,7 +117,7 @@ def _result(event: Json, awaited: bool) -> Turn:
     extras, text = event.get("extras") or {}, text_of(event.get("content"))
     call_id = nested(event, "tool_call_metadata", "tool_call_id") or ""
     if event["observation"] == "error" and not (awaited or call_id):
-        return Turn("system", text)  # the controller's complaint, which no earlier action is to blame for
+        return Turn("system", text)  # an error of the controller, which no action caused
     if event["observation"] in ("error", "user_rejected") or extras.get("error") is True:
         return Turn(
             "tool", text or text_of(extras.get("last_browser_action_error")), (), call_id, failed=True
@@ -153,7 +157,7 @@ def _read_sdk_events(events: list[Json]) -> RunBuilder:
 
 
 def _command_failed(exit_code: Any) -> bool | None:
-    """In every version, -1 means that the command is still running."""
+    """Say whether a command failed, or return None for the exit code -1, which means that it still runs."""
     return None if exit_code in (-1, "-1") else failed_by(exit_code)
 
 

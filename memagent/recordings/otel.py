@@ -1,4 +1,14 @@
-"""Read OpenTelemetry's GenAI spans. They hold model calls, and calls that continue each other are a run."""
+"""Read runs from OpenTelemetry's GenAI spans.
+
+A step is one model call. A call inside a tool's span is a sub-agent's, and a request that failed is no step.
+
+A call continues a run if its request holds that run's last reply, or answers its tool calls, even in another
+trace. After a compaction, a call continues the run with the same conversation id and the same tools. Any
+other call, such as one for a title, is a run of its own.
+
+A run whose first request has no words of the user's gets a warning, since some instrumentations drop messages
+that hold an image.
+"""
 
 import json
 from collections import defaultdict
@@ -24,7 +34,7 @@ _Key = tuple[str, str]
 @dataclass
 class _TracedRun:
     tool_spans: dict[_Key, Span] = field(default_factory=dict)  # by trace and call id
-    # Each call, and where in its request the turns begin that the run does not have yet.
+    # Each call comes with the index of the first turn in its request that the run does not have yet.
     calls: list[tuple[TracedCall, int]] = field(default_factory=list)
     fault: Exception | None = None
 
@@ -37,7 +47,7 @@ def runs(document: Any) -> list[_TracedRun] | None:
     for key, span in spans.items():
         children[span.trace, span.parent].append(key)
     tools = [key for key, span in spans.items() if _is_tool(span)]
-    in_tools = _reached(tools, children)  # what a tool asks a model is a sub-agent's
+    in_tools = _reached(tools, children)  # a model call made inside a tool is a sub-agent's
     calls: list[TracedCall] = []
     faults: dict[str, Exception] = {}
     for key, span in spans.items():
@@ -86,10 +96,14 @@ def _scope(span: Span) -> str:
 
 
 def _chains(calls: list[TracedCall]) -> list[list[tuple[TracedCall, int]]]:
-    """Each chain leaves signs by which its next call finds it, and takes back those that it left before."""
+    """Group the calls into runs, in which each call continues the one before.
+
+    A run is indexed by signs, which are keys made from its last reply. A call looks up the signs in its own
+    request to find its run. The call's reply then gives the run new signs in place of the old ones.
+    """
     chains: list[list[tuple[TracedCall, int]]] = []
     left: list[list[Hashable]] = []
-    waiting: dict[Hashable, dict[int, None]] = defaultdict(dict)  # chains, the latest last
+    waiting: dict[Hashable, dict[int, None]] = defaultdict(dict)  # each sign's chains, the latest last
     for call in calls:
         number, start = next(
             (
@@ -109,7 +123,7 @@ def _chains(calls: list[TracedCall]) -> list[list[tuple[TracedCall, int]]]:
             left[number] = signs
             for sign in signs:
                 waiting[sign][number] = None
-    # A request that failed, and that was not a later one of some run, is no run.
+    # A chain with no signs has no reply: its requests all failed, so it is no run.
     return [chain for chain, signs in zip(chains, left, strict=True) if signs]
 
 
@@ -134,7 +148,10 @@ def _signs_sought(call: TracedCall) -> Iterator[tuple[Hashable, int]]:
 
 
 def _owners(call: TracedCall) -> list[Hashable]:
-    """Without a span around the loop each call has a trace of its own, and only the task joins them."""
+    """Return the keys under which a call's run may be found, the most specific first.
+
+    Without a span around the agent's loop, each call has its own trace, and only the task connects them.
+    """
     task = tuple(
         turn.text for turn in takewhile(lambda t: t.source != "agent", call.asked) if turn.source == "user"
     )
@@ -158,12 +175,13 @@ def read(run: _TracedRun, name: str) -> Recording:
     builder = RunBuilder()
     builder.set_time(run.calls[0][0].span.start)
     reply, trace = None, ""
-    heard: list[Turn] = []  # since that reply; a request that is tried again says it again
+    heard: list[Turn] = []  # the turns since `reply`, which a retried request repeats
     said: set[Turn] = set()
     for call, start in run.calls:
         heard = call.asked[start:]
         if reply and not start:
-            # Words that come while calls are open are no answer of the user's: a summary, as a rule.
+            # A user message that comes while calls await their results is usually a summary, so it is not
+            # attributed to the user.
             heard = [
                 turn for turn in heard if turn not in said or (turn.source == "user" and not reply.calls)
             ]
@@ -184,7 +202,10 @@ def read(run: _TracedRun, name: str) -> Recording:
 
 
 def _with_results(run: _TracedRun, trace: str, reply: Turn | None, heard: list[Turn]) -> list[Turn]:
-    """A tool's own span says whether it failed, and has the result that no later request holds."""
+    """Complete a reply's results from its tools' spans.
+
+    A tool's span says whether the call failed, and has the result if no later request holds it.
+    """
     calls = reply.calls if reply else ()
     spans = {call.id: span for call in calls if (span := run.tool_spans.get((trace, call.id)))}
     unheard = []

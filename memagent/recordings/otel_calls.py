@@ -1,6 +1,13 @@
-"""Find the model calls in a span, by each convention that has been used to write their messages down.
+"""Find the model calls in a span. Their messages may be recorded by any of these conventions:
 
-Instrumentations write the convention's own parts, or pass on those of their provider.
+- `gen_ai.input.messages` and `gen_ai.output.messages`, on a span or an event: the current convention.
+- `gen_ai.user.message`, `gen_ai.choice` and the like, as span events or log records: the one before it.
+- `gen_ai.prompt` and `gen_ai.completion`, whole or as `gen_ai.prompt.0.content`: the first convention, and
+  older OpenLLMetry.
+- `llm.input_messages.0.message.content`: OpenInference.
+- `ai.prompt.messages`: Vercel's AI SDK.
+
+A message's parts may be in the convention's own form, or in that of the model's provider.
 """
 
 import json
@@ -48,7 +55,7 @@ def calls_in(span: Span) -> Iterator[TracedCall]:
     listed = objects(parsed(attributes.get("events")))  # Pydantic AI before 1.0
     events = span.events + [SpanEvent(item.get("event.name") or "", item) for item in listed]
     details = [call for event in events if (call := _in_attributes(span, event.attributes, event.time))]
-    if len(details) == 2 and not details[0].answered and not details[1].asked:  # request and reply apart
+    if len(details) == 2 and not details[0].answered and not details[1].asked:  # one call in two events
         details = [details[0]._replace(answered=details[1].answered)]
     yield from details or _in_events(span, events)
 
@@ -145,7 +152,7 @@ def _with_lists(tree: Any) -> Any:
 
 
 def _turns_of(messages: list[Json], default_role: str) -> list[Turn]:
-    """A response that is spread over several messages becomes one turn again."""
+    """Return the turns of some messages, joining a response that is spread over several into one turn."""
     turns: list[Turn] = []
     for turn in (turn for message in messages for turn in _turns(message, default_role)):
         if turn.source == "agent" and turns and (last := turns[-1]).source == "agent":
@@ -179,7 +186,8 @@ def _parts(message: Json) -> list[Any]:
     content = _first(message, "parts", "contents", "content")
     content = nested(content, "parts") or content
     if isinstance(content, str):
-        # Attributes hold no structures, so parts often come as a text. So does a result that is a list.
+        # An attribute cannot hold objects, so parts often come as JSON text. A tool's result may be a JSON
+        # list too, so the text counts as parts only if every item is one.
         inner = parsed(content) if content.startswith("[") else []
         return inner if objects(inner) and all(_kind(part) in _PARTS for part in inner) else [content]
     parts = content if isinstance(content, list) else [content] if content else []
@@ -192,7 +200,7 @@ def _are_geminis(message: Json, parts: list[Any]) -> bool:
 
 
 def _kind(part: Any) -> Any:
-    """Bedrock's blocks have their kind as their one key."""
+    """Return a part's type. Bedrock's blocks have no `type`, and name it by their only key."""
     is_bare = isinstance(part, dict) and len(part) == 1
     return nested(part, "type") or (next(iter(part)) if is_bare else None)
 
@@ -224,7 +232,7 @@ def _result(part: Json) -> Turn:
 
 
 def output_text(output: Any) -> str:
-    """A result that is data stays JSON, even where it has a key such as `type`."""
+    """Return a tool's result as text. Data stays JSON, even if it has a key such as `type`."""
     if objects(output) and all(_kind(part) in _PARTS for part in output):
         return text_of(list(map(_text, output)))
     return json.dumps(output, ensure_ascii=False) if isinstance(output, dict | list) else text_of(output)

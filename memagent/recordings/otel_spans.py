@@ -1,4 +1,7 @@
-"""Read OpenTelemetry's spans and log records, from OTLP JSON or as the SDKs print them."""
+"""Read OpenTelemetry's spans and log records, from OTLP JSON or from the SDKs' console exporters.
+
+Node's console exporter prints JavaScript rather than JSON, and so cannot be read.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -25,14 +28,14 @@ class Span:
     id: str
     parent: str = ""
     attributes: Json = field(default_factory=dict)
-    events: list[SpanEvent] = field(default_factory=list)  # with the log records that were written inside it
+    events: list[SpanEvent] = field(default_factory=list)  # these include the span's log records
     start: float | None = None
     end: float | None = None
     failed: bool = False
 
 
 def spans_in(document: Any) -> list[Span]:
-    """Log records whose span is not in the file get one of their own."""
+    """Return a document's spans. A log record whose span is not in the file gets a span of its own."""
     spans: dict[tuple[str, str], Span] = {}
     logs: list[tuple[tuple[str, str], SpanEvent]] = []
     for record in _records(document):
@@ -66,7 +69,7 @@ def _is_record(record: Json) -> bool:
 
 
 def _plain(record: Any) -> Json:
-    """The SDKs agree on the words, but not on `trace_id`, `traceId` or `TraceID`."""
+    """Lower-case a record's keys and drop underscores, as SDKs write `trace_id`, `traceId` or `TraceID`."""
     items = record.items() if isinstance(record, dict) else ()
     return {key.replace("_", "").lower(): value for key, value in items}
 
@@ -99,7 +102,7 @@ def _event(record: Json) -> SpanEvent:
 
 
 def _time(record: Json, *keys: str) -> float | None:
-    """JavaScript writes a time as seconds and nanoseconds."""
+    """Return the first valid time under these keys. JavaScript writes one as [seconds, nanoseconds]."""
     stamps = (t[0] + t[1] / 1e9 if isinstance(t := record.get(key), list) else t for key in keys)
     return next(filter(None, map(epoch, stamps)), None)
 
@@ -111,7 +114,7 @@ def _attributes(pairs: Any) -> Json:
 
 
 def _value(value: Any) -> Any:
-    """OTLP and Go wrap each value with its type."""
+    """Unwrap a value, which OTLP and Go's exporter write together with its type."""
     wrapped = _plain(value)
     if wrapped.keys() == {"type", "value"}:
         return wrapped["value"]

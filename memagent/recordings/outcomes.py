@@ -46,7 +46,7 @@ Record = tuple[str, dict[str, Any]]  # the place of a row, and its cells by head
 
 class Outcome(NamedTuple):
     place: str  # such as "line 7"
-    names: tuple[str, ...]  # the run as it is written, and then as it was before a spreadsheet saw it
+    names: tuple[str, ...]  # the run's name as written, and without any ".0" that a spreadsheet added
     passed: bool
     scope: str | None
 
@@ -134,7 +134,7 @@ def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str] | str]]:
                 if any(cells := [cell.strip() for cell in row]):
                     yield start + 1, cells
                 start = offset + reader.line_num
-        except csv.Error:  # a quote that is left open costs only its own line
+        except csv.Error:  # skip only the line with the open quote
             start += 1
             yield start, "a quote is not closed, or text follows it"
 

@@ -22,11 +22,11 @@ class Recording:
     opening: tuple[Turn, ...]
     steps: list[Step]
     user_turns: UserTurns = "auto"  # who wrote the later user messages, if the format says
-    tools: tuple[Tool, ...] = ()  # that the agent was offered, if the log has them
+    tools: tuple[Tool, ...] = ()  # the tools that the agent was offered, if the log has them
     times: tuple[float, ...] = ()  # epoch seconds at which the opening and each step ended, if the log says
     lacks: str = ""  # a warning about what the log lacks, or what was left out of it
-    folder: str = ""  # in which a coding agent was started
-    # The instruction files that it had read, after each step at which they changed. 0 is the opening.
+    folder: str = ""  # the folder in which a coding agent was started
+    # The agent's instruction files, by each step after which they changed. Step 0 is the opening.
     instructions: Mapping[int, tuple[InstructionFile, ...]] = field(default_factory=dict)
 
     @property
@@ -38,32 +38,32 @@ class Recording:
 
 @dataclass(frozen=True)
 class Skipped:
-    """Something was left out, which is worth a warning but is no failure."""
+    """A warning that part of the input was left out."""
 
     message: str
 
 
 class NotARunError(RecordingError):
-    """A file is sound JSON, but holds no run. A harness's folder is full of such files."""
+    """A file is valid JSON, but holds no run. A harness's folder is full of such files."""
 
 
 Found = Recording | Skipped | RecordingError
 
 
 class RunBuilder:
-    """Collects a run's turns in order. The parts of a response join its first, whatever came between."""
+    """Collect a run's turns in order. The parts of one response are joined, whatever came between them."""
 
     def __init__(self) -> None:
         self.turns: list[Turn] = []
         self._places: dict[Hashable, int] = {}
-        self._times: list[float | None] = [None]  # of the opening, and of each step
+        self._times: list[float | None] = [None]  # when the opening and each step ended
         self._now: float | None = None
         self._unknown_roles: set[str] = set()
         self.folder = ""
         self._instructions: dict[int, tuple[InstructionFile, ...]] = {}
 
     def known(self, records: Iterable[Json], roles: Collection[object], key: str = "role") -> list[Json]:
-        """Return the records whose `key` is one of `roles`. The other roles go into the run's warning."""
+        """Return the records whose `key` is one of `roles`, and note the other roles for a warning."""
         kept = []
         for record in records:
             if (role := record.get(key)) in roles:

@@ -1,4 +1,8 @@
-"""Read ShareGPT's conversations, with tool calls as LLaMA-Factory, Hermes and Glaive write them."""
+"""Read ShareGPT's conversations, with tool calls as LLaMA-Factory, Hermes and Glaive write them.
+
+A step is a `gpt` message, with the `function_call` messages right after it. A user message that begins with
+`Observation:`, `<tool_response>` or the like is a tool's.
+"""
 
 import json
 import re
@@ -82,7 +86,7 @@ def _reply(message: Json, text: str, is_call: bool) -> Turn:
 
 
 def _call(written: Any) -> Call:
-    """A call that is not JSON, such as a Python literal, keeps its text as its one argument."""
+    """Read a written call. One that is not JSON, such as a Python literal, keeps its text as its argument."""
     call = parsed(written)
     call = nested(call, "function") or call
     if nested(call, "name"):

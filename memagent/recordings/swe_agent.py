@@ -1,4 +1,8 @@
-"""Read SWE-agent's .traj files, from 0.x on."""
+"""Read SWE-agent's .traj files, from 0.x on.
+
+Each of a file's `attempts` is a run. A step is a response, even one that was refused and asked for again.
+Demonstrations, subroutines and "Exit due to ..." are no steps. User messages after the task are a tool's.
+"""
 
 import re
 from collections.abc import Iterator
@@ -52,7 +56,7 @@ def _history(history: list[Json]) -> Iterator[Turn]:
     started = False
     for entry in entries:
         if started and entry.get("agent", main) != main:
-            continue  # a subroutine's
+            continue  # this entry belongs to a subroutine
         turn = chat.turn_of(entry)
         if turn.source == "agent":
             if not turn.calls and _GAVE_UP.match(turn.text):

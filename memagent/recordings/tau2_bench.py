@@ -1,4 +1,8 @@
-"""Read tau2-bench's results. Of a task, only what the agent was shown is read, never its criteria."""
+"""Read tau2-bench's results. Of a task, only what the agent was shown is read, never its criteria.
+
+A step is an assistant message. The canned greeting, a task's initial history, and the simulated user's
+messages and tool calls are no steps. The simulated user counts as the user.
+"""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple

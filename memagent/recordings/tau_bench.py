@@ -1,4 +1,7 @@
-"""Read tau-bench's results. Only `traj` is read: `info` and `reward` hold the answer."""
+"""Read tau-bench's results. Only `traj` is read, because `info` and `reward` hold the answer.
+
+A step is an assistant message. The simulated user counts as the user, but `API output:` is a tool's.
+"""
 
 import json
 import re
@@ -35,7 +38,7 @@ def read(run: Json, name: str) -> Recording:
 
 
 def without_signals(turn: Turn) -> Turn:
-    """The simulated user ends a conversation with a token that is meant for the harness."""
+    """Remove the token with which the simulated user tells the harness that a conversation is over."""
     return turn._replace(text=_SIGNAL.sub("", turn.text).strip())
 
 

@@ -78,8 +78,8 @@ def as_left(db: Connection, run: Run, turns: Sequence[Placed], known: dict[str, 
         turns = [p._replace(resent=p.resent or p.step <= last + bool(p.reply_id)) for p in turns]
     values, whole = HashedWords(run.scope, own.hashes), set[int]()
     for tombstone, places in _earlier_runs(db, run, turns):
-        # Two conversations may share a question or a stock reply. So they count as the same only if they
-        # share both a reply of the agent's and a turn of someone else's.
+        # Two conversations may share a question or a stock reply. So to match a run that was erased whole, a
+        # history must share with it both a reply of the agent's and a turn of someone else's.
         has_both = len({turns[place].turn.source == "agent" for place in places}) == 2
         if tombstone.steps is None:
             values.hashes.update(tombstone.hashes)

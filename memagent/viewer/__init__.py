@@ -1,4 +1,4 @@
-"""Runs in a browser: a local page, or one HTML file to share."""
+"""Show runs in a browser, on a local page or in one HTML file that can be shared."""
 
 from .document import page
 

@@ -10,12 +10,12 @@ from pathlib import Path
 from .._support.log import logger
 from ..store.location import normalised
 
-_PORTS = range(20_000, 30_000)  # below those that the system hands out as free ones
+_PORTS = range(20_000, 30_000)  # below the ports that the system hands out as free ones
 _SECRET_BYTES = 32
 
 
 def signed(key: str, message: str) -> str:
-    """The HMAC-SHA256 of `message` in hexadecimal digits. `source.js` computes the same."""
+    """Return the HMAC-SHA256 of `message` in hexadecimal digits. `source.js` computes the same."""
     return hmac.new(key.encode(), message.encode(errors="replace"), "sha256").hexdigest()
 
 
@@ -27,7 +27,10 @@ class Access:
         self.default_port = _PORTS[int(signed(self._key, "port"), 16) % len(_PORTS)]
 
     def token(self, port: int) -> str:
-        """Each port has its own, so a program on one port cannot relay a tab's answer to another port."""
+        """Return the token for a port.
+
+        Each port has its own, so that a program on one port cannot use what a tab sends it on another port.
+        """
         return signed(self._key, str(port))[:32]
 
 
@@ -46,6 +49,6 @@ def _users_secret() -> bytes:
         with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:  # only its owner can read it
             file.write(secret)
         Path(file.name).replace(path)
-    except (OSError, RuntimeError) as error:  # the latter if the user has no home folder
+    except (OSError, RuntimeError) as error:  # RuntimeError means that the user has no home folder
         logger().warning("the viewer's address will change at its next start", cause=str(error))
     return secret

@@ -1,4 +1,4 @@
-"""What each page of the local viewer asks for. Every answer reads the store afresh."""
+"""Answer the requests of the local viewer's pages. Every answer reads the store afresh."""
 
 import time
 from collections.abc import Mapping
@@ -19,8 +19,8 @@ from ..store.selection import Selection
 from ..wire.shapes import Json
 from . import data
 
-_MOST_WORDS = 32  # of a search
-_MOST_SIMILAR = 10  # if no text has the words of a search: so many entries, and so many stretches of steps
+_MOST_WORDS = 32  # how many words of a search are used
+_MOST_SIMILAR = 10  # how many similar entries, and how many passages, to show if nothing matches exactly
 _Kind = Literal["", "reminders", "sent", "shadow", "stopped", "faults", "unmarked", "good", "bad"]
 
 
@@ -78,7 +78,7 @@ class Mark(BaseModel):
 
 class Answers:
     def __init__(self, location: str, limit: int) -> None:
-        """`limit` is how many runs a page of the list has."""
+        """Prepare to answer from a store. `limit` is how many runs a page of the list has."""
         self._database, self._limit = Database(location, patience=30), limit
         self._empty = Database(MEMORY)
         self._store = Store(location)
@@ -109,7 +109,7 @@ class Answers:
             return {"listed": reads.scope_summaries(db)} | self._about(db)
 
     def scope(self, query: Query) -> Json:
-        """List what has every word of the search. If nothing has, list what the scope's own search finds."""
+        """List the entries and passages that have every word of the search, or else the most similar ones."""
         scope, words = query.scope or "", query.q.split()[:_MOST_WORDS]
         with self._reading() as db:
             names, entry_count = reads.entry_names(db, scope, words, query.most)
@@ -163,7 +163,7 @@ class Answers:
         self._database.close()
 
     def _reading(self) -> AbstractContextManager[Connection]:
-        """A store that is not there yet reads as an empty one, and looking does not create it."""
+        """Open a transaction for reading. A missing store reads as an empty one, and is not created."""
         return (self._database if self._database.exists else self._empty).transaction()
 
     def _about(self, db: Connection) -> Json:
@@ -179,7 +179,7 @@ class MissingError(Exception):
 
 
 def _card(versions: list[lasting.Version], recalls: Mapping[str, Json]) -> Json:
-    """Describe the versions of one name."""
+    """Describe the versions of one entry, and how many reminders have cited it."""
     name = versions[0].entry.name
     return {
         "name": name,

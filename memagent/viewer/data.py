@@ -1,4 +1,4 @@
-"""A run as the page reads it. The bank's rules are applied here, so the page only looks things up."""
+"""Prepare a run's JSON for the page. The bank's rules are applied here, so the page only looks things up."""
 
 import re
 from collections import Counter, defaultdict
@@ -45,7 +45,7 @@ def _tails(name: str) -> list[str]:
 
 
 def detailed(history: History) -> Json:
-    """Reviews and the bank name an entry by its place in `entries`."""
+    """Return a run with its steps, reviews and bank. These refer to an entry by its index in `entries`."""
     run, places, unreviewed = history.run, _Places(), reasons.unreviewed(history)
     reviews = [_review(review, run, places) for review in history.reviews]
     bank = list(_bank_changes(history, places))
@@ -114,7 +114,10 @@ def _operation(operation: Operation, places: _Places) -> Json:
 
 
 def _bank_changes(history: History, places: _Places) -> Iterator[Json]:
-    """At each step where the bank changed: the live versions of each changed name, none if it was deleted."""
+    """Yield the bank's changes, for each step that has any.
+
+    A change lists the live versions of each changed name, which are none if the name was deleted.
+    """
     before = Bank()
     for step, bank in _banks(history):
         changed = {name: held for name, held in bank.live.items() if held != before.live.get(name)}
@@ -127,7 +130,10 @@ def _bank_changes(history: History, places: _Places) -> Iterator[Json]:
 
 
 def _banks(history: History) -> Iterator[tuple[int, Bank]]:
-    """`Bank.fold(history.operations(step))` for each step with a review, in one pass where possible."""
+    """Yield the bank at step 0 and at each step with a review.
+
+    Each equals `Bank.fold(history.operations(step))`, but is built from the one before where possible.
+    """
     positions: defaultdict[int, list[int]] = defaultdict(list)
     for position, review in enumerate(history.reviews):
         positions[review.before_step].append(position)

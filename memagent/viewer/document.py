@@ -19,19 +19,19 @@ _SCRIPTS = (
 
 
 def page(histories: Sequence[History], *, heading: str = "", back: str = "") -> str:
-    """One HTML file that holds these runs and loads nothing. `#run=ID&step=N` opens a run at a step.
+    """Return one self-contained HTML file with these runs. `#run=ID&step=N` opens a run at a step.
 
     `heading` is a line of text above the runs, and `back` the address of the report that they belong to.
     """
     listed = data.listed([history.summary for history in histories])
     index = {"served": False, "runs": listed, "heading": heading, "back": back}
-    # A block for each run, so that the browser parses only the runs that are opened.
+    # Each run has its own block, so that the browser parses only the runs that are opened.
     runs = [_block(f"run-{place}", data.detailed(history)) for place, history in enumerate(histories)]
     return _document([_block("index", index), *runs], connect="'none'")
 
 
 def served_page(start: str) -> str:
-    """The page that asks its server for everything. `start` is the id of that server's start."""
+    """Return the page that gets all its data from the server. `start` identifies this start of the server."""
     return _document([_block("index", {"served": True, "start": start})], connect="'self'")
 
 
@@ -46,7 +46,7 @@ def _document(blocks: list[str], connect: str) -> str:
 
 
 def _block(name: str, value: object) -> str:
-    """With no `<` left in it, no text of a run can end the element or open a comment."""
+    """Embed JSON in a script element. Each `<` is escaped, so that no text of a run can end the element."""
     text = json.dumps(value, separators=(",", ":")).replace("<", "\\u003c")
     return f'<script type="application/json" id="{name}">{text}</script>'
 

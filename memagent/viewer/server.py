@@ -21,7 +21,7 @@ from .document import served_page
 _HOSTS = ("127.0.0.1", "localhost")
 _HEADERS = {
     "Cache-Control": "no-store",
-    "Content-Security-Policy": "frame-ancestors 'none'",  # the page has the rest; this one needs a header
+    "Content-Security-Policy": "frame-ancestors 'none'",  # this directive works only in a header
     "Cross-Origin-Resource-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
@@ -79,7 +79,10 @@ class Server(ThreadingHTTPServer):
         return f"http://127.0.0.1:{self.server_port}/"
 
     def address(self, **place: str) -> str:
-        """The token is in no page that we serve, so another user of this machine cannot fetch it."""
+        """Return the address to open, with the token in its fragment.
+
+        The token is in no page that we serve, so another user of this machine cannot fetch it.
+        """
         return f"{self.url}#{urlencode(place | {'token': self.token})}"
 
     def server_close(self) -> None:
@@ -89,7 +92,7 @@ class Server(ThreadingHTTPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     server: Server
-    timeout = 60  # for a client that stops in mid-request
+    timeout = 60  # seconds to wait for a client that stops in mid-request
 
     def do_GET(self) -> None:
         self._respond(self._read)
@@ -124,10 +127,11 @@ class _Handler(BaseHTTPRequestHandler):
         return _json(_CHANGES[self.path](self.server.answers, body))
 
     def _is_admitted(self) -> bool:
-        """A script sends the token. The page sends the token's signature of this start's id instead.
+        """Say whether a request has the token, or the token's signature of this start's id.
 
-        An open tab goes on asking after we stop, and another user's program may then take the port.
-        The signature that it would get is of no use at any later start.
+        Scripts send the token, and the page sends the signature. An open tab goes on asking after the server
+        stops, and another user's program may then take the port. A signature is of no use to it at any later
+        start.
         """
         given, token = self.headers.get("Memagent-Token", "").encode(), self.server.token
         accepted = token, signed(token, self.server.start)
@@ -163,7 +167,7 @@ class _Handler(BaseHTTPRequestHandler):
             return _HttpResponse(HTTPStatus.BAD_REQUEST, str(error))
 
     def log_message(self, format: str, *args: object) -> None:
-        """A line for each request would bury the address in the terminal."""
+        """Log nothing, since a line for each request would bury the address in the terminal."""
 
 
 def _json(value: object) -> _HttpResponse:
