@@ -1,4 +1,4 @@
-"""What all adapters share: how a harness's messages are read and given a note, and how its call is made."""
+"""What all adapters share: reading a harness's messages, adding a note to them, and making the model call."""
 
 from collections.abc import (
     AsyncGenerator,
@@ -32,8 +32,8 @@ from memagent.wire.events import Content
 from memagent.wire.shapes import Reply, drops_thinking, gpt_version, nested
 
 M = TypeVar("M")  # the harness's message
-R = TypeVar("R")  # its model's response
-E = TypeVar("E")  # an event of its stream
+R = TypeVar("R")  # the response of the harness's model
+E = TypeVar("E")  # an event of that model's stream
 
 # An option whose name ends in one of these makes the provider keep the history.
 _ON_SERVER = ("previous_response_id", "previous_interaction_id", "conversation", "conversation_id")
@@ -44,12 +44,14 @@ class Dialect(Generic[M]):
     """How to read and write one harness's messages."""
 
     read: Callable[[Sequence[M]], Iterable[Turn]]  # an agent turn's `position` is its first message's index
-    write: Callable[[str], M]  # a user message
-    extend: Callable[[M, str], M]  # a copy of a message, with a text added at its end
+    write: Callable[[str], M]  # makes a user message
+    extend: Callable[[M, str], M]  # returns a copy of a message with a text added at its end
     user_turns: UserTurns = "auto"
     inside: bool = False  # whether reminders go inside the last message from the start
-    user_turns_on_wire: UserTurns | None = None  # if the harness's HTTP requests blur what `read` tells apart
-    unusable: tuple[type[Exception], ...] = ()  # what its model raises when a reply has come, and is no good
+    # This replaces `user_turns` when the call is met as an HTTP request, which shows less of who spoke.
+    user_turns_on_wire: UserTurns | None = None
+    # The errors that the harness's model raises for a reply that came but cannot be used.
+    unusable: tuple[type[Exception], ...] = ()
     thinks: Callable[[M], bool] = lambda _: False  # whether a message holds the model's reasoning
     # Returns the messages without the thinking of the reply at a position.
     without_thinking: Callable[[list[M], int], list[M]] = lambda messages, _: messages
@@ -62,16 +64,17 @@ class Asked(Generic[M]):
     messages: Sequence[M]
     system: str = ""
     tools: Iterable[Tool] = ()  # give a generator, so that a fault in reading them stays ours
-    options: Mapping[str, object] = field(default_factory=dict)  # the model's, under the harness's names
+    # The model's options, under the harness's names.
+    options: Mapping[str, object] = field(default_factory=dict)
     run_id: str = ""  # the harness's own name for the run, if it has one
-    follows: str = ""  # this and the next are as in `Request`
+    follows: str = ""  # `follows` and `has_effects` mean the same as in `Request`
     has_effects: bool = False
     model: str = ""  # the name of the agent's model
 
 
 @dataclass(frozen=True)
 class Events(Generic[E]):
-    """How to read the events of one harness's stream. The first two are as in `wire.Wire`."""
+    """How to read the events of one harness's stream. `content_of` and `join` are as in `wire.Wire`."""
 
     content_of: Callable[[E], Content]
     join: Callable[[list[E], list[E], list[E], str], list[E]]
@@ -117,7 +120,7 @@ class _HarnessMessages(Generic[M]):
         return messages
 
     def _would_end_reasoning(self, turns: list[Turn]) -> bool:
-        """Whether a note as a message of its own would cost the model the reasoning of its current turn."""
+        """Say whether a note in a message of its own would make the provider drop this turn's reasoning."""
         if not turns or turns[-1].source != "tool":
             return False
         replies = [t for t in takewhile(lambda t: t.source != "user", reversed(turns)) if t.source == "agent"]
@@ -151,7 +154,10 @@ class HarnessCall(Generic[M]):
     def run(
         self, send: Callable[[list[M]], R], reply: Callable[[R], Reply] | None, held: Held | None = None
     ) -> R:
-        """With no `reply`, the harness reads the response as it comes, through a `HarnessStream`."""
+        """Make the model call, and return the response that the agent is to get.
+
+        With no `reply`, the response is a stream, which the caller passes through a `HarnessStream`.
+        """
 
         def once(outgoing: Outgoing[list[M]]) -> Response:
             try:
@@ -233,13 +239,14 @@ class HarnessCall(Generic[M]):
 
     def _failed(self, error: Exception) -> Response:
         if self._drafted and isinstance(error, self.unusable):
-            # The second reply is final. Were this a failure, the stopped draft would be carried out.
+            # The second reply is final even if it is unusable. If it counted as a failed request, the stopped
+            # draft would be carried out instead.
             return Response(error, 200, reply=lambda: Reply([Turn("agent", "")]))
         return Response(error, *refusal_in(error))
 
 
 class HarnessStream(Generic[M, E]):
-    """Lets a stream's text through at once, and holds its calls. Each method returns the events to pass on.
+    """Let a stream's text through at once, and hold its calls. Each method returns the events to pass on.
 
     `again` sends the messages that follow a stop, and returns all events of that reply.
     """
@@ -247,7 +254,7 @@ class HarnessStream(Generic[M, E]):
     def __init__(self, call: HarnessCall[M], events: Events[E]) -> None:
         self._call, self._events = call, events
         self._gate: Gate[E] = call.call.gate() if call.call else Gate("nothing", has_tools=False)
-        self.flush = self._gate.flush  # for a stream that breaks
+        self.flush = self._gate.flush  # releases the held events if the stream breaks
 
     def take(self, event: E) -> list[E]:
         content = Content(calls=True)  # an event that we cannot read waits, with all that follow it
@@ -294,7 +301,7 @@ class HarnessStream(Generic[M, E]):
 
 
 def refusal_in(error: Exception) -> tuple[int, str]:
-    """Return the provider's status and words. Each framework wraps that error in one of its own."""
+    """Return the status and text of a provider's error, which each framework wraps in one of its own."""
     for cause in (error, error.__cause__, error.__context__):
         response = getattr(cause, "response", None)
         statuses = (
@@ -349,7 +356,7 @@ class Bridge(Generic[M]):
 def usage(
     input_tokens: int, output_tokens: int, *, cached: int = 0, written: int = 0, cost: float | None = None
 ) -> Usage:
-    """Every harness counts among its input tokens those that were read from a cache, or written to one."""
+    """Make a `Usage` from a harness's counts, whose `input_tokens` include cache reads and writes."""
     return Usage(
         fresh_tokens=input_tokens - cached,
         written_tokens=written,

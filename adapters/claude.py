@@ -1,4 +1,4 @@
-"""The Claude Agent SDK: Claude Code's hooks, inside your process."""
+"""Add memagent to the Claude Agent SDK, by running Claude Code's hooks inside your process."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
@@ -16,7 +16,7 @@ __all__ = ["hooks"]
 
 
 def hooks(**settings: Unpack[Options]) -> "dict[Any, list[HookMatcher]]":
-    """The value for `ClaudeAgentOptions(hooks=...)`."""
+    """Return the value for `ClaudeAgentOptions(hooks=...)`."""
     from claude_agent_sdk import HookMatcher
 
     ours = Hooks(Claude(), Settings.load(**settings))

@@ -27,7 +27,8 @@ _Send = Callable[[list[Json]], Awaitable[LLMResponse]]
 def _read(messages: Sequence[Json]) -> list[Turn]:
     turns = [chat.turn_of(message, position) for position, message in enumerate(messages)]
     if len(turns) > 1 and turns[1].source == "user":
-        # A summarisation leaves the task, a summary, questions and answers. The questions are no step.
+        # After a summarisation, the history begins with the task, a summary, questions and answers. They are
+        # joined into one turn, so that the questions do not count as a step.
         turns[1:4] = [Turn("user", "\n".join(turn.text for turn in turns[1:4]))]
     return turns
 
@@ -63,7 +64,7 @@ class AgentOnly(BaseLLM):
             return await self._model.call(prompt=last["content"], message_history=history, **kwargs)
 
         messages = [*message_history, _DIALECT.write(prompt)]
-        if "previous_response_id" not in kwargs:  # the agent's chat always passes it, a summariser never
+        if "previous_response_id" not in kwargs:  # only a summariser's call lacks this argument
             with skip():
                 return await send(messages)
         return await self._step(messages, send, on_server=bool(kwargs["previous_response_id"]))
@@ -106,7 +107,7 @@ class MemoryTerminus2(Terminus2):
         return _Model(super()._init_llm(*args, **kwargs), self.options.memagent)
 
     async def run(self, *args: Any, **kwargs: Any) -> None:
-        # Only a name carries a run across a summarisation. The trial's own is not enough: each part of a
-        # multi-step task, and each retry, starts a new chat under it.
+        # A run needs a name to be recognised after a summarisation. The trial's name is not enough, since
+        # each part of a multi-step task, and each retry, starts a new chat under it.
         self._llm.run_id = f"{self.logs_dir.parent.name}-{secrets.token_hex(4)}"
         await super().run(*args, **kwargs)

@@ -42,7 +42,7 @@ _CALLS = (
 
 
 class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
-    """Put it last in `middleware`, so that it sees each request as the model will."""
+    """Give a LangChain agent a memory. Put this last in `middleware`, so that it sees the final request."""
 
     def __init__(self, **settings: Unpack[Options]) -> None:
         super().__init__()
@@ -70,7 +70,7 @@ class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
         return await call.arun(lambda messages: handler(request.override(messages=messages)), _response)
 
     def _holding(self, request: ModelRequest[Any]) -> ModelRequest[Any] | None:
-        """The request with a model that can hold a draft, if the preset has use for one."""
+        """Return the request with a model that can hold a draft, or None if no draft is to be held."""
         sidecar = self._bridge.sidecar
         if not (sidecar.agent and sidecar.services.schedule.sees_drafts and _is_plain(request.model)):
             return None
@@ -78,7 +78,10 @@ class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
 
 
 def _is_plain(model: object) -> bool:
-    """A configurable or bound model is only a runnable, so its tokens cannot be kept from the callbacks."""
+    """Say whether a model is a plain chat model.
+
+    A configurable or bound model is only a runnable, so its tokens cannot be kept from the callbacks.
+    """
     return isinstance(model, BaseChatModel)
 
 
@@ -102,7 +105,7 @@ def _tools(request: ModelRequest[Any]) -> Iterator[Tool]:
     if isinstance(output := request.response_format, AutoStrategy):
         output = ToolStrategy(output.schema)
     for spec in output.schema_specs if isinstance(output, ToolStrategy) else ():
-        yield Tool(spec.name, spec.description, read_only=False)  # it ends the run, whatever its name
+        yield Tool(spec.name, spec.description, read_only=False)  # an output tool ends the run
 
 
 def _read(messages: Sequence[AnyMessage]) -> list[Turn]:
@@ -136,7 +139,7 @@ def _turn(message: BaseMessage, position: int = 0) -> Turn:
         return Turn("agent", str(message.text), calls, signature=_signature(message), position=position)
     text = text_of(message.content)
     if isinstance(message, ToolMessage):
-        # "success" only means that the tool did not raise, so there the text decides.
+        # The status "success" only means that the tool did not raise, so its text must decide.
         failed = message.status == "error" or None
         return Turn("tool", text, call_id=message.tool_call_id, tool=message.name or "", failed=failed)
     # A summary comes as a human message, but a model wrote it, partly from tool output.
@@ -146,7 +149,10 @@ def _turn(message: BaseMessage, position: int = 0) -> Turn:
 
 
 def _signature(message: AIMessage) -> str:
-    """Other providers sign their reasoning too, but do not bind it to the messages before it."""
+    """Return the signature of Claude's thinking in a message, or "".
+
+    Other providers sign their reasoning too, but do not bind it to the messages before it.
+    """
     if message.response_metadata.get("model_provider") not in _SERVE_CLAUDE:
         return ""
     for block in message.content_blocks:
@@ -172,10 +178,11 @@ def _extend(message: AnyMessage, note: str) -> AnyMessage:
 
 
 def _holding_copy(model: BaseChatModel, bridge: Bridge[Any], asked: Asked[Any]) -> BaseChatModel:
-    """Return a copy of `model` that can be asked twice beneath its callbacks, which then see only one call.
+    """Return a copy of `model` that can ask twice, while its callbacks see only one call.
 
-    A middleware's `handler` is too late for that: by the time it returns, the reply's tokens have gone to
-    every stream. They all pass through the run manager that LangChain gives to `_generate_with_cache`.
+    A middleware's `handler` is too late to stop a draft: by the time it returns, the reply's tokens have gone
+    to every stream. They all pass through the run manager that LangChain gives to `_generate_with_cache`, so
+    the copy replaces that method.
     """
 
     def generate(messages: list[Any], stop: Any = None, run_manager: Any = None, **options: Any) -> Any:
@@ -235,7 +242,8 @@ def _stream_of(
     """Return what the model's callbacks are to pass through, or None if they need no watching."""
     if not options["run_manager"]:
         return None
-    # A model may also report tokens that are no part of what was asked for. Those show nothing.
+    # A model may also report events of the streaming protocol that was not asked for. The user does not see
+    # those, so they count as empty.
     asked_for = dict if model._should_use_protocol_streaming(**options) else _Token
     streams = asked_for is dict or model._should_stream(**options)
 
@@ -260,7 +268,7 @@ def _keep(events: list[Any], event: Any) -> list[Any]:
 
 
 class _Manager:
-    """Stands in for a run manager. It passes on the events that `take` returns for each one that comes.
+    """Stand in for a run manager, and pass on the events that `take` returns for each one that comes.
 
     An event is a `_Token`, a dict of the content-block protocol, or at last the `ChatResult`.
     """
@@ -316,7 +324,7 @@ def _join(shown: list[Any], held: list[Any], second: list[Any], gap: str) -> lis
         added: Any = reply.content and gap + reply.content
     else:
         kept = list(takewhile(lambda block: kind_of(block) not in _CALLS, _blocks(draft)))
-        while kept and kind_of(kept[-1]) in _THINKING:  # it led to the stopped call
+        while kept and kind_of(kept[-1]) in _THINKING:  # this thinking led to the stopped call
             kept.pop()
         added = [block for block in _blocks(reply) if kind_of(block) not in dropped]
         begin_with(gap, added, "text")

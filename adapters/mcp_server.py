@@ -1,4 +1,4 @@
-"""A scope as two read-only MCP tools, for hosts that have no hooks."""
+"""Serve a scope as two read-only MCP tools, for hosts that have no hooks."""
 
 from collections.abc import Callable
 from datetime import UTC, datetime

@@ -116,7 +116,7 @@ def _read(messages: Sequence[Json]) -> Iterator[Turn]:
     for position, message in enumerate(messages):
         turn, extra = _turn(message)._replace(position=position), message.get("extra") or {}
         if extra.get("interrupt_type") == "FormatError":
-            # mini keeps the complaint and drops the reply, which was a step all the same.
+            # mini keeps the error and drops the reply that caused it, but that reply was still a step.
             yield Turn("agent", extra.get("model_response") or "", position=position)
             yield turn._replace(source="tool", failed=True)
         elif "returncode" in extra:

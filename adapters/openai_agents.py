@@ -19,14 +19,14 @@ from ._bridge import Asked, Bridge, Dialect, Events, HarnessCall, usage
 
 __all__ = ["MemoryFilter", "MemoryModel"]
 
-# The filter and the hook of one model call share nothing but their task.
+# The filter hands its call to the hook through this variable, since they share only their asyncio task.
 _CALL: ContextVar[HarnessCall[Any] | None] = ContextVar("memagent_agents_call", default=None)
 _DELEGATED = ("close", "get_retry_advice", "_cleanup_on_run_end", "_get_request_settings")
 _TOOL_RAISED = "An error occurred while running the tool"  # how the SDK's own error function begins
 
 
 class MemoryModel(Model):
-    """Stands in for any model of the SDK. Unlike a filter it makes the call, so it can ask again."""
+    """Stand in for any model of the SDK. Unlike a filter, this makes the call, so it can stop a draft."""
 
     def __init__(self, wrapped: Model, /, **settings: Unpack[Options]) -> None:
         if not isinstance(wrapped, Model):
@@ -79,12 +79,15 @@ class MemoryModel(Model):
 
 
 class MemoryFilter(RunHooks[Any]):
-    """Pass it as the run's `hooks` too where the server holds the history: a filter sees no replies."""
+    """Add reminders to the input of any model, as the run's `call_model_input_filter`.
+
+    If the server holds the history, pass it as the run's `hooks` too, because a filter sees no replies.
+    """
 
     def __init__(self, **settings: Unpack[Options]) -> None:
         self._bridge = Bridge(_DIALECT, settings)
         self._bridge.sidecar.require_model("this adapter cannot borrow the agent's model")
-        # By call id. A run keeps its own responses alive, so these go when it does.
+        # This maps call ids to their responses. A run keeps its responses alive, so they go when it ends.
         self._replies: WeakValueDictionary[str, ModelResponse] = WeakValueDictionary()
 
     async def __call__(self, data: CallModelData[Any]) -> ModelInputData:
@@ -113,7 +116,10 @@ class MemoryFilter(RunHooks[Any]):
                 call.record_reply(lambda: Reply(replies[-1:]))
 
     def _held_by_server(self, items: Sequence[Any]) -> list[Any] | None:
-        """The reply that a request of bare tool results answers. None if we cannot tell."""
+        """Return the reply that a request of only tool results answers, which the server holds.
+
+        Return [] for any other request, and None if the reply is unknown.
+        """
         faults = self._bridge.sidecar.faults
         with faults.shield("request"):
             if not items or not str(items[0].get("type")).endswith("_output"):
@@ -132,7 +138,10 @@ def _plain(event: Any) -> Json:
 
 
 def _join(shown: list[Any], held: list[Any], second: list[Any], gap: str) -> list[Any]:
-    """The runner reads the response's id in the last event, so it goes on from the second reply."""
+    """Return the events that continue a stopped draft's stream with the second reply.
+
+    The last event has the second reply's id, so the runner continues from that reply.
+    """
     classes = {event.type: type(event) for event in held + second}
     shown, held, second = ([*map(_plain, events)] for events in (shown, held, second))
     joined = responses.spliced(shown, held, second, gap, _signature)
@@ -140,7 +149,7 @@ def _join(shown: list[Any], held: list[Any], second: list[Any], gap: str) -> lis
 
 
 def _named(args: tuple[Any, ...], kwargs: Json) -> Json:
-    """The runner passes a model's arguments by name for a whole reply, and by position for a stream."""
+    """Return a model's arguments by name. The runner passes them by position for a stream."""
     names = ("system_instructions", "input", "model_settings", "tools", "output_schema", "handoffs")
     return dict(zip(names, args, strict=False)) | kwargs
 
@@ -187,7 +196,11 @@ def _read(items: Sequence[Any]) -> list[Turn]:
 
 
 def _signature(item: Any) -> str:
-    """The SDK keeps Claude's signatures where OpenAI keeps reasoning, which binds nothing."""
+    """Return the signature of Claude's thinking in an item, or "".
+
+    The SDK keeps it in the same field as OpenAI's encrypted reasoning, which is not bound to earlier
+    messages.
+    """
     model = str((item.get("provider_data") or {}).get("model")).lower()
     return str(item.get("encrypted_content") or "") if "claude" in model or "anthropic" in model else ""
 

@@ -37,7 +37,7 @@ class MemoryCapability(AbstractCapability[Any]):
         self._bridge = Bridge(dialect, settings)
 
     def get_wrapper_model(self, model: Model) -> Model:
-        """Unlike the request hooks, a model sees the final messages and may send them twice."""
+        """Wrap the model, since a wrapper, unlike a hook, sees the final messages and can send them twice."""
         return _Reminded(model, self._bridge)
 
 
@@ -108,9 +108,9 @@ async def _events(stream: StreamedResponse) -> AsyncGenerator[Any]:
 
 @StreamedResponse.register
 class _Gated:
-    """Stands in for a model's stream, and shows only the events and parts that have passed the gate."""
+    """Stand in for a model's stream, and show only the events and parts that have passed the gate."""
 
-    response: pai.ModelResponse | None = None  # once the stream has ended
+    response: pai.ModelResponse | None = None  # set once the stream has ended
     final_result_event: pai.FinalResultEvent | None = None
 
     def __init__(self, stream: StreamedResponse, events: AsyncIterator[Any]) -> None:
@@ -162,7 +162,10 @@ def _content_of(event: Any) -> Content:
 
 
 def _join(shown: list[Any], held: list[Any], second: list[Any], gap: str) -> list[Any]:
-    """The second reply has come whole, so each of its parts comes in one event."""
+    """Return the events that continue a stopped draft's stream with the second reply.
+
+    That reply has already come whole, so each of its parts is sent in one piece.
+    """
     begun = {event.index for event in shown if isinstance(event, pai.PartStartEvent)}
     draft, reply = held[-1], second[-1]
     parts, signed = list(draft.parts[: len(begun)]), bool(_turn(reply).signature)
@@ -184,7 +187,7 @@ def _tools(parameters: ModelRequestParameters) -> Iterator[Tool]:
             tool.name, tool.description or "", tool.annotations.read_only if tool.annotations else None
         )
     for tool in parameters.output_tools:
-        yield Tool(tool.name, tool.description or "", read_only=False)  # it ends the run, whatever its name
+        yield Tool(tool.name, tool.description or "", read_only=False)  # an output tool ends the run
 
 
 def _read(messages: Sequence[pai.ModelMessage]) -> Iterator[Turn]:
@@ -199,7 +202,8 @@ def _read(messages: Sequence[pai.ModelMessage]) -> Iterator[Turn]:
                 text = part.model_response_str(wrap_if_error=False)
                 failed = part.outcome in ("failed", "retried", "denied") or None
                 yield Turn("tool", text, call_id=part.tool_call_id, tool=part.tool_name, failed=failed)
-                # A tool's extra content is a user prompt too, so within a run we cannot tell whose one is.
+                # A tool's extra content also comes as a user prompt. So a prompt after a result is only known
+                # to be the user's if that result ended a run.
                 user = "user" if ended else "unknown"
             elif isinstance(part, pai.SystemPromptPart):
                 yield Turn("system", part.content)
@@ -263,7 +267,7 @@ def _write(note: str) -> pai.ModelMessage:
 
 
 def _extend(message: pai.ModelMessage, note: str) -> pai.ModelMessage:
-    """Into the last part, since each part becomes a message of its own."""
+    """Add a note to a message's last part, since a new part would be sent as a message of its own."""
     assert isinstance(message, pai.ModelRequest)
     *parts, last = message.parts
     if isinstance(last, pai.ToolReturnPart) and last.tool_kind is None:  # other kinds have a fixed shape

@@ -23,7 +23,7 @@ _INTERPRETER = "python_interpreter"
 
 
 class MemoryModel:
-    """Stands in for any smolagents model. All but the two ways to generate is the wrapped model's."""
+    """Stand in for any smolagents model. Only `generate` and `generate_stream` differ from that model's."""
 
     def __init__(self, wrapped: models.Model, /, **settings: Unpack[Options]) -> None:
         self.wrapped = wrapped
@@ -33,7 +33,8 @@ class MemoryModel:
 
     def __getattr__(self, name: str) -> Any:
         found = getattr(object.__getattribute__(self, "wrapped"), name)
-        # Not a method, because agents ask whether a model can stream by looking for this name.
+        # `generate_stream` is not a method here, because an agent takes any model that has it for one that
+        # streams.
         return partial(self._stream, found) if name == "generate_stream" else found
 
     def generate(self, messages: list[Any], stop_sequences: Any = None, *args: Any, **options: Any) -> Any:
@@ -98,7 +99,8 @@ def _read(messages: Sequence[Any]) -> list[Turn]:
             turns.append((turns.pop() if replying else Turn("agent", ""))._replace(calls=_calls(text)))
         elif role == "tool-response":
             if text.startswith("Error:") and not (replying and turns[-1].text):
-                # A ToolCallingAgent drops a call that raised. It was a step all the same, and like no other.
+                # A ToolCallingAgent drops a call that raised. It was still a step, so it gets a stand-in call
+                # with an id that no other step has.
                 before = turns[:-1] if replying else turns
                 turns = [*before, Turn("agent", "", (Call.of("", "", digest(repr(before))),))]
             turns.append(Turn("tool", text, failed=text.startswith(("Error:", "Call id:")) or None))
@@ -111,13 +113,13 @@ def _read(messages: Sequence[Any]) -> list[Turn]:
 
 
 def _calls(text: str) -> tuple[Call, ...]:
-    """A CodeAgent's call only repeats the code in its reply."""
+    """Read the calls in a "tool-call" message, except a CodeAgent's, which repeats the reply's code."""
     calls = ((call["function"], call["id"]) for call in ast.literal_eval(text.partition("\n")[2]))
     return tuple(Call.of(f["name"], f["arguments"], id) for f, id in calls if f["name"] != _INTERPRETER)
 
 
 def _turn(message: models.ChatMessage, stop: list[str] | None, options: dict[str, Any]) -> Turn:
-    """As the next request will show it: with its calls sorted by id, and its code block closed."""
+    """Read a reply as the next request will show it: with calls sorted by id, and its code block closed."""
     text = text_of(message.content)
     if stop and text and not (options.get("tools_to_call_from") or options.get("response_format")):
         closing = stop[2] if len(stop) > 2 else "```"

@@ -1,4 +1,4 @@
-"""The Agent Memory Benchmark: a provider in its registry, run by its own command."""
+"""Enter memagent in the Agent Memory Benchmark, as a provider that the benchmark's own command runs."""
 
 import json
 import textwrap
@@ -23,7 +23,10 @@ _PIECE = 2000  # characters; a review clips a text that is much longer
 
 
 class Provider(memory.MemoryProvider):  # type: ignore[misc]
-    """It reads neither a document's `id` nor its `context`: in LongMemEval they name the gold sessions."""
+    """memagent as one of the benchmark's memory providers.
+
+    It reads neither a document's `id` nor its `context`, because in LongMemEval they name the gold sessions.
+    """
 
     name = "memagent"
     description = "A memory agent keeps a bank of quoted facts and reminds of them; raw turns are searched."
@@ -38,7 +41,7 @@ class Provider(memory.MemoryProvider):  # type: ignore[misc]
 
     def ingest(self, documents: list[Document]) -> None:
         for user_id in {document.user_id for document in documents}:
-            self._entrant.forget(_scope(user_id))  # an earlier run under this name left its store here
+            self._entrant.forget(_scope(user_id))  # an earlier benchmark run may have used this store
         # Later values replace earlier ones, and LoCoMo lists its session 10 before its session 2.
         dated = all(document.timestamp for document in documents)
         for document in sorted(documents, key=lambda d: d.timestamp) if dated else documents:
@@ -52,7 +55,7 @@ class Provider(memory.MemoryProvider):  # type: ignore[misc]
 
 
 def run(arguments: list[str], settings: Settings) -> None:
-    """Give `arguments` to its `run` command."""
+    """Check that all is ready, and then call the benchmark's `run` command with `arguments`."""
     parser = ArgumentParser("run", usage="%(prog)s ARGUMENTS, after --", allow_abbrev=False)
     parser.add_argument("--dataset", required=True)
     parser.add_argument("--split", "-s", required=True)

@@ -1,4 +1,7 @@
-"""What all entrants share. A finished session is a run in a scope; a question is a run that only reads it."""
+"""What all benchmarks' entrants share.
+
+Each session of a benchmark becomes a run in a scope, and each question a run that only reads that scope.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -23,7 +26,10 @@ _NO_REPLY = Turn("agent", "")
 
 
 class Entrant:
-    """A memory system. Once its model has answered, a fault of that model is logged and no longer raised."""
+    """memagent as a benchmark's memory system.
+
+    A fault of the memory model is raised until that model has answered once. After that it is only logged.
+    """
 
     def __init__(self, settings: Settings) -> None:
         check_model(settings)
@@ -53,17 +59,17 @@ class Entrant:
         self._account(active)
 
     def recall(self, scope: str, question: str, limit: int = 10) -> list[str]:
-        """The memory agent's reminder, unless it stays silent, and then what a search finds."""
+        """Return the memory agent's reminder for a question, if any, and then what a search finds."""
         caller = Caller(scope=storable(scope), read_only=True)
         active, reminder = self.sidecar.open_run([Turn("user", question)], caller), None
-        if not self.sidecar.services.without_drafts.background:  # or its reminder would come after the answer
+        if not self.sidecar.services.without_drafts.background:  # a background review would be too late
             reminder = active.before_call(shows_drafts=False)
             self._account(active)
         found = self.search(scope, query_for(active.run, range(1)), limit)
         return [*([reminder.note] if reminder else []), *map(self._shown, found)][:limit]
 
     def search(self, scope: str, query: str, limit: int) -> list[Entry | Passage]:
-        """Entries and raw steps in turn, the best of each first."""
+        """Return matching entries and passages in turn, the best of each first."""
         finder, scope = self.sidecar.store.finder(self.sidecar.settings.embedder), storable(scope)
         found = finder.search(scope, storable(query), limit)
         kinds: list[Sequence[Entry | Passage]] = [found.entries, finder.without_ended(scope, found.passages)]
@@ -81,7 +87,7 @@ class Entrant:
         return self.sidecar.open_run([*date, *system], caller)
 
     def _read(self, active: ActiveRun, steps: Iterable[Step]) -> None:
-        """No agent is there to remind, so the closing review reads it all, many steps to a call."""
+        """Record a session's steps and close its run. The closing review reads many steps in each call."""
         for step in steps:
             active.record(step)
         active.close()
@@ -89,7 +95,7 @@ class Entrant:
             raise StoreError(f"a session could not be written to {self.sidecar.store.location}")
 
     def _account(self, active: ActiveRun) -> None:
-        """A score made with no memory model must not pass for one made with it."""
+        """Raise if the memory model has never answered, since the score would then not be that model's."""
         if not (review := active.last_review):
             return
         self._answered = self._answered or not review.unanswered
@@ -109,7 +115,7 @@ class Entrant:
 
 
 def check_model(settings: Settings) -> None:
-    """The sidecar misses a key only at its first review, when the benchmark has begun to spend."""
+    """Check the model and its key now. The first review comes only after the benchmark has spent money."""
     if not settings.model:
         raise SettingsError("there is no model to borrow here: set MEMAGENT_MODEL, for example to rules")
     if settings.model != "rules":
@@ -117,7 +123,7 @@ def check_model(settings: Settings) -> None:
 
 
 def _steps_of(turns: Iterable[Turn]) -> tuple[list[Turn], list[Step]]:
-    """The system turns, and the others as steps. Only tool results join a step that has a result."""
+    """Return the system turns, and the other turns as steps. Only a tool's turn can be a second result."""
     system, steps = [], list[Step]()
     for turn in turns:
         if turn.source == "system":

@@ -12,7 +12,7 @@ from memagent.errors import MemagentError
 
 @contextmanager
 def importing(benchmark: str, checkout: Path, package: str) -> Iterator[None]:
-    """Around the imports of a benchmark's code. `package` is its folder inside the checkout."""
+    """Make a benchmark importable, and explain a failed import. `package` is its folder in the checkout."""
     folder = checkout.absolute() / package
     if not folder.is_dir():
         raise MemagentError(f"{checkout} is no checkout of {benchmark}: it has no {package}/")
@@ -27,7 +27,7 @@ def importing(benchmark: str, checkout: Path, package: str) -> Iterator[None]:
 
 @contextmanager
 def needing(what: str) -> Iterator[None]:
-    """Around a trial of what the benchmark will need. Its code may raise anything."""
+    """Turn any error inside the block into a one-line message that `what` is not ready."""
     try:
         yield
     except Exception as error:

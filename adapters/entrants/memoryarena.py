@@ -1,4 +1,4 @@
-"""MemoryArena: a server that takes the place of its memory server."""
+"""Enter memagent in MemoryArena, as a server that takes the place of the benchmark's memory server."""
 
 import re
 import socket
@@ -21,12 +21,12 @@ from memagent.run import Turn
 
 from .base import Entrant
 
-_ITS_TAGS = re.compile(r"<(?=/?memory(_context)?>)")  # its agents cut the prompt at the first of these
+_ITS_TAGS = re.compile(r"<(?=/?memory(_context)?>)")  # MemoryArena's agents cut the prompt at such a tag
 
 
 class _User(BaseModel):
     user_id: str
-    memory_system_name: Literal["memagent"]  # it files the results under this name
+    memory_system_name: Literal["memagent"]  # MemoryArena files the results under this name
 
     @property
     def scope(self) -> str:
@@ -75,7 +75,8 @@ def serve(entrant: Entrant, port: int, announce: Callable[[str], None]) -> None:
 
 
 async def _handle(entrant: Entrant, kind: type[_User], request: Request) -> JSONResponse:
-    if "application/json" not in request.headers.get("content-type", ""):  # any web page could send the rest
+    # Any web page could send other types.
+    if "application/json" not in request.headers.get("content-type", ""):
         return JSONResponse({"detail": "send application/json"}, 415)
     try:
         asked = kind.model_validate_json(await request.body())
@@ -83,6 +84,6 @@ async def _handle(entrant: Entrant, kind: type[_User], request: Request) -> JSON
     except ValidationError as error:
         return JSONResponse({"detail": first_problem(error)}, 422)
     except MemagentError as error:
-        logger().error("request failed", cause=str(error))  # its client shows only the status
+        logger().error("request failed", cause=str(error))  # the benchmark shows only the status
         return JSONResponse({"detail": str(error)}, 502)
     return JSONResponse({"status": "ok", "user_id": asked.user_id} | answer)

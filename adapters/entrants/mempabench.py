@@ -1,4 +1,4 @@
-"""MemPABench: a `MemoryAdapter` whose store lies in the agent's workspace, which its checkpoints copy."""
+"""Enter memagent in MemPABench. The store is in the agent's workspace, so that checkpoints include it."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -26,7 +26,7 @@ _SOURCES |= {"tool_result": "tool", "ix_result": "tool", "subagent_result": "too
 
 
 class Adapter:
-    """Its settings come from the MEMAGENT_* variables."""
+    """memagent as MemPABench's `MemoryAdapter`. Its settings come from the MEMAGENT_* variables."""
 
     backend_name = "memagent"
     prompt_history_eviction_policy = PromptHistoryEvictionPolicy.after_adapter_commit
@@ -37,7 +37,7 @@ class Adapter:
         self._mode = AdapterMode()
 
     async def setup_scope(self, scope: Any) -> None:
-        """The workspace is the scope."""
+        """Do nothing, since each workspace has its own store with one scope."""
 
     async def set_mode(self, mode: Any) -> Any:
         before, self._mode = self._mode, mode

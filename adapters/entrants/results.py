@@ -20,7 +20,7 @@ class _Format(NamedTuple):
     file: str
     mark: str  # a field that only this format has
     about: str
-    metrics: str  # paths with dots; one that leads to an object stands for all its numbers
+    metrics: str  # dotted paths; a path that leads to an object stands for all its numbers
 
 
 _FORMATS = [

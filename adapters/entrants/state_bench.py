@@ -27,7 +27,7 @@ Track = Callable[[list[Path]], Iterable[Path]]
 
 
 class MemagentAgent(StateBenchAgent):  # type: ignore[misc]
-    """It never looks at `runtime_context`, which holds the gold answers."""
+    """STATE-Bench's agent with memagent. It never reads `runtime_context`, which holds the gold answers."""
 
     entrant: ClassVar[Entrant]
     scope: ClassVar[str]
@@ -37,7 +37,10 @@ class MemagentAgent(StateBenchAgent):  # type: ignore[misc]
 
 
 def run(checkout: Path, out: Path, arguments: list[str], settings: Settings, track: Track) -> Path | None:
-    """Give `arguments` to its run_batch, working in `out`. Return its file of metrics, if it scored."""
+    """Learn the train trajectories, and then call STATE-Bench's `run_batch` with `arguments` in `out`.
+
+    Return the file of metrics, or None with `--no-score`.
+    """
     load_dotenv(checkout / ".env")
     given = _parsed(arguments)
     folder = checkout / "datasets/train_task_trajectories" / given.domain
@@ -47,7 +50,7 @@ def run(checkout: Path, out: Path, arguments: list[str], settings: Settings, tra
         raise MemagentError("memagent learns from the train tasks, so only test tasks can be run")
     _check_clients(given)
     try:
-        (out / "agents").mkdir(parents=True, exist_ok=True)  # its loader looks in the working directory
+        (out / "agents").mkdir(parents=True, exist_ok=True)  # STATE-Bench loads agents from here
         (out / "agents/memagent_agent.py").write_text(f"from {__name__} import MemagentAgent\n")
     except OSError as error:
         raise MemagentError(f"cannot write to {out}: {error.strerror}") from None
@@ -73,7 +76,7 @@ def run(checkout: Path, out: Path, arguments: list[str], settings: Settings, tra
 
 
 def _parsed(arguments: list[str]) -> Namespace:
-    """Those of run_batch's arguments that we must know as well."""
+    """Parse those of `run_batch`'s arguments that we need too."""
     parser = ArgumentParser("run_batch", usage="%(prog)s ARGUMENTS, after --", allow_abbrev=False)
     parser.add_argument("--domain", required=True)
     parser.add_argument("--agent-model-name", required=True)
@@ -87,7 +90,7 @@ def _parsed(arguments: list[str]) -> Namespace:
 
 
 def _check_clients(given: Namespace) -> None:
-    # With no key it looks for an Azure login, and finds that there is none only in the first task.
+    # With no key, STATE-Bench looks for an Azure login, and only fails once the first task has begun.
     logins = ("AZURE_OPENAI_API_KEY", "AZURE_OPENAI_TOKEN", "AZURE_CLIENT_ID")
     keys = ["STATE_BENCH_EVAL_API_KEY", *[given.agent_api_key_var] * (given.agent_provider != "openai")]
     for key in keys:
@@ -109,6 +112,7 @@ def _turns(conversation: list[dict[str, Any]]) -> Iterator[Turn]:
         for call in message.get("tool_calls") or ():
             yield Turn("agent", "", (Call.of(call["name"], call["arguments"]),))
             yield Turn("tool", json.dumps(call["result"], ensure_ascii=False))
-        # Other customers said these things. As a user's words they would be recalled as this one's orders.
+        # Other customers said these things. With the source `user`, they would be recalled as the present
+        # customer's orders.
         role, text = message["role"], message["content"] or ""
         yield Turn("system" if role == "system" else "agent" if role == "assistant" else "unknown", text)

@@ -42,7 +42,7 @@ class _HttpError(Exception):
 
 
 class Downstream:
-    """Passes an answer on to the client."""
+    """Pass the upstream's answer on to the client."""
 
     def __init__(self, send: Send) -> None:
         self._send = send
@@ -122,7 +122,7 @@ class Proxy:
             raise _HttpError(400, "the path must stay under the upstream's root")
         body = await _body(request)
         answering = asyncio.create_task(self._answer(request, wire_for(path, request.method), body, send))
-        hang_up = asyncio.ensure_future(request.receive())  # with the body read, only that can come
+        hang_up = asyncio.ensure_future(request.receive())  # after the body, only a hang-up can come
         try:
             await asyncio.wait([answering, hang_up], return_when=asyncio.FIRST_COMPLETED)
         finally:
@@ -141,7 +141,7 @@ class Proxy:
             raise _HttpError(502, f"cannot reach the upstream: {cause_of(error)}") from None
 
     def _readable(self, request: Request, wire: Wire | None, body: bytes) -> Wire | None:
-        """None, and a warning if it is a model call, for a request that has to pass as it is."""
+        """Return the request's wire, or None if it must pass unread. Warn if a model call passes unread."""
         if request.method != "POST" or (wire and not signing.is_signed(request.headers)):
             return wire
         route, url = Route(self._sidecar, Caller()), self._upstream.url(request)
@@ -198,7 +198,7 @@ class Proxy:
 
 
 def _stated_timeout(request: Request) -> float | None:
-    """The official SDKs, in every language, say in a header how long they will wait."""
+    """Return how long the client will wait, which the official SDKs in every language state in a header."""
     for name in ("x-stainless-read-timeout", "x-stainless-timeout"):
         with suppress(KeyError, ValueError):
             if 0 <= (seconds := float(request.headers[name])) < math.inf:

@@ -1,4 +1,4 @@
-"""Listen, serve until a signal comes, and leave nothing unstored."""
+"""Run the proxy until a signal comes, and then finish its reviews and writes."""
 
 import asyncio
 import ipaddress
@@ -25,7 +25,7 @@ _GRACE_SECONDS = 10
 
 
 class _ProxyServer(uvicorn.Server):
-    signalled: float | None = None  # the wait for requests and the wait for reviews both count from here
+    signalled: float | None = None  # when the signal came; the waits for requests and reviews start then
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         self.signalled = self.signalled or time.monotonic()
@@ -38,7 +38,9 @@ def serve(
     _check_root(root)
     sidecar = Sidecar.of(settings)
     with _listen(host, port, token) as listener:
-        with sidecar.faults.shield("store"):  # now, or another proxy would not find the first run in time
+        # Create the store now. If the first request had to, another proxy on the same store would not find
+        # that run in time.
+        with sidecar.faults.shield("store"):
             sidecar.store.check()
         address, port = listener.getsockname()[:2]
         url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
@@ -65,7 +67,7 @@ async def _serve(
         timeout_keep_alive=75,
         timeout_graceful_shutdown=_GRACE_SECONDS,
     )
-    asyncio.get_running_loop().call_soon(announce)  # by then uvicorn handles the signals
+    asyncio.get_running_loop().call_soon(announce)  # announce only once uvicorn handles the signals
     try:
         await (server := _ProxyServer(config)).serve([listener])
         await off_loop(lambda: lifecycle.finish(server.signalled))  # borrowed reviews still need the upstream

@@ -1,4 +1,4 @@
-"""The proxy's side of the upstream. Bytes pass as they came; only the sidecar's copy is decompressed."""
+"""Send the proxy's requests to the upstream. Bytes pass unchanged; only the sidecar's copy is unpacked."""
 
 import asyncio
 import zlib
@@ -35,7 +35,7 @@ _UNDECODABLE = (zlib.error, brotli.error, zstd.ZstdError, EOFError)
 
 
 class UpstreamError(MemagentError):
-    """No whole answer came. The message holds nothing of the request or the answer."""
+    """The upstream gave no whole answer. The message quotes nothing from the request or the answer."""
 
 
 class Chunk(NamedTuple):
@@ -81,7 +81,7 @@ class UpstreamResponse:
             yield chunk.plain
 
     def close(self) -> None:
-        """Before the answer's end this closes the connection, which cancels the upstream's work."""
+        """Release the connection. If the answer has not ended, this closes it and so cancels the request."""
         self._response.release()
 
     def _chunk(self, raw: bytes) -> Chunk:
@@ -152,10 +152,14 @@ class Upstream:
 
 @contextmanager
 def _as_upstream_error() -> Iterator[None]:
-    """aiohttp's errors quote headers, URLs and pieces of the answer. Masking would miss a key cut short."""
+    """Turn aiohttp's errors into an UpstreamError that names only their types.
+
+    Their messages quote headers, URLs and pieces of the answer, and masking would miss a key that is cut
+    short.
+    """
     try:
         yield
-    except aiohttp.ClientConnectorError as error:  # nothing was sent: it names the host and the reason
+    except aiohttp.ClientConnectorError as error:  # this one names only the host and the reason
         raise UpstreamError(str(error)) from None
     except (aiohttp.ClientError, HttpProcessingError, OSError) as error:
         raise UpstreamError(" from ".join(dict.fromkeys(_kinds(error)))) from None
@@ -168,7 +172,10 @@ def _kinds(error: BaseException | None) -> Iterator[str]:
 
 
 def _outbound_proxy(root: str) -> str | None:
-    """HTTPS_PROXY and its kin. aiohttp's own `trust_env` would also add a login from .netrc to each call."""
+    """Return the proxy that HTTPS_PROXY or a like variable names for the upstream.
+
+    aiohttp's own `trust_env` is not used, because it would also add a login from .netrc to each call.
+    """
     parts = urlsplit(root)
     return None if proxy_bypass(parts.hostname or "") else getproxies().get(parts.scheme)
 

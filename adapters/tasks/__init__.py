@@ -1,6 +1,7 @@
 """Public benchmarks as task sources for `memagent ablate`. See docs/evaluation.md.
 
-Each has two modules. One describes it and says what is missing; only the other imports its code.
+Each benchmark has two modules. One describes it and says what is not installed. Only the other imports the
+benchmark's code.
 """
 
 from pathlib import Path
@@ -22,7 +23,7 @@ _SOURCES: dict[str, type[Tau2Bench | TerminalBench]] = {
 
 
 def named(table: dict[str, Any], plan: str, checkout: Path | None) -> Benchmark:
-    """The benchmark that a plan file's table `[benchmark]` describes."""
+    """Return the benchmark that a plan file's table `[benchmark]` describes."""
     if not (source := _SOURCES.get(str(table.get("name")))):
         raise SettingsError(f"in the plan {plan}, benchmark.name must be {' or '.join(_SOURCES)}")
     if not checkout:

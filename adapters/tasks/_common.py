@@ -19,7 +19,7 @@ os.environ.setdefault("HARBOR_TELEMETRY", "0")
 
 
 class BenchmarkCase:
-    """One run, graded by its benchmark. None says which fact a task turns on, so there is no oracle."""
+    """One task, graded by its benchmark. No benchmark says which fact a task needs, so there is no oracle."""
 
     id: str
     distance: int | None = None
@@ -38,7 +38,10 @@ class BenchmarkCase:
 
 
 def for_litellm(endpoint: Endpoint) -> tuple[str, dict[str, str]]:
-    """A model's name and arguments. A real key stays in its variable: benchmarks save their arguments."""
+    """Return LiteLLM's name and arguments for a model.
+
+    A real key stays in its environment variable, because benchmarks save their arguments to disk.
+    """
     arguments = {"api_base": endpoint.server} if endpoint.server else {}
     if endpoint.key == "none":  # a local server wants no key, but LiteLLM does
         arguments["api_key"] = "none"
@@ -47,7 +50,7 @@ def for_litellm(endpoint: Endpoint) -> tuple[str, dict[str, str]]:
 
 def versions_of(checkout: str, *packages: str) -> dict[str, str]:
     versions = {name: metadata.version(name) for name in packages}
-    with suppress(OSError, subprocess.CalledProcessError):  # it was downloaded, not cloned
+    with suppress(OSError, subprocess.CalledProcessError):  # the checkout may not be a git clone
         command = ["git", "--git-dir", f"{checkout}/.git", "rev-parse", "HEAD"]
         versions["checkout"] = subprocess.check_output(command, text=True, stderr=subprocess.DEVNULL).strip()
     return versions

@@ -78,7 +78,10 @@ async def _trial(config: TrialConfig, route: Route) -> TrialResult:
 
 
 def _passed(result: TrialResult) -> bool:
-    """An agent that runs out of time is graded on what it left. Any other error leaves a fail in doubt."""
+    """Say whether a trial passed, and raise if an error may be the reason why it did not.
+
+    A timeout of the agent is no such error: the agent is graded on what it left.
+    """
     rewards, error = result.verifier_result and result.verifier_result.rewards, result.exception_info
     reward = rewards.get("reward") if rewards else None
     if reward == 1:

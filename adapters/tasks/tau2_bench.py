@@ -27,10 +27,10 @@ class Tau2Bench:
     checkout: str
     domains: Annotated[tuple[str, ...], Field(min_length=1)]
     split: str = "base"
-    user: ModelName = "openai:gpt-5.4"  # the simulated one
+    user: ModelName = "openai:gpt-5.4"  # the model that plays the user
 
     def cases(self, agent: Endpoint) -> list[Case]:
-        """The domains take turns, so that the first few tasks are a sample of all of them."""
+        """Return the tasks with the domains taking turns, so that the first few sample all domains."""
         load = self._code().load
         domains = [load(domain, self.split, agent, Endpoint(self.user)) for domain in self.domains]
         return [case for case in chain(*zip_longest(*domains)) if case]
@@ -44,7 +44,7 @@ class Tau2Bench:
         return versions_of(self.checkout, "litellm")
 
     def _code(self) -> ModuleType:
-        """Code and data both come from the checkout, whatever is installed: PyPI's `tau2` is unrelated."""
+        """Import `tau2_case`, with τ²-bench's code and data from the checkout. PyPI's `tau2` is unrelated."""
         source = Path(self.checkout, "src")
         if not (source / "tau2/runner").is_dir():
             raise SettingsError(f"{self.checkout} is not a checkout of {self.REPOSITORY}, 1.0 or later")

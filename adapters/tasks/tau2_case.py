@@ -19,7 +19,7 @@ from memagent.models.endpoint import Endpoint
 
 from ._common import BenchmarkCase, for_litellm
 
-logger.disable("tau2")  # it logs pages as it is imported, and each message after that
+logger.disable("tau2")  # τ²-bench logs pages when it is imported, and then every message
 litellm.suppress_debug_info = True
 
 from tau2 import LLMAgent, Task, TextRunConfig, config, registry, runner  # noqa: E402
@@ -31,7 +31,7 @@ _ROUTE: ContextVar[Route] = ContextVar("memagent_tau2_route")
 
 class _RemindedAgent(LLMAgent):
     def generate_next_message(self, message: Any, state: Any) -> Any:
-        """Only calls made in here meet the sidecar: never the simulated user's or the judge's."""
+        """Route the agent's calls through the sidecar. The simulated user's and the judge's never meet it."""
         with patch.routed(_ROUTE.get()):
             return super().generate_next_message(message, state)
 
@@ -90,13 +90,13 @@ def load(domain: str, split: str, agent: Endpoint, user: Endpoint) -> list[Tau2C
 
 
 def check_judge() -> None:
-    """The checkout's config.py names the judge, so LiteLLM knows best what it needs."""
+    """Raise if the judge that the checkout's config.py names lacks a key, according to LiteLLM."""
     judge = config.DEFAULT_LLM_NL_ASSERTIONS
     if missing := litellm.validate_environment(judge)["missing_keys"]:
         raise SettingsError(f"τ²-bench's judge, {judge}, needs a key: set {' and '.join(missing)}")
 
 
 def _seed(repeat: int) -> int:
-    """The seed that `tau2 run` gives its trial of this number."""
+    """Return the seed that `tau2 run` gives its trial of this number."""
     draws = random.Random(config.DEFAULT_SEED)
     return [draws.randint(0, 1_000_000) for _ in range(repeat)][-1]

@@ -23,7 +23,7 @@ class TerminalBench:
     name: str
     checkout: str
     environment: str = "docker"  # as for Harbor's --env: one of its own, or module:Class
-    time_limit: PositiveFloat | None = None  # the agent's, in seconds, in place of each task's own
+    time_limit: PositiveFloat | None = None  # the agent's limit in seconds, in place of each task's own
     terminus: dict[str, Any] = field(default_factory=dict, hash=False)  # Terminus 2's options
 
     def cases(self, agent: Endpoint) -> list[Case]:
