@@ -15,11 +15,14 @@ from .wire.shapes import Json
 
 Mark = Literal["good", "bad", "unmarked"]
 _UNDELIVERED = (LATE, NO_PIN, NOT_STORED, REFUSED)
-_LEAST_SHARED_WORDS = 0.5  # as a share of the shorter text's
+_LEAST_SHARED_WORDS = 0.5  # This is a share of the words in the shorter of two texts.
 
 
 class Replayed(NamedTuple):
-    """A stored run, and its reviews under the other settings. With a `fault` they are not complete."""
+    """A stored run, and its reviews under the other settings.
+
+    If `fault` is set, the reviews are incomplete.
+    """
 
     stored: History
     reviews: list[Review]
@@ -27,7 +30,7 @@ class Replayed(NamedTuple):
 
 
 class Change(NamedTuple):
-    """What became of one reminder. A new one is unmarked."""
+    """What became of one reminder under the other settings. A new reminder is always "unmarked"."""
 
     change: Literal["kept", "gone", "new"]
     mark: Mark
@@ -41,12 +44,13 @@ class Change(NamedTuple):
 @dataclass
 class Comparison:
     selected: int
-    runs: int = 0  # that were compared
+    runs: int = 0  # how many runs were compared
     changes: list[Change] = field(default_factory=list)
-    faults: dict[str, str] = field(default_factory=dict)  # by the id of a run that could not be compared
-    usage: Usage = field(default_factory=Usage)  # of the compared runs,
-    stored_usage: Usage = field(default_factory=Usage)  # and of the same runs as they are stored
-    spent: Usage = field(default_factory=Usage)  # on all runs
+    # For each run that could not be compared, this maps its id to the fault.
+    faults: dict[str, str] = field(default_factory=dict)
+    usage: Usage = field(default_factory=Usage)  # what the replays of the compared runs used
+    stored_usage: Usage = field(default_factory=Usage)  # what the same runs used when they were stored
+    spent: Usage = field(default_factory=Usage)  # what all replays used, including those with a fault
 
     def add(self, replayed: Replayed) -> None:
         stored, reviews, fault = replayed
@@ -85,7 +89,10 @@ class Comparison:
 
 
 def _memory_usage(review: Review) -> Usage:
-    """The stored cost of a stop includes the agent's discarded reply, for which a replay does not pay."""
+    """Return a stored review's usage without the cost of the agent's discarded reply.
+
+    A replay does not pay for that reply, so counting it would skew the comparison.
+    """
     usage = review.usage
     if not usage.extra_agent_calls or usage.cost is None:
         return usage
@@ -95,15 +102,16 @@ def _memory_usage(review: Review) -> Usage:
 
 def _changes(stored: History, reviews: Sequence[Review]) -> Iterator[Change]:
     before, after = ([r for r in some if r.reminded_before] for some in (stored.reviews, reviews))
-    partners: dict[str, Review] = {}  # by the id of a review on either side
+    partners: dict[str, Review] = {}  # maps a review's id, old or new, to the review that it is paired with
     pairs = [(old, new) for old, new in product(before, after) if _matches(old, new)]
-    # Where either of two could be the one that was kept, the nearer is, and then the one on the same draft.
+    # If a reminder has several possible partners, prefer the nearest, and then one about the same draft.
     for old, new in sorted(pairs, key=lambda pair: (_distance(*pair), pair[0].draft != pair[1].draft)):
         if old.id not in partners and new.id not in partners:
             partners[old.id], partners[new.id] = new, old
     matched = set(partners)
     for one, other in (*pairs, *((new, old) for old, new in pairs)):
-        # One reminder may say what two said on the other side. But a repeat needs a partner of its own.
+        # One reminder may cover what two reminders said on the other side, so both count as matched. A
+        # reminder that only repeats another still needs a partner of its own.
         if one.id not in partners and not _same_subject(one.reminder, partners[other.id].reminder):
             matched.add(one.id)
 
@@ -113,7 +121,8 @@ def _changes(stored: History, reviews: Sequence[Review]) -> Iterator[Change]:
         return Change(kind, mark, stored.run.id, stored.run.name, step, text, review.feedback_note)
 
     yield from (change("kept" if old.id in matched else "gone", old) for old in before)
-    # A replay is never late, and no provider refuses it. That is no merit of the other settings.
+    # In a replay no reminder is late or refused by a provider. A reminder that the stored run wrote but could
+    # not deliver is therefore not counted as new.
     undelivered = [old for old in stored.reviews if old.why_silent in _UNDELIVERED]
     for new in (new for new in after if new.id not in matched):
         if not any(old.cause == new.cause and _matches(old, new) for old in undelivered):
@@ -131,7 +140,10 @@ def _distance(one: Review, other: Review) -> int:
 
 
 def _same_subject(one: Reminder | None, other: Reminder | None) -> bool:
-    """Whether they cite the same words of the run or the same key. If one cites nothing, the texts decide."""
+    """Say whether two reminders cite the same quote or the same key.
+
+    If either cites no entry, their texts are compared instead.
+    """
     if not (one and other):
         return False
     if one.entries and other.entries:

@@ -26,7 +26,7 @@ class ModelError(MemagentError):
         super().__init__(message)
         self.status = status
         self.timed_out = timed_out
-        self.retry_after = retry_after  # the seconds for which the server has asked to be left alone
+        self.retry_after = retry_after  # the seconds that the server has asked us to wait
 
     @property
     def transient(self) -> bool:
@@ -34,4 +34,4 @@ class ModelError(MemagentError):
 
 
 class QuotaError(ModelError):
-    """A borrowed model is out of quota, so each further call would take from the agent's."""
+    """A borrowed model is out of quota, so any further memory call would use up the agent's own quota."""

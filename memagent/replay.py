@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 
 _UNANSWERED_BEFORE_STOP = 3
 _STORE_MAY_TAKE = 120.0  # seconds, since many runs share the processor and nobody waits
-_OF_A_HELD_DRAFT = ("draft", "cue")  # causes of a review
+_OF_A_HELD_DRAFT = ("draft", "cue")  # These are the causes of a review that holds a draft.
 
 
 def replay(
@@ -43,7 +43,11 @@ def replay(
     on_step: Callable[[], object] = lambda: None,
     mutes: Sequence[Mute] = (),
 ) -> History:
-    """The recorded agent cannot react, so this shows what would have been said, not what it would change."""
+    """Replay a recorded run through a sidecar, and return the run's history.
+
+    The recorded agent cannot react, so this shows which reminders it would have got, not what they would
+    change.
+    """
     settings, store = sidecar.settings, sidecar.store
     store.check()
     caller = replace(sidecar.caller(), run_id="", times=recording.times, replayed=True)
@@ -81,7 +85,10 @@ def replay(
 
 
 def _without_hook_stop(result: Turn) -> Turn:
-    """A host reports a stop by our own hook as a failed call, although the call never ran."""
+    """Blank a result that only reports a stop by our own hook.
+
+    A host reports such a stop as a failed call, although the call never ran.
+    """
     return result._replace(text="", failed=False) if stopping_reminder_in(result.text) else result
 
 
@@ -90,7 +97,7 @@ def replay_stored(
 ) -> Generator[Replayed, None, None]:
     """Review runs of `settings.store` again, `jobs` at a time, and yield each as it ends.
 
-    Each run gets a store of its own in memory, with its scope as that was when the run began.
+    Each run gets its own in-memory store, which holds the run's scope as it was when the run began.
     """
     from .store.database import Database
     from .store.past import PastScopes
@@ -99,7 +106,8 @@ def replay_stored(
     past, taking, stopped = PastScopes(source), threading.Lock(), threading.Event()
     waiting = iter(sorted(histories, key=lambda history: (history.run.scope, history.started)))
     results: SimpleQueue[Replayed] = SimpleQueue()
-    # If `rules` stood in for a failing model, the model's reminders would seem to be gone.
+    # The fallback to `rules` is turned off: if it stood in for a failing model, that model's reminders would
+    # seem to be gone.
     fixed = {"model": agent.model if isinstance(agent, Fallback) else agent, "store": MEMORY}
     settings = settings.model_copy(update=fixed | {"holdout": 0.0, "disabled": False, "on_review": None})
 
@@ -130,7 +138,7 @@ def replay_stored(
 
 
 def _earlier_reviews(source: "Database", fork: History) -> list[Review]:
-    """Return the reviews that a fork's ancestors had made when it left them."""
+    """Return the reviews that a fork's ancestors had made before the fork branched off."""
     if not fork.parent:
         return []
     with source.transaction() as db:
@@ -142,7 +150,10 @@ def _earlier_reviews(source: "Database", fork: History) -> list[Review]:
 
 
 class _StoredRun:
-    """Drives a run as its way in once did. The store does not name that way, but its reviews show it."""
+    """Replays a stored run with the calls that its original caller made.
+
+    The store does not record which way in was used, so that is inferred from the run's reviews.
+    """
 
     def __init__(self, sidecar: Sidecar, stored: History, earlier: Sequence[Review]) -> None:
         self._sidecar, self._stored, self._earlier = sidecar, stored, earlier
@@ -155,7 +166,8 @@ class _StoredRun:
         unseen = {number for number, why in enumerate(stored.unreviewed, 1) if why == UNSEEN and reviews}
         self._unseen = unseen - {review.before_step for review in reviews if review.cause != "end"}
         seen = (step for number, step in enumerate(steps, 1) if number not in self._unseen)
-        # A loop showed no drafts if none was checked that had to be, or if a review followed its first step.
+        # The original loop showed no drafts if a draft that needed a check got none, or if its first step was
+        # followed by a review at the interval.
         was_checked = causes & {"reply", *_OF_A_HELD_DRAFT} or any(review.draft for review in reviews)
         was_checked = was_checked or REVERSIBLE in stored.unreviewed
         was_unchecked = any(not draft_of(step.reply, self._tools).reversible for step in seen) or any(
@@ -192,7 +204,10 @@ class _StoredRun:
         return Replayed(stored, reviews, faults[0] if faults else "")
 
     def _take_over(self, run: ActiveRun) -> set[str]:
-        """Tell a fork what its ancestors had read and said, which is theirs to compare and to pay for."""
+        """Give a fork its ancestors' reminders and reading position, and return the ids of those records.
+
+        The records are left out of the comparison and the cost, since they belong to the ancestors.
+        """
         shared, earlier, store = self._stored.shared, self._earlier, self._sidecar.store
         if (read := max((review.read for review in earlier), default=-1)) > shared:
             saved = (r.before_step - 1 for r in earlier if any(op.changes for op in r.operations))
@@ -207,7 +222,7 @@ class _StoredRun:
         return {review.id for review in reviews}
 
     def _steps(self, run: ActiveRun) -> Iterator[None]:
-        """Take the run's own steps, and yield wherever the replay may be given up."""
+        """Replay the steps that the run does not share with a parent. Yield wherever it is safe to stop."""
         from .store.past import add_recalled
 
         stored, steps = self._stored, self._stored.run.steps

@@ -1,4 +1,4 @@
-"""A run, in words that belong to no provider."""
+"""The types that describe a run, independent of any provider's API."""
 
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -10,10 +10,11 @@ from typing import Any, Literal, NamedTuple
 Source = Literal["system", "operator", "user", "tool", "agent", "unknown", "inferred"]
 UserTurns = Literal["auto", "user", "tool"]
 
-# The key of an argument that has no name: a command in a reply, a custom tool's input, or broken JSON.
+# This is the key of an argument that has no name: a command in a reply, a custom tool's input, or broken
+# JSON.
 UNNAMED = ""
 COMMAND_ARGUMENTS = frozenset({"command", "cmd", "keystrokes", "code"})
-# These differ between two attempts at the same action.
+# These arguments may differ between two attempts at the same action.
 _INCIDENTAL_ARGUMENTS = {"description", "duration", "timeout", "timeout_ms", "thought", "security_risk"}
 
 
@@ -44,7 +45,7 @@ class Call:
         return format_arguments(self.input)
 
     def without_asides(self) -> "Call":
-        """Return a command without what only goes along with it, such as a description or a time limit."""
+        """Return a command call without its incidental arguments, such as a description or a time limit."""
         only = _only_argument(self.input)
         return self if only is None else replace(self, input={only: self.input[only]})
 
@@ -61,7 +62,7 @@ class Call:
                 after = before if text == self.arguments else text
             elif only is None and text == self.arguments:
                 after = before
-            else:  # with its name, which may be what marks the value as a secret
+            else:  # The name is passed too, since it may be what marks the value as a secret.
                 name, _, after = change(f"{name}={before}").partition("=")
             values[name] = value if after == before else _of_same_type(value, after)
         return replace(self, input=values if format_arguments(values) == text else {UNNAMED: text})
@@ -85,7 +86,7 @@ def format_value(value: object) -> str:
 
 
 def _only_argument(values: Mapping[str, Any]) -> str | None:
-    """The name of the argument that stands for the whole call, if there is one."""
+    """Return the name of the argument that stands for the whole call, if there is one."""
     if values.keys() == {UNNAMED}:
         return UNNAMED
     essential = values.keys() - _INCIDENTAL_ARGUMENTS
@@ -93,7 +94,10 @@ def _only_argument(values: Mapping[str, Any]) -> str | None:
 
 
 def _of_same_type(original: object, text: str) -> object:
-    """A list or a mapping stays one if its changed text is still JSON."""
+    """Parse `text` as JSON if `original` was a list or a mapping.
+
+    Otherwise, or if that fails, return `text`.
+    """
     if isinstance(original, list | dict):
         with suppress(ValueError):
             if format_value(value := json.loads(text)) == text:
@@ -117,9 +121,9 @@ class Turn(NamedTuple):
     calls: tuple[Call, ...] = ()
     call_id: str = ""  # the call that a tool result answers
     tool: str = ""
-    failed: bool | None = None  # None: nobody said, so the text decides
-    signature: str = ""  # of the reply's signed thinking
-    position: int = 0  # of its message in the request
+    failed: bool | None = None  # None if the harness did not say, in which case the text decides
+    signature: str = ""  # the signature of the reply's signed thinking
+    position: int = 0  # the index of the turn's message in the request
 
     def rewrite(self, change: Callable[[str], str]) -> "Turn":
         """Return the turn with `change` applied to its text and to the arguments of its calls."""
@@ -155,7 +159,7 @@ class Draft(NamedTuple):
 
 
 class Passage(NamedTuple):
-    """Where some words were said. `run` and `at` are set if that was in another run."""
+    """Some words of a run, and where they were said. `run` and `at` are set if that was in another run."""
 
     source: Source
     step: int
@@ -176,12 +180,12 @@ class Run:
     tenant: str = ""
     scope: str = ""
     read_only: bool = False  # it recalls from its scope, and adds nothing to it
-    times: Sequence[float] = ()  # of the opening and each step, if a log has said them
+    times: Sequence[float] = ()  # when the opening and each step happened, if a log recorded that
     replayed: bool = False  # its agent was a recording, which could not react
     held_out: bool | None = None  # whether the holdout keeps memory silent in it; None without a holdout
 
     def said_at(self, step: int) -> float:
-        """In epoch seconds; 0 if that was just now, or the log has no times."""
+        """Return when a step happened, in epoch seconds, or 0 if the run is live or its log has no times."""
         return self.times[min(step, len(self.times) - 1)] if self.times else 0.0
 
     @property
@@ -203,13 +207,14 @@ class Request:
     turns: Sequence[Turn]
     has_tools: bool = False
     follows: str = ""  # the id under which a server holds the history before `turns`
-    tenant: str = ""  # whose it is: requests of different tenants share nothing
+    tenant: str = ""  # who sent the request; different tenants share nothing
     changeable: bool = True  # whether a reminder could be put into it
     signs: bool = False  # whether the reply may hold thinking that is bound to the messages before it
     has_effects: bool = False  # whether the provider does more for it than write a reply
     tools: tuple[Tool, ...] = ()
     timeout: float | None = None  # seconds after which the agent's client gives up on an answer
-    resumes: Turn | None = None  # the paused reply that it takes up; its signature is the provider's token
+    # This is the paused reply that the request resumes. Its signature is the provider's token for that.
+    resumes: Turn | None = None
     compacts: bool = False  # it asks for a summary of the history, and not for the agent's next move
 
     @property
@@ -229,7 +234,7 @@ def split(turns: Iterable[Turn]) -> tuple[tuple[Turn, ...], list[Step]]:
 
 
 def absorb_greeting(opening: tuple[Turn, ...], steps: list[Step]) -> tuple[tuple[Turn, ...], list[Step]]:
-    """Move a greeting that stands before the task into the opening: no model wrote it."""
+    """Move an agent's greeting that comes before the task into the opening, since no model wrote it."""
     no_task = all(turn.source == "system" for turn in opening)
     if no_task and steps and not steps[0].reply.calls and any(t.source == "user" for t in steps[0].results):
         return (*opening, *steps[0].turns), steps[1:]

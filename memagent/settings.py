@@ -1,4 +1,4 @@
-"""The settings: from arguments, or else from MEMAGENT_* variables."""
+"""The settings, which are read from arguments or else from MEMAGENT_* variables."""
 
 import difflib
 import inspect
@@ -31,10 +31,10 @@ from .memory.schedule import Schedule
 from .run import UserTurns
 
 DEFAULT_STORE = ".memagent/store.db"
-MODEL_NAME = re.compile(r"^(openai|anthropic):\S+$")  # one that can also play an agent
+MODEL_NAME = re.compile(r"^(openai|anthropic):\S+$")  # matches the models that can also play an agent
 _PROVIDERS, _PROGRAMS = ("openai", "anthropic", "gemini", "bedrock", "ollama"), ("claude-code", "codex")
 _MEMORY_MODEL = re.compile(rf"({'|'.join(_PROVIDERS + _PROGRAMS)}):\S+")
-TENANT_MARK = "@key-"  # between a scope's name and the proxy's caller whose it is
+TENANT_MARK = "@key-"  # separates a scope's name from the proxy's caller that owns the scope
 
 Name = str | Callable[..., object] | None
 Count = Annotated[int, Field(ge=1)]
@@ -79,7 +79,7 @@ class Settings(BaseSettings):
     base_url: str | None = None
     api_key: SecretStr | None = None
     small_model: bool = False
-    preset: Any = Preset()  # a name becomes a `Preset`
+    preset: Any = Preset()  # a preset's name is converted to a `Preset`
     every: Count | None = None
     window: Count = 8
     deadline: Seconds | None = None
@@ -102,7 +102,10 @@ class Settings(BaseSettings):
 
     @classmethod
     def load(cls, **options: Any) -> Self:
-        """Like the constructor, but None means unset, and the error is one line."""
+        """Make the settings from keyword arguments, where None means unset.
+
+        A bad setting raises a `SettingsError` whose message is one line.
+        """
         for name in options.keys() - cls.model_fields.keys():
             near = difflib.get_close_matches(name, cls.model_fields, n=1)
             raise SettingsError(
@@ -133,7 +136,10 @@ class Settings(BaseSettings):
         return (self.api_key.get_secret_value(),) if self.api_key else ()
 
     def check_names(self) -> None:
-        """Where these functions will get no arguments, raise now and not inside the agent's call."""
+        """Raise if `run_id` or `scope` is a function that needs arguments.
+
+        Callers that have no arguments to pass use this to fail at once, and not inside the agent's call.
+        """
         for setting, name in (("run_id", self.run_id), ("scope", self.scope)):
             try:
                 if inspect.isfunction(name):
@@ -186,7 +192,7 @@ class Settings(BaseSettings):
             if re.match(r"postgres(ql)?(\+psycopg)?://", store) and not find_spec("psycopg"):
                 raise ValueError("a PostgreSQL store needs memagent's extra [postgres]")
             return store
-        # Resolved now: an agent may change the working directory while it runs.
+        # The path is resolved now, because an agent may change the working directory while it runs.
         return store if store == ":memory:" else str(Path(store).expanduser().absolute())
 
     @field_validator("embedder")
@@ -213,7 +219,7 @@ class Settings(BaseSettings):
     @model_validator(mode="before")
     @classmethod
     def _preset_of_the_model(cls, given: dict[str, Any]) -> dict[str, Any]:
-        """A memory agent may need a preset other than the default, as `ScriptedMemory` does."""
+        """Use the memory agent's `default_preset` unless a preset is given. `ScriptedMemory` has one."""
         preset = getattr(given.get("model"), "default_preset", None)
         return {"preset": preset} | given if isinstance(preset, str) else given
 
@@ -230,6 +236,6 @@ class Settings(BaseSettings):
 
 
 def name_from(name: Name, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
-    """The value of a setting that is a string or a function of the call's arguments; "" if it has none."""
+    """Return a setting that is a string or a function of the call's arguments as a string, or "" if unset."""
     value = name(*args, **kwargs) if callable(name) else name
     return "" if value is None else storable(str(value))

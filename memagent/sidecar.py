@@ -22,7 +22,10 @@ from .settings import Options, Settings, name_from
 
 
 class Sidecar:
-    """A memory agent beside any number of runs. Only `run` is public; the rest serves the other ways in."""
+    """Keeps a memory for any number of runs.
+
+    Only `run` is public; the other methods serve the other ways in.
+    """
 
     alive: ClassVar["WeakValueDictionary[int, Sidecar]"] = WeakValueDictionary()
 
@@ -89,7 +92,8 @@ class RunHandle:
     def __init__(self, sidecar: Sidecar, opening: Sequence[Turn], caller: Caller) -> None:
         self._sidecar, self._open = sidecar, partial(sidecar.open_run, opening, caller)
         self._run: ActiveRun | None = None
-        self._backlog: deque[Step] = deque()  # while the store cannot say where a named run had got to
+        # Steps wait here while the store cannot be asked how far a named run had got.
+        self._backlog: deque[Step] = deque()
         self._checks = False  # whether the loop has ever called `check`
         self._use()
 
@@ -101,9 +105,10 @@ class RunHandle:
         return note_of(await off_loop(self._before_call, _cancel))
 
     def check(self, action: object) -> str | None:
-        """Return a note with which to ask the agent's model once more instead of doing `action`, or None.
+        """Check `action` before the loop carries it out, and return None if it may go ahead.
 
-        Check the second try too. Only another entry can stop it, and the third try always passes.
+        Otherwise return a reminder, with which to ask the agent's model once more. Check the second try too:
+        only a different entry can stop that one, and the third try always passes.
         """
         return note_of(self._check(action))
 

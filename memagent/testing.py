@@ -15,11 +15,12 @@ _NOTE = re.compile(f"<{TAG}>.*?</{TAG}>", re.DOTALL)
 class ScriptedMemory:
     """A memory agent that recalls given words before given steps: `ScriptedMemory({3: "Never push"})`.
 
-    Like any other it passes the guard, so the words must stand in the run. `questions` has all it was asked.
+    Its reminders go through the guard like any other, so the words must appear in the run. `questions` lists
+    every question that it was asked.
     """
 
     name = "scripted"
-    default_preset = "standard"  # it is told the steps before which it speaks, so each needs a review
+    default_preset = "standard"  # Any step may be scripted, so every step needs a review.
 
     def __init__(self, quotes: Mapping[int, str]) -> None:
         self._quotes = dict(quotes)
@@ -36,7 +37,7 @@ class ScriptedMemory:
 
 
 def reminders_in(messages: object) -> list[str]:
-    """The reminders in what a model was sent: a text, a request's body, or a framework's messages."""
+    """Return the reminders in what a model was sent: a text, a request's body, or a framework's messages."""
     return [note for text in _texts(messages, set()) for note in _NOTE.findall(text)]
 
 

@@ -1,1 +1,1 @@
-"""Runs in progress. Every lock and clock of the path is here."""
+"""Runs in progress, with their locks, threads and deadlines."""

@@ -39,10 +39,11 @@ from .scope import Scope
 from .services import Services
 from .worker import Job, Worker
 
-_MOST_QUEUED = 16  # reviews that nobody waits for, behind a slow memory model
-_RECALLING_TAKES = 0.5  # seconds at most
+_MOST_QUEUED = 16  # the most reviews that may queue up behind a slow memory model
+_RECALLING_TAKES = 0.5  # the most seconds for which a shadow waits while code recalls the scope's entries
 
-OnProgress = Callable[["ActiveRun", Sequence[str]], None]  # is given the ids of the run's newest replies
+# Such a callback is given the run and the ids of its newest replies.
+OnProgress = Callable[["ActiveRun", Sequence[str]], None]
 
 
 class ActiveRun:
@@ -56,7 +57,8 @@ class ActiveRun:
         self.run, self.fingerprint = fingerprint.run, fingerprint
         self._services, self._on_progress = services, on_progress
         self._shadow = services.settings.shadow or bool(self.run.held_out)
-        self.holds_drafts = services.schedule.sees_drafts  # whether `check` is to see each whole reply first
+        # whether `check` must see each whole reply before the agent's loop does
+        self.holds_drafts = services.schedule.sees_drafts
         self.holds_streams = services.schedule.checks_drafts and not self._shadow
         self._agent = None if services.settings.disabled else services.agent
         self._sanitizer = Sanitizer()
@@ -66,10 +68,13 @@ class ActiveRun:
         self._scope = Scope(self._memory, self._recorder, self._lock, services)
         self._worker = Worker(self._memory, self._recorder, self._scope, self._lock, services, self._shadow)
         self._closing = Closing(self._memory, self._worker, self._lock, services)
-        self._pending: Job | None = None  # nobody has waited for it, so its reminder goes with a later call
+        # Nobody has waited for this job, so its reminder goes with a later call.
+        self._pending: Job | None = None
         self._recalling: Job | None = None  # the last job in which code picked the scope's rules to recall
-        self._may_adopt = services.live and self.run.feeds_scope  # other runs' closing reviews, once
-        self._sent: Injection | None = None  # a retry of the same call gets it again
+        # whether this run has yet to start the closing reviews that dead processes left undone
+        self._may_adopt = services.live and self.run.feeds_scope
+        # the last reminder sent, which a retry of the same call gets again
+        self._sent: Injection | None = None
 
     def before_call(
         self,
@@ -103,7 +108,7 @@ class ActiveRun:
         waits = not self._schedule.background or (cause == "start" and self._schedule.waits_at_start)
         has_unsaid_rules = self._leaves_rules_unsaid()
         if (cause == "start" and not waits) or (has_unsaid_rules and not review):
-            # What the scope knows must reach this very call, so code picks it, with no memory call.
+            # The scope's entries must reach this very call, so code picks them without a memory call.
             self._recalling = self._start(Job(Recaller(), steps, in_context, "start", reads=False))
             review = self._wait(self._recalling, deadline)
             cause = self._due(deadline) if self._schedule.checks_drafts else cause
@@ -126,8 +131,8 @@ class ActiveRun:
     ) -> Injection | None:
         """Return the reminder with which to ask the agent's model again, or None if its draft may pass.
 
-        With `once`, a step that has passed a check is not checked again. Without `hold` the draft cannot be
-        stopped, so nobody waits and the reminder goes with the next call.
+        With `once`, a step that has passed a check is not checked again. If `hold` is False, the draft cannot
+        be stopped, so nobody waits and the reminder goes with the next call.
         """
         step, memory, worker = self.next_step, self._memory, self._worker
         memory.schedule = self._services.schedule if hold else memory.schedule
@@ -164,10 +169,11 @@ class ActiveRun:
     def record(
         self, step: Step, *, open_as: int = 0, ids: Sequence[str] = (), reminders: Sequence[Reminder] = ()
     ) -> None:
-        """Add a step. If it comes from a stored run, `reminders` are those that the agent had read before it.
+        """Add a step to the run.
 
-        With `open_as`, it is a reply to which nothing has come back yet. It becomes the step of that number
-        only if a later request continues it, and `ids` are the provider's names for it.
+        If the step comes from a stored run, `reminders` are those that the agent had read before it. With
+        `open_as`, the step is a reply that has no results yet. It becomes the step of that number only if a
+        later request continues it, and `ids` are the provider's ids for it.
         """
         masked = self._sanitizer.step(step)
         with self._lock:
@@ -186,7 +192,10 @@ class ActiveRun:
         self._on_progress(self, ids)
 
     def prepare_for_termination(self) -> None:
-        """In a pool's worker, store the steps and review the user's words before the caller goes on."""
+        """In a pool's worker process, store the steps and review the user's words now.
+
+        A pool may terminate its workers without running their exit hooks.
+        """
         if not in_pool_worker():
             return
         deadline = self._services.deadline()
@@ -197,10 +206,10 @@ class ActiveRun:
             self._services.store.flush()
 
     def set_instructions(self, files: Sequence[InstructionFile], folder: str) -> None:
-        """Make these files of the project in `folder` the run's system prompt, from now on.
+        """Make these instruction files of the project in `folder` the run's system prompt from now on.
 
-        A rule that none of them holds is no longer in force. A review reads the files that are new, and the
-        check of the next held draft waits for it.
+        A rule that is in none of the files is no longer in force. A review reads the files that are new, and
+        the check of the next held draft waits for that review.
         """
         system = self._sanitizer.opening(tuple(file.turn for file in files))
         masked = (file._replace(text=turn.text) for file, turn in zip(files, system, strict=True))
@@ -211,19 +220,20 @@ class ActiveRun:
             if not (new := memory.replace_system_prompt(system)):
                 return
             self._services.store.put(NewOpening(self.run, self.run.opening))
-            has_begun = worker.job or memory.read >= 0  # or else the first review reads them
+            has_begun = worker.job or memory.read >= 0  # otherwise the first review reads the files
             if self._agent and new.run.opening and has_begun and not worker.paused:
                 worker.start(Job(self._agent, len(self.run.steps), cause="news", reads=False, snapshot=new))
 
     def set_mutes(self, mutes: Sequence[Mute]) -> None:
-        """Mute these rules in a run that has no scope to bring its own."""
+        """Mute these rules in a run that has no scope from which to read its mutes."""
         with self._lock:
             self._memory.adopt(Recalled(mutes=mutes))
 
     def close(self, *others: "ActiveRun", finished: bool = True) -> None:
-        """The caller leaves this run and any `others`. Unless it is `finished`, a chat's next turn may come.
+        """Note that the caller leaves this run and any `others`.
 
-        Runs with a scope get a review of their last steps, and all of them share one deadline.
+        Unless `finished` is True, a chat's next turn may still come. Runs with a scope get a review of their
+        last steps, and all of those reviews share one deadline.
         """
         services, deadline = self._services, self._services.deadline()
         finished = finished or in_pool_worker()
@@ -278,7 +288,10 @@ class ActiveRun:
     def follow(
         self, request: Request, sanitizer: Sanitizer, agent: MemoryAgent | None, match: Match | None = None
     ) -> "ActiveRun":
-        """Take in a request's new steps. If it goes another way than this run did, return a fork."""
+        """Add a request's new steps, and return this run.
+
+        If the request's history diverges from the run, return a fork instead.
+        """
         run, steps = self, match.steps if match else []
         masked, ids = [*map(sanitizer.step, steps)], [reply_id(step.reply) for step in steps]
         with self._lock:
@@ -300,14 +313,14 @@ class ActiveRun:
         return run
 
     def catch_up(self, deadline: Deadline) -> None:
-        """Take in what the store has beyond this process: from before a restart, or from another process."""
+        """Load the steps and reviews that the store has from before a restart, or from another process."""
         last = self._recorder.load(deadline, lambda: not self._worker.busy)
         if last and self._schedule.background and not last.fault:  # its reminder may still be in time
             with self._lock:
                 self._pending = self._worker.resume_after(last)
 
     def _close_abandoned_runs(self, agent: MemoryAgent, deadline: Deadline) -> None:
-        """Start the closing reviews that dead processes owe the scope. `Scope.first_look` waits for them."""
+        """Start the closing reviews that dead processes left undone. `Scope.first_look` waits for them."""
         with self._services.faults.shield("recall"):
             for run_id, read in abandoned_runs(self.run, self._services, deadline).items():
                 run = Run(run_id, tenant=self.run.tenant, scope=self.run.scope)
@@ -322,9 +335,11 @@ class ActiveRun:
         """Say why a review is due, or "" if none is. The trigger decides, except before the first review."""
         worker, trigger = self._worker, self._schedule.trigger
         with self._lock:
-            # A live agent would have waited for the newest job, and so would find none under way.
+            # Under a shadow the review is queued, since a live agent would have waited for the newest job and
+            # then found none under way.
             queues = worker.job and worker.job.would_wait and worker.queued < _MOST_QUEUED
-            is_closing = worker.queued == 1 and worker.job and worker.job.cause == "end"  # it never reminds
+            # A closing review never reminds, so another review may queue behind it.
+            is_closing = worker.queued == 1 and worker.job and worker.job.cause == "end"
             if worker.paused or (worker.busy and not (queues or is_closing)):
                 self._memory.unreviewed[self.next_step] = reasons.PAUSED if worker.paused else reasons.BUSY
                 return ""
@@ -350,7 +365,7 @@ class ActiveRun:
         return any(entry.binding and entry.run and entry.name not in said for entry in self._memory.bank)
 
     def _has_new_rule(self, unread: Sequence[Step], *, is_first: bool) -> bool:
-        """Whether the opening or the last step states a requirement that no review has read."""
+        """Say whether the opening or the last step states a requirement that no review has read."""
         turns = unread[-1].results if unread else self.run.opening if is_first else ()
         sources = ("user",) if self._scope.knows_instructions else ("user", "system")
         return any(requirements(turn.text) for turn in turns if turn.source in sources)
@@ -421,10 +436,12 @@ class ActiveRun:
     def _pending_review(self, deadline: Deadline) -> Review | None:
         """Return the review that nobody has waited for, if it has a reminder that is still in time."""
         job, steps = self._pending, self.run.steps
-        if not job or job is not self._worker.job or job.steps == len(steps):  # a forked child has no job
+        # In a forked process, the worker has forgotten its job.
+        if not job or job is not self._worker.job or job.steps == len(steps):
             return None
         if job.draft and job.steps == len(steps) - 1 and not job.overdue:
-            return self._wait(job, deadline)  # its draft could not be held, and is now the last step
+            # The job's draft could not be held, and has since become the last step.
+            return self._wait(job, deadline)
         with self._lock:
             if job is not self._pending or not job.result.done():
                 return None
@@ -463,17 +480,19 @@ class ActiveRun:
             return self._sent
 
     def _inject(self, review: Review) -> Injection | None:
-        """Give the agent a reminder. A shadow does all that a live run does, up to this point."""
+        """Give the agent a review's reminder. Under a shadow, only record that it would have been given."""
         if self._shadow:
             self._recorder.amend(review.would_be(self.next_step))
             return None
         return Injection(review, self.next_step, self._recorder)
 
     def _join_quick_reviews(self) -> None:
-        """Wait for the reviews on whose speed the result must not depend."""
+        """Wait for earlier reviews where the outcome must not depend on their speed.
+
+        A replay waits for all of them, and a shadow waits briefly while code recalls the scope's entries.
+        """
         if not self._services.live:
             self._worker.join()
         elif self._shadow and self._recalling and isinstance(self._recalling.agent, Recaller | Rules):
-            wait(
-                [self._recalling.result], _RECALLING_TAKES
-            )  # it brings the scope's cues, with no memory call
+            # That job brings in the scope's cues, and is quick because it makes no memory call.
+            wait([self._recalling.result], _RECALLING_TAKES)

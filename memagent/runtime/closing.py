@@ -1,4 +1,4 @@
-"""A run with a scope gets a closing review of its last steps: when its caller leaves, goes idle, or exits.
+"""Give a run with a scope a closing review of its last steps when its caller leaves, idles or exits.
 
 A signal can end the process at any time, and a handler of ours would change how the host ends. So the user's
 words are reviewed within seconds, and the scope's next run does what a dead process left undone.
@@ -23,7 +23,7 @@ from .services import Services
 from .worker import REVIEW_THREAD, Job, Worker
 
 IDLE_SECONDS = 120.0
-QUIET_SECONDS = 3.0  # after a reply, if no review has read the user's last words
+QUIET_SECONDS = 3.0  # If no review has read the user's last words, one starts this long after a reply.
 _ABANDONED_AFTER = 180.0  # seconds: a live process would have stored its closing review by then
 _MOST_TRIES = 3
 
@@ -36,13 +36,14 @@ class Closing:
         self.pending_reviews = services.store.pending_reviews
         self._agent: MemoryAgent | None = None
         self._tried: tuple[_Ending | None, Job | None, int] = None, None, 0
-        self.last_reply: tuple[int, Step] | None = None  # with the number of the step that it may become
+        # the last reply, with the number of the step that it may become
+        self.last_reply: tuple[int, Step] | None = None
         self.scope, self.longest_wait, self.seen = memory.run.scope, services.wait_at_exit, 0.0
         self.run_id = memory.run.id
         self.quiet_since = math.inf  # the time of the last reply, unless another model call has begun
 
     def expect(self, agent: MemoryAgent | None) -> None:
-        """Note that the run goes on. If it ends without a word, `agent` will review its end."""
+        """Note that the run goes on. If its caller never closes it, `agent` will review its last steps."""
         if agent and self._memory.run.feeds_scope:
             self._agent, self.seen, self.quiet_since = agent, time.monotonic(), math.inf
             self.pending_reviews.discard(self)
@@ -71,7 +72,10 @@ class Closing:
         return step < 0 or user_spoke(self._memory.run.steps[step:])
 
     def leave(self, *, finished: bool) -> Job | None:
-        """Return the job that reads the last steps. A chat's last reply is left for its next turn."""
+        """Note that the caller has left, and return the job that reviews the run's last steps, if any.
+
+        Unless the run is `finished`, a last reply alone starts no review, since a chat's next turn may come.
+        """
         with self._lock:
             if not self._agent:
                 return None
@@ -83,9 +87,9 @@ class Closing:
             return self.start() if finished or is_behind else job
 
     def finish(self) -> Future[Review | None] | None:
-        """Someone is about to read the scope. Start what it lacks, and return what to wait for."""
+        """Start the closing review for a reader of the scope, and return what that reader has to wait for."""
         if self._worker.paused or threading.current_thread().name == REVIEW_THREAD:
-            return None  # `on_review` would wait for itself
+            return None  # A call from `on_review` would wait for its own review.
         job = self.start() or self._worker.job
         return job.result if job else None
 
@@ -128,7 +132,8 @@ class _Watch:
     """Starts the closing reviews of runs that have gone idle, and of all runs when the process ends."""
 
     def __init__(self) -> None:
-        self.runs: dict[Closing, None] = {}  # held strongly: their sidecar may be long gone
+        # The references are strong, since a run's sidecar may be long gone.
+        self.runs: dict[Closing, None] = {}
         self.changed = threading.Condition()
         self.ending = self.watching = False
 
@@ -140,7 +145,10 @@ class _Watch:
                 self.watching = True
 
     def end(self, since: float) -> None:
-        """The watching thread does the work, because an exiting interpreter may refuse to start a new one."""
+        """Have the watching thread start all closing reviews, and wait until it has done so.
+
+        That thread does the work because an exiting interpreter may refuse to start a new one.
+        """
         with self.changed:
             waits = [Deadline(closing.longest_wait, since).left or 0.0 for closing in self.runs]
             self.ending = True
@@ -159,7 +167,7 @@ class _Watch:
                 now = time.monotonic()
                 idle = [closing for closing in self.runs if self.ending or now - closing.seen > IDLE_SECONDS]
                 for closing in idle:
-                    closing.seen = now  # if this try fails, the next comes after another idle spell
+                    closing.seen = now  # If this try fails, the next one comes after another idle period.
                     if self.ending or not closing.is_needed:
                         del self.runs[closing]
                         closing.pending_reviews.discard(closing)

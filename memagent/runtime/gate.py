@@ -9,25 +9,28 @@ from .messages import Response
 
 E = TypeVar("E")  # an event, in the form that the agent reads
 
-Holds = Literal["nothing", "calls", "everything"]  # what the agent gets of a stream only after its check
+# which part of a stream is held back until its draft has been checked
+Holds = Literal["nothing", "calls", "everything"]
 
 
 class Held(NamedTuple):
-    """A stream that has ended, and whose end the agent has yet to get."""
+    """A stream that has ended, and whose last events are still held back from the agent."""
 
     draft: Response
-    join: Callable[[Response], Response]  # makes one reply of what was shown and a reply that came after it
-    begun: bool  # whether the agent has got any of it. If so, it keeps this reply's id and thinking
+    # joins what the agent was shown with a later reply, into one response
+    join: Callable[[Response], Response]
+    begun: bool  # whether the agent has got any event; if so, it keeps this reply's id and thinking
     shown: str  # the text that the agent has read
-    since: float  # when it last got anything, on the monotonic clock
+    since: float  # when the agent last got an event, on the monotonic clock
 
 
 class Gate(Generic[E]):
     """Sorts a stream's events into those that the agent has been shown and those that are held.
 
-    An event that shows nothing waits for the next one that does. So the agent gets nothing at all of a draft
-    that is only a call, and another reply can take its place. Signed thinking waits in the same way if the
-    request `has_tools`, because a reply can keep the thinking of only one of the two.
+    An event with no visible content is held until one with such content follows. So the agent gets nothing of
+    a draft that is only a tool call, and another reply can take its place. Signed thinking is held in the
+    same way if the request `has_tools`, because a joined reply can keep the thinking of only one of its two
+    parts.
     """
 
     def __init__(self, holds: Holds, *, has_tools: bool) -> None:
@@ -35,11 +38,11 @@ class Gate(Generic[E]):
         self.held: list[E] = []
         self._holds, self._has_tools = holds, has_tools
         self._closed = holds == "everything"
-        self._texts: list[str] = []  # one for each event, shown or held
+        self._texts: list[str] = []  # the text of each event, whether shown or held
         self._since = time.monotonic()
 
     def take(self, event: E, content: Content) -> list[E]:
-        """Return the events that the agent gets now."""
+        """Take the stream's next event, and return the events that the agent gets now."""
         self.held.append(event)
         self._texts.append(content.text)
         self._closed = self._closed or content.calls
@@ -47,7 +50,7 @@ class Gate(Generic[E]):
         return self.flush() if self._holds == "nothing" or (shows and not self._closed) else []
 
     def flush(self) -> list[E]:
-        """Give up the held events, and return them."""
+        """Release the held events, and return them."""
         events, self.held = self.held, []
         self.shown += events
         self._since = time.monotonic()

@@ -1,4 +1,4 @@
-"""What passes between a model call and a way in: how its messages are read, changed, sent and answered."""
+"""The types through which a `ModelCall` reads, changes and sends a request, whatever the way in."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -22,16 +22,17 @@ _TOO_LONG = re.compile(r"too long|too large|context[ _](?:length|window|size)")
 
 
 class Note(NamedTuple):
-    text: str  # empty: drop the thinking of the reply at `before`
-    inside: bool  # the message in front of it, and not as a message of its own
-    before: int | None = None  # the position of a reply; None is the end
+    text: str  # If this is empty, the thinking of the reply at `before` is dropped instead.
+    # whether the text is appended to the preceding message, instead of being a message of its own
+    inside: bool
+    before: int | None = None  # the position of the reply that the note goes before; None means the end
 
 
 class MessageAdapter(Protocol[M]):
     """Reads and changes one request, whether that is an HTTP body or a list of a harness's messages."""
 
     original: M
-    url: str  # if it is known
+    url: str  # where the request goes, if that is known
     secrets: tuple[str, ...]  # the keys that this request is sent with
     inside: bool  # whether a note goes inside the last message, even if the provider would take another
     endpoint: str  # names the server and model, which may refuse a note as a message of its own
@@ -49,23 +50,28 @@ class Outgoing(NamedTuple, Generic[M]):
     """One sending of a request."""
 
     messages: M
-    buffer: bool = False  # whether a stream is to be read to its end, since there is a draft to fall back on
+    # whether to read a stream to its end first, so that the draft can be used if it fails
+    buffer: bool = False
     within: float | None = None  # seconds, after which the sender answers with a TimeoutError
     attempt: int = 0  # 0 for the first sending of one call of the agent, 1 for the second
 
     def header(self, name: str, value: str) -> str:
-        """Under the idempotency key of an earlier sending, a gateway would only repeat its answer to that."""
+        """Return the value that a header has in this sending.
+
+        A repeated sending gets a new idempotency key, or a gateway would only repeat its earlier answer.
+        """
         return f"{value}-{self.attempt}" if self.attempt and name == "idempotency-key" else value
 
 
 @dataclass
 class Response:
-    """What came back to one sending."""
+    """The response to one sending of a request."""
 
     value: Any  # the sender's own object, or the exception that it got instead
     status: int = 0
     error: str = ""  # what the provider said, if it refused
-    reply: Callable[[], Reply] | None = None  # None for a stream that the agent reads as it comes
+    # This reads the reply. It is None for a stream that the agent reads as it comes.
+    reply: Callable[[], Reply] | None = None
     broken: bool = False  # a stream that was read to its end, and held no whole reply
     stream: bytes = b""  # an HTTP stream that was read to its end, decompressed
 
@@ -88,12 +94,18 @@ class Response:
 
 
 def everything(_quote: str) -> bool:
-    """For a history that someone else keeps, with our reminders in it: assume that it has dropped nothing."""
+    """Say that the agent's context holds every text.
+
+    This is the `InContext` for a history that someone else keeps with our reminders in it.
+    """
     return True
 
 
 def all_steps(quote: str) -> bool:
-    """For a history that we cannot see: assume that it has every step, and no earlier reminder."""
+    """Say that the agent's context holds every step and no earlier reminder.
+
+    This is the `InContext` for a history that we cannot see.
+    """
     return not quote.startswith(f"<{TAG}>")
 
 
@@ -116,7 +128,10 @@ def context_of(
 
 
 def _in_view(request: Request, pinned: Sequence[Note]) -> Iterator[str]:
-    """After a compaction the provider passes over the older turns, although the request may hold them."""
+    """Yield the texts of a request that the model still reads.
+
+    After a compaction the provider skips the older turns, although the request may hold them.
+    """
     turns = request.turns
     start = next((index for index in reversed(range(len(turns))) if is_compaction(turns[index])), None)
     yield from (turn.text for turn in turns[: start or 0] if turn.source == "system")

@@ -1,4 +1,7 @@
-"""One model call: the constructor gets its reminder, and `_plan` sends it and checks the reply."""
+"""One call of the agent's model.
+
+The constructor gets its reminder, and `_plan` sends it and checks the reply.
+"""
 
 import time
 from collections.abc import Awaitable, Callable, Generator
@@ -27,13 +30,19 @@ from .services import Services
 
 _BLANK = "the model answered it with nothing"
 _MOST_STOPS = 2
-_SECOND_CALL_MAY_TAKE = 1.5  # times as long as the first
-_SHARE_OF_TIMEOUT = 0.9  # the client's clock started before ours, and the reply has yet to reach it
+# Time is reserved for a second call that takes this many times as long as the first.
+_SECOND_CALL_MAY_TAKE = 1.5
+# We use only this share of the client's timeout, because its clock started before ours and the reply has yet
+# to reach it.
+_SHARE_OF_TIMEOUT = 0.9
 _CHARACTERS_IN_A_TOKEN = 4
 
 
 class ModelCall(Generic[M]):
-    """No method raises a fault of ours: the agent's own messages go out instead."""
+    """One call of the agent's model, with its reminder and the check of its draft.
+
+    No method raises a fault of memagent's own: the agent's own messages are sent instead.
+    """
 
     def __init__(
         self, services: Services, runs: Registry, adapter: MessageAdapter[M], caller: Caller
@@ -45,12 +54,14 @@ class ModelCall(Generic[M]):
         self._run: ActiveRun | None = None
         self._step = 0  # the number of the step that the request asks for
         self._in_context: InContext = everything
-        self._reminder: Placed[M] | None = None  # in the request whose reply the agent is to get
-        self._stop: Placed[M] | None = None  # in the second request, while that is under way
+        self._reminder: Placed[M] | None = None  # the reminder in the request whose reply the agent is to get
+        # the reminder that stopped a draft, while the second request is under way
+        self._stop: Placed[M] | None = None
         self._sendings, self._holds_drafts, self._checked = 0, False, False
-        self.holds: Holds = "nothing"  # of a stream
+        self.holds: Holds = "nothing"  # which part of a stream is held back
         self._held: Held | None = None
-        self._has_draft = False  # if so, a later reply must come whole before it can take the draft's place
+        # Once there is a draft, a later reply must arrive whole before it can replace the draft.
+        self._has_draft = False
         self._stop_notes = ""  # all notes in the last request that followed a stop
         self._clean: Callable[[str], str] = mask
         self._began = self._sent = time.monotonic()
@@ -58,7 +69,7 @@ class ModelCall(Generic[M]):
         caller.requests += 1
         with self._faults.shield("request"):
             self._request = request = adapter.read()
-            # This is done even when disabled, since a request that lacks a pin is refused.
+            # Pins are restored even when memagent is disabled, since a request that lacks one is refused.
             notes.restore(request, deadline, scoped=bool(caller.scope) or caller.only_pins)
             if caller.only_pins or services.settings.disabled:
                 return
@@ -80,7 +91,8 @@ class ModelCall(Generic[M]):
     def run(self, send: Callable[[Outgoing[M]], Response], held: Held | None = None) -> Response:
         """Make the call, and return the response that the agent is to get.
 
-        A stream is read through a `gate`, and its reader then calls this again with what that has `held`.
+        A stream is read through a `gate`. Its reader then calls this method again, with what the gate has
+        `held`.
         """
         plan = self._plan(held)
         try:
@@ -95,7 +107,10 @@ class ModelCall(Generic[M]):
     async def arun(
         self, send: Callable[[Outgoing[M]], Awaitable[Response]], held: Held | None = None
     ) -> Response:
-        """Like `run`, but `send` need not keep the time: it is cancelled when that runs out."""
+        """Make the call as `run` does, but asynchronously.
+
+        `send` need not enforce the time limit, because it is cancelled when the time runs out.
+        """
         from anyio import move_on_after
 
         plan = self._plan(held)
@@ -105,7 +120,8 @@ class ModelCall(Generic[M]):
                 response = Response(TimeoutError())
                 with move_on_after(step.within) if step.within else nullcontext():
                     response = await send(step)
-                if response.ok and not (self._holds_drafts and response.reply):  # nothing more can wait
+                # The rest of the plan cannot block, so it may run on the event loop.
+                if response.ok and not (self._holds_drafts and response.reply):
                     step = plan.send(response)
                 else:
                     step = await off_loop(partial(plan.send, response), lambda _: self.abandon())
@@ -115,11 +131,11 @@ class ModelCall(Generic[M]):
         return step
 
     def _plan(self, held: Held | None) -> Generator[Outgoing[M] | Response, Response, None]:
-        """Yield each request and be sent its response. At last, yield the response for the agent.
+        """Yield each request to send and receive its response, and finally yield the response for the agent.
 
-        It does no sending itself, so that sync and async share it.
+        The generator does no sending itself, so that the sync and async paths can share it.
         """
-        if held:  # a stream's client times each silence by itself
+        if held:  # A stream's client times each silence separately, so its clock starts at the last event.
             self._held, self._began, self._sent = held, held.since, held.since
         draft = final = held.draft if held else (yield from self._send())
         self._has_draft = bool(draft.reply)
@@ -147,7 +163,7 @@ class ModelCall(Generic[M]):
         yield final
 
     def _send(self) -> Generator[Outgoing[M], Response, Response]:
-        """Send the request, and send it again if a reminder or a lost pin has had it refused."""
+        """Send the request, and send it again if it was refused because of a reminder or a lost pin."""
         notes = self._notes
         response = yield self.outgoing()
         if (reminder := self._reminder) and response.refused and not notes.lost_pins(response):
@@ -158,7 +174,8 @@ class ModelCall(Generic[M]):
         if lost := notes.lost_pins(response):
             self._withdraw(NO_PIN)
             notes.drop_thinking(lost)
-            if not self._caller.only_pins:  # a side call may have changed the history, so it decides nothing
+            # A side call may have changed the history, so its refusal is not remembered for later requests.
+            if not self._caller.only_pins:
                 with self._faults.shield("pin"):
                     self._services.pins.drop_thinking(lost)
             repaired = yield self.outgoing()
@@ -192,7 +209,7 @@ class ModelCall(Generic[M]):
                     text = "\n".join(filter(None, [begun.text, turn.text]))
                     turn = turn._replace(text=text, calls=begun.calls + turn.calls)
                 self._caller.got_reply = True
-                if reply.tokens:  # it is paused, and the same request will take it up
+                if reply.tokens:  # The reply is paused, and the same request will be sent again to resume it.
                     run.fingerprint.expects_retry = True
                 is_a_move = not (reply.queued or request.compacts or is_compaction(turn))
                 if is_a_move and not self._checked and self._step == run.next_step:
@@ -202,7 +219,7 @@ class ModelCall(Generic[M]):
                 run.prepare_for_termination()
 
     def abandon(self) -> None:
-        """Note that the agent will hold no reply to this request, because it failed or was cancelled."""
+        """Note that the agent will get no reply to this request, because it failed or was cancelled."""
         stop, reminder, self._stop, self._reminder = self._stop, self._reminder, None, None
         if stop:
             self._notes.withdraw(stop, LATE)
@@ -215,7 +232,10 @@ class ModelCall(Generic[M]):
                 self._run.fingerprint.expects_retry = True
 
     def _would_have_held(self, reply: Reply) -> bool:
-        """A shadow lets each stream through, and then checks its reply as if it had been held."""
+        """Say whether a live run would have held this streamed reply.
+
+        A shadow lets each stream through, and then checks its reply as if it had been held.
+        """
         is_shadow = self._holds_drafts and self._services.schedule.checks_drafts and self.holds == "nothing"
         can_hold = is_shadow and not reply.hosted and len(reply.turns) == 1
         return can_hold and bool(reply.turns[0].calls or self._services.settings.hold_streams)
@@ -231,7 +251,8 @@ class ModelCall(Generic[M]):
             if reply.hosted or len(reply.turns) != 1 or self._step != run.next_step or deadline.left == 0:
                 return
             self._checked = True
-            if isinstance(response.value, Exception):  # the harness could not read it, and runs none of it
+            # The harness could not read the reply, so it will run none of the calls.
+            if isinstance(response.value, Exception):
                 return
             if stop := run.check(reply.turns[0], self._in_context, deadline):
                 shown = self._clean(self._held.shown) if self._held else ""
@@ -251,13 +272,14 @@ class ModelCall(Generic[M]):
             self._give_up(stop, second)
             return None
         with self._faults.shield("draft"):
-            if _is_empty(second):  # most loops would take it for the end of the task
+            if _is_empty(second):  # Most loops would take an empty reply for the end of the task.
                 stop.injection.charge(self._cost_of(_read(second)))
                 self._notes.withdraw(stop, _BLANK)
                 return None
             stop.injection.charge(self._cost_of(_read(draft)))
             if self._held and self._held.begun:
-                # The agent has the draft's id, under which a server keeps the stopped call.
+                # The agent has the draft's id, under which the server keeps the stopped call. Later requests
+                # that name that id must go to the second reply instead.
                 for known_as, kept_as in zip(
                     _read(self._held.draft).ids[:1], _read(second).ids, strict=False
                 ):
@@ -294,14 +316,20 @@ class ModelCall(Generic[M]):
             self._notes.withdraw(reminder, reason)
 
     def _blank_reply(self, response: Response) -> Reply | None:
-        """Claude may take text after a tool's result for the end of its turn, and that ends most loops."""
+        """Return the response's reply if it is blank and the request can be sent again, or else None.
+
+        Claude may take text after a tool's result for the end of its turn, and a blank reply ends most loops.
+        """
         with suppress(Exception):  # `record_reply` reports a reply that cannot be read
             if response.reply and response.reply().blank and self._request.can_ask_again:
                 return response.reply()
         return None
 
     def _record_cost(self, reply: Reply) -> None:
-        """Keep what the agent's own reply cost, to compare it with memory's cost. `rules` has none."""
+        """Store what the agent's own reply cost, to compare it with memory's cost.
+
+        Nothing is stored under `rules`, which costs nothing.
+        """
         if self._run and reply.model and self._services.settings.model != Rules.name:
             prices.load_soon()
             price = partial(_priced, self._usage_of(reply), reply.model, self._url)
@@ -311,7 +339,10 @@ class ModelCall(Generic[M]):
         return _priced(self._usage_of(reply), reply.model, self._url)
 
     def _usage_of(self, reply: Reply) -> Usage:
-        """A Chat Completions stream reports no usage unless the agent asks for it, so that is estimated."""
+        """Return a reply's usage, or an estimate if it reports none.
+
+        A Chat Completions stream reports no usage unless the agent asks for it.
+        """
         if reply.usage.output_tokens or reply.usage.cost is not None or not reply.model:
             return reply.usage
         read, written = (sum(map(len, map(full_text, turns))) for turns in (self._request.turns, reply.turns))
@@ -319,7 +350,7 @@ class ModelCall(Generic[M]):
 
 
 def _priced(usage: Usage, model: str, url: str) -> Usage:
-    """A harness may have priced the reply already."""
+    """Return the usage with its cost, unless a harness has priced it already or the model is unknown."""
     return prices.priced(usage, "", model, url) if model and usage.cost is None else usage
 
 
@@ -330,5 +361,5 @@ def _read(response: Response) -> Reply:
 def _is_empty(response: Response) -> bool:
     if not response.reply or isinstance(response.value, Exception):
         return False
-    reply = response.reply()  # with a token, it is paused and has yet to say its part
+    reply = response.reply()  # A reply with a token is only paused, so it does not count as empty.
     return not reply.tokens and not any(turn.text.strip() or turn.calls for turn in reply.turns)

@@ -11,7 +11,8 @@ from .messages import M, MessageAdapter, Note, Response
 from .pins import Pins
 from .recorder import Injection
 
-# After the first, second and any later refusal in a row, this many reminders go inside the last message.
+# After a server's first, second and any later refusal in a row, this many reminders go inside the last
+# message.
 _STINTS = (4, 64, 1024)
 
 
@@ -31,22 +32,25 @@ class Refusals:
     """How often a server has refused a reminder as a message of its own. One refusal may be chance."""
 
     in_a_row: int
-    run_id: str  # of the run that met the last one
+    run_id: str  # the run that met the last refusal
     left: int  # how many more reminders go inside the last message
 
 
 class Notes(Generic[M]):
-    """No method raises a fault of ours. The agent's own messages stay as they are."""
+    """Puts reminders into copies of one request, and leaves the agent's own messages unchanged.
+
+    No method raises a fault of memagent's own.
+    """
 
     def __init__(
         self, adapter: MessageAdapter[M], pins: Pins, refusals: dict[str, Refusals], faults: Faults
     ) -> None:
         self._adapter, self._pins, self._refusals, self._faults = adapter, pins, refusals, faults
         self._request = Request(())
-        self._resumed: Pin | None = None  # of the paused reply that this request takes up
+        self._resumed: Pin | None = None  # the pin of the paused reply that this request resumes
         self._found: list[tuple[Turn, Pin]] = []
         self.pinned: list[Note] = []
-        self.plain = adapter.original  # with the pinned reminders, and no new one
+        self.plain = adapter.original  # the messages with the pinned reminders, and no new one
 
     def restore(self, request: Request, deadline: Deadline, *, scoped: bool = False) -> None:
         """Put back the reminders that the request's signed thinking depends on."""
@@ -59,9 +63,10 @@ class Notes(Generic[M]):
     def place(
         self, injection: Injection, run_id: str, note: str, deadline: Deadline, *, signs: bool = True
     ) -> Placed[M] | None:
-        """Return the messages with `note` at their end. If that cannot be done, the reminder is withheld.
+        """Return the messages with `note` at their end.
 
-        Without `signs`, the agent will not get the thinking of the reply, so the note needs no pin.
+        If that cannot be done, the reminder is withheld and the result is None. If `signs` is False, the
+        agent will not get the reply's thinking, so the note needs no pin.
         """
         request = self._request if signs else replace(self._request, signs=False)
         pin, reason = None, FAULT
@@ -82,7 +87,7 @@ class Notes(Generic[M]):
             placed.injection.withdraw(reason)
 
     def bind_pin(self, placed: Placed[M] | None, *signatures: str) -> None:
-        """Keep the reminder's pin if the reply that the agent gets is signed or paused. Else let it go."""
+        """Keep the reminder's pin if the agent's reply is signed or paused, and otherwise drop the pin."""
         self._pins.bind(placed.pin if placed else self._resumed, signatures)
         if any(signatures):
             self._pins.link(self._request, self._found, signatures)
@@ -124,7 +129,10 @@ class Notes(Generic[M]):
             self._found, self.pinned, self.plain = found, pinned, self._adapter.write(pinned)
 
     def _was_refused(self, run_id: str) -> bool:
-        """A single refusal may be about one run's history, so it changes the placement in that run alone."""
+        """Say whether to put the reminder inside the last message, because of an earlier refusal.
+
+        A single refusal may be about one run's history, so it changes the placement in that run alone.
+        """
         refusals = self._refusals.get(self._adapter.endpoint)
         if not (refusals and refusals.left > 0 and (refusals.in_a_row > 1 or refusals.run_id == run_id)):
             return False

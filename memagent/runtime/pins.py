@@ -17,9 +17,10 @@ from ..store.client import StoreClient
 from .deadline import Deadline
 
 _MOST_KNOWN = 200_000
-_REPLY = "reply"  # sets the digest of a reply's id apart from that of a signature
-_LINK = "link"  # the same for a link, which names the last pinned reminder that a reply's request held
-_OURS_UNPINNED = Pin(id="unpinned")  # we saw this reply arrive, and no reminder had shaped it
+_REPLY = "reply"  # This prefix sets the digest of a reply's id apart from that of a signature.
+_LINK = "link"  # This prefix marks a link, which names the last pinned reminder in a reply's request.
+# stands for a reply that we saw arrive, and whose request had no new reminder
+_OURS_UNPINNED = Pin(id="unpinned")
 
 
 class Pins:
@@ -27,14 +28,18 @@ class Pins:
         self._faults = faults
         self._store = store
         self._lock = Lock()
-        self._known: OrderedDict[str, Pin | None] = OrderedDict()  # by the digest of a signature
-        self.in_use = False  # whether any of them has been a reminder
+        self._known: OrderedDict[str, Pin | None] = OrderedDict()  # pins by the digest of a signature
+        self.in_use = False  # whether any known pin has held a reminder
 
     def of(self, request: Request, deadline: Deadline, *, scoped: bool = False) -> list[tuple[Turn, Pin]]:
-        """The replies in a request that have a pin, the last one first. In a scope, one may be erased."""
+        """Return the request's replies that have a pin, each with its pin, the last one first.
+
+        If the run is `scoped`, a pin whose reminder has been erased is replaced by one that drops the
+        thinking.
+        """
         signed = _signed(request)
         if unknown := {key: turn for key, turn in signed.items() if key not in self._known}:
-            with self._faults.shield("pin"):  # those that we know must go out all the same
+            with self._faults.shield("pin"):  # Even if the store fails, the pins that we know must go out.
                 self._look_up(unknown, request, deadline)
         with self._faults.shield("pin"):
             signed = self._linked(request, deadline) | signed
@@ -48,11 +53,11 @@ class Pins:
         ]
 
     def has_seen(self, request: Request) -> bool:
-        """Whether any signed reply in this request has passed through this sidecar."""
+        """Say whether any signed reply in this request has passed through this sidecar."""
         return any(map(self._known.get, _signed(request)))
 
     def link(self, request: Request, held: Sequence[tuple[Turn, Pin]], signatures: Iterable[str]) -> None:
-        """Store the way from a signed reply to the last pinned reminder that its request `held`.
+        """Store a link from a signed reply to the last pinned reminder that its request `held`.
 
         An agent may drop its oldest thinking. The reminders before it must stay, for the sake of later
         thinking, but their own signatures are gone. A link says how many replies back such a reminder stood.
@@ -68,9 +73,13 @@ class Pins:
             self._keep(Pin(run_id=pin.run_id, signature=key, anchor=f"{back} {pin.signature}"))
 
     def hold(self, request: Request, run_id: str, note: str, inside: bool, deadline: Deadline) -> Pin | None:
-        """If the reply may think, the pin is stored before its reminder goes out. None if that failed."""
+        """Make the pin for a reminder that is about to go out, or return None if it cannot be stored.
+
+        If the reply may hold signed thinking, the pin is stored before the reminder is sent.
+        """
         if not request.signs:
-            return Pin(run_id=run_id, note=note, inside=inside)  # a gateway can have Claude behind any name
+            # The reply may be signed all the same, since a gateway can serve Claude under any name.
+            return Pin(run_id=run_id, note=note, inside=inside)
         pin = Pin(run_id=run_id, anchor=_anchors(request)[-1], note=note, inside=inside)
         if self._store.confirm(self._store.put(NewPin(pin)), deadline.for_store):
             return pin
@@ -78,7 +87,7 @@ class Pins:
         return None
 
     def bind(self, pin: Pin | None, signatures: Sequence[str] = ()) -> None:
-        """Bind a pin to the signature and the tokens of the reply that came; without any, let it go."""
+        """Bind a pin to the signatures and tokens of the reply that came. If there are none, drop the pin."""
         keys = [digest(signature) for signature in signatures if signature]
         if not pin:
             self._remember((key, _OURS_UNPINNED) for key in keys)
@@ -90,7 +99,7 @@ class Pins:
             self._keep(replace(pin, signature=key, id=secrets.token_hex(8) if another else pin.id))
 
     def lost(self, request: Request, refusal: str, notes: Sequence[int]) -> list[Turn]:
-        """The replies whose thinking a provider refused, if a lost pin can be the cause of that.
+        """Return the replies whose thinking a provider refused, if a lost pin can be the cause.
 
         `notes` has the position of each reply before which we added a message.
         """
@@ -98,14 +107,15 @@ class Pins:
             return []
         signed = [pair for pair in _signed(request).items() if pair[1] is not request.resumes]
         if named := re.search(r"messages[.\[](\d+)", refusal):
-            # The provider counts our notes too. Each block is bound to all before it, so later ones fall.
+            # The provider's index counts our added messages too. Each thinking block is bound to everything
+            # before it, so all later blocks are invalid as well.
             signed = [
                 (key, turn)
                 for key, turn in signed
                 if turn.position + sum(at <= turn.position for at in notes) >= int(named[1])
             ]
         if signed and self._known.get(signed[0][0]) is _OURS_UNPINNED:
-            # A framework or a gateway joins messages, so the count may have begun too early.
+            # A framework or a gateway may join messages, so the index may point to too early a reply.
             signed = list(dropwhile(lambda pair: self._known.get(pair[0]), signed))
         return [turn for _, turn in signed]
 
@@ -118,7 +128,10 @@ class Pins:
         self._remember([(digest(_REPLY, reply_id), None)])
 
     def redirect(self, reply_id: str, kept_as: str, deadline: Deadline) -> None:
-        """Store the id under which the server keeps a reply. Another process may get the next request."""
+        """Store the id under which the server keeps a reply.
+
+        It goes into the store because another process may get the next request.
+        """
         if reply_id and kept_as:
             pin = Pin(signature=digest(_REPLY, reply_id), note=kept_as)
             self._remember([(pin.signature, pin)])
@@ -150,7 +163,10 @@ class Pins:
         return dict(reversed(found.items()))
 
     def _drop_erased(self, signed: dict[str, Turn], deadline: Deadline) -> None:
-        """With the thinking of all later replies, which is bound to a history that held the note."""
+        """Drop the first pinned reminder that has been erased, and the thinking of all replies after it.
+
+        That thinking is bound to a history that held the reminder.
+        """
         noted = {pin.id: at for at, key in enumerate(signed) if (pin := self._known.get(key)) and pin.note}
         if noted and (erased := self._store.erased_pins(noted, within=deadline.for_store)):
             for key in [*signed][min(noted[id] for id in erased) :]:
@@ -182,7 +198,7 @@ def _turns(request: Request) -> Sequence[Turn]:
 
 
 def _replies(turns: Iterable[Turn]) -> list[Turn]:
-    """One for each message, since a compaction shares its message with a reply."""
+    """Return one agent's turn for each message, since a compaction shares its message with a reply."""
     return [*{turn.position: turn for turn in turns if turn.source == "agent"}.values()]
 
 
@@ -191,7 +207,7 @@ def _signed(request: Request) -> dict[str, Turn]:
 
 
 def _anchors(request: Request) -> list[str]:
-    """A digest of the history before each turn, and one of all of it."""
+    """Return a digest of the history before each turn, and then a digest of the whole history."""
     anchors = [request.tenant]
     for turn in request.turns:
         anchors.append(digest(anchors[-1], turn.text, turn.call_id, turn.signature))

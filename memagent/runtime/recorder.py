@@ -1,4 +1,4 @@
-"""Keep a run and its copy in the store in step: its steps, its reviews, and what became of each reminder."""
+"""Keep the stored copy of a run up to date: its steps, its reviews, and what became of each reminder."""
 
 import time
 from collections.abc import Callable
@@ -18,16 +18,19 @@ from .deadline import Deadline
 
 
 class Recorder:
-    """Call a `save` method with the run's lock held. `amend` and `load` take that lock themselves."""
+    """Writes one run to the store, and loads what other processes have added to it.
+
+    Call a `save` method with the run's lock held. `amend` and `load` take that lock themselves.
+    """
 
     def __init__(self, fingerprint: RunFingerprint, memory: Memory, lock: Lock, store: StoreClient) -> None:
         self._fingerprint, self._memory, self._lock, self._store = fingerprint, memory, lock, store
         self._run, self._generation = fingerprint.run, store.known_generation
-        self._steps = -1  # how many the store has; -1 until it has the run
-        self.history_steps = 0  # that the run began with
-        self._position = 0  # in the store, of the last review that was loaded from there
-        self.review_ids: set[str] = set()  # of the reviews that this process knows
-        self.erasure_version = 0.0  # of the stored run, when the memory last took in an erasure
+        self._steps = -1  # how many steps the store has; -1 until it has the run
+        self.history_steps = 0  # how many steps the run's first request brought with it
+        self._position = 0  # the store's position of the last review that was loaded from it
+        self.review_ids: set[str] = set()  # the reviews that this process knows
+        self.erasure_version = 0.0  # the stored run's erasure version when the memory last applied an erasure
 
     @property
     def lost(self) -> bool:
@@ -35,7 +38,10 @@ class Recorder:
         return self._generation != self._store.known_generation
 
     def save_run(self, parent: str = "", shared: int = 0) -> None:
-        """A fork has its first `shared` steps in common with `parent`, so they are not stored twice."""
+        """Store the run itself, without its steps.
+
+        A fork has its first `shared` steps in common with `parent`, so those are not stored twice.
+        """
         self._generation, self._steps, self.erasure_version = self._store.known_generation, shared, 0
         bank = [operation for _, operation in self._memory.log]
         first_reply = "".join(self._fingerprint.step_ids[:1])
@@ -46,7 +52,8 @@ class Recorder:
         if is_new := self._steps < 0 or self.lost:
             self.save_run()
             self.history_steps = len(run.steps)
-        # Of several new steps, all but the last one's results are the agent's history, and not news.
+        # If several steps arrive at once, the agent is resending its history. Only the last step's results
+        # are new.
         brings_history = is_new or len(run.steps) - self._steps > 1
         for number, step in enumerate(run.steps[self._steps :], self._steps + 1):
             resent = len(step.turns) if number < len(run.steps) else int(brings_history)
@@ -73,7 +80,10 @@ class Recorder:
             return review
 
     def load(self, deadline: Deadline, is_idle: Callable[[], bool]) -> Review | None:
-        """Add the stored steps that the run lacks and, if it `is_idle`, the reviews. Return the newest."""
+        """Load the stored steps that the run lacks and, if the run `is_idle`, the stored reviews too.
+
+        Return the newest review that was loaded, if any.
+        """
         run, fingerprint = self._run, self._fingerprint
         history = self._store.history(run.id, len(run.steps), self._position, within=deadline.for_store)
         if not history:
@@ -104,7 +114,7 @@ class Injection:
         usage = review.usage + Usage(extra_agent_calls=int(review.stopped))
         self.review = recorder.amend(replace(review, usage=usage))
         self.note = review.note
-        self.repeated = False  # an earlier try of the same call has carried it already
+        self.repeated = False  # whether an earlier try of the same call has carried this reminder
 
     def cancel(self, reason: str = LATE) -> None:
         """Record that the reminder could not be passed on, so it caused no model call."""

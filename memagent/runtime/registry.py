@@ -35,14 +35,16 @@ class Caller:
     run_id: str = ""
     scope: str = ""
     read_only: bool = False  # its runs recall from the scope, and add nothing to it
-    conversation: str = ""  # for a sub-agent, the name of the run whose side of the holdout it shares
+    conversation: str = ""  # for a sub-agent, the name of the run whose holdout decision it shares
     tenant: str = ""  # callers of different tenants share nothing
-    runs: dict[str, ActiveRun] | None = None  # those it has used, by id; None if it serves many conversations
+    # These are the runs that the caller has used, by id. It is None if the caller serves many conversations.
+    runs: dict[str, ActiveRun] | None = None
     user_turns: UserTurns = "auto"  # what an adapter knows of who writes the user messages
-    on_response: Callable[[Json, str], None] | None = None  # is shown each HTTP response, and its URL
-    times: tuple[float, ...] = ()  # of the opening and each step, if a log has said them
+    # This callback is given each HTTP response and its URL.
+    on_response: Callable[[Json, str], None] | None = None
+    times: tuple[float, ...] = ()  # when the opening and each step happened, if a log recorded that
     replayed: bool = False  # its agent is a recording
-    only_pins: bool = False  # its calls are no steps, and get nothing but their pinned reminders
+    only_pins: bool = False  # its calls are not steps, and get only their pinned reminders
     requests: int = 0
     unmatched_requests: int = 0  # requests in a row that followed a reply and yet continued no run
     got_reply: bool = False
@@ -110,7 +112,7 @@ class Registry:
         return ActiveRun(RunFingerprint(run), self._services, self._keep)
 
     def _keep(self, active: ActiveRun, reply_ids: Sequence[str]) -> None:
-        """Keep a run that has moved on in memory, and let later requests find it by these replies."""
+        """Keep a run in memory after it has made progress, so that requests can find it by these replies."""
         run, now = active.run, time.monotonic()
         with self._lock:
             self._runs[run.id], self._last_used[run.id] = active, now
@@ -133,7 +135,8 @@ class Registry:
             return
         found = store.runs_with(reply_ids, *space, within=deadline.for_store)
         if not found and caller.tenant and len(reply_ids) == 1 and deadline.for_store > 4 * LINGER:
-            time.sleep(2 * LINGER)  # another proxy may have given the first reply only just now
+            # Another proxy may have given the first reply just now, and not yet have stored it.
+            time.sleep(2 * LINGER)
             found = store.runs_with(reply_ids, *space, within=deadline.for_store)
         if len(found) != 1:
             return

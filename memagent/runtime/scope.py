@@ -23,7 +23,10 @@ _ENTRIES, _PASSAGES = 6, 3
 
 
 class Scope:
-    """A run with no scope recalls nothing. A fault of the store is logged and not raised."""
+    """Connects one run to its scope.
+
+    A run with no scope recalls nothing. A fault of the store is logged and not raised.
+    """
 
     def __init__(self, memory: Memory, recorder: Recorder, lock: Lock, services: Services) -> None:
         self._memory, self._recorder, self._lock, self._run = memory, recorder, lock, memory.run
@@ -33,23 +36,27 @@ class Scope:
             services.settings.embedder,
         )
         self._looked = False
-        self.knows_instructions: bool | None = None  # whether an earlier run has read them; None until asked
+        # This says whether an earlier run has read the same system prompt. It is None until the store is
+        # asked.
+        self.knows_instructions: bool | None = None
         self._seen: tuple[str, float] | None = None  # the scope's revision, and the run's erasure version
-        self._keys: set[str] = set()  # of the entries that the run has been given
+        self._keys: set[str] = set()  # the keys of the entries that the run has been given
         self._left: dict[str, Reminder | None] = {}  # what the last erasure left of each earlier reminder
         self._erased = HashedWords(self._run.scope)  # the values that were erased from this conversation
-        self._unrecorded_from: int | None = None  # once the run is erased, the steps that were blanked since
-        self._may_continue_erased = True  # until the store has been asked
-        self._revision_marked = ""  # of the scope, when its ended entries were last looked up
-        self._ended: set[Entry] | None = None  # None until the first look
-        self._ended_since: set[Entry] = set()  # those that ended while the conversation went on
+        # If the run itself has been erased, this is the first step that is still to be blanked.
+        self._unrecorded_from: int | None = None
+        self._may_continue_erased = True  # True until the store has been asked about erasures
+        self._revision_marked = ""  # the scope's revision when its ended entries were last looked up
+        self._ended: set[Entry] | None = None  # the replaced or deleted entries; None until the first look-up
+        self._ended_since: set[Entry] = set()  # the entries that ended during this conversation
         self._mark: Callable[[str], str] = str
 
     def first_look(self, deadline: Deadline, *, waits: bool) -> bool:
-        """Say whether the scope has entries for a new run. Only the first call asks the store.
+        """Say whether the scope has entries for a new run.
 
-        If the caller `waits`, the closing reviews of the scope's earlier runs are finished first. Otherwise
-        it must assume that they will leave some.
+        Only the first call asks the store. If the caller `waits`, the closing reviews of the scope's earlier
+        runs are finished first. Otherwise, a closing review that is still pending is assumed to leave some
+        entries.
         """
         looked, self._looked = self._looked, True
         if self._run.scope and not looked:
@@ -85,7 +92,7 @@ class Scope:
         return []
 
     def recall(self, snapshot: Snapshot, erasure_version: float) -> Recalled:
-        """Put the scope's lasting entries into the bank, and find the raw steps that match a review's."""
+        """Put the scope's lasting entries into the bank, and find stored steps that match the unread ones."""
         if not self._run.scope:
             return Recalled()
         with self._faults.shield("recall"):
@@ -120,7 +127,8 @@ class Scope:
             finder, new = self._store.finder(self._embedder), set[Entry]()
             if (revision := finder.revision(run.scope)) != self._revision_marked:
                 ended = finder.ended(run.scope, [run.id])
-                # What had ended before a new conversation began is news if its user says it.
+                # If the user of a new conversation repeats words that had ended before it began, they hold
+                # again, so they are not marked.
                 is_new = self._ended is None and memory.read < 0 and not resent
                 new = set() if is_new else ended - (self._ended or set())
                 self._revision_marked, self._ended = revision, ended
@@ -136,9 +144,10 @@ class Scope:
                     memory.mark(self._mark, range(first, len(run.steps) + 1), ("agent", "tool", "unknown"))
 
     def apply_erasures(self, within: float = 10) -> None:
-        """If something has been erased, keep only what the store has left of the run."""
+        """If something has been erased from the store, keep only what the store has left of the run."""
         store, recorder, run, deadline = self._store, self._recorder, self._run, Deadline(within)
-        # Without a scope, only a run that takes up an earlier conversation has to ask, and only once.
+        # A run without a scope has to ask the store only if it resumes an earlier conversation, and only
+        # once.
         if not (run.scope or (self._may_continue_erased and (run.name or recorder.history_steps))):
             return
         with self._faults.shield("recall"):
@@ -156,7 +165,8 @@ class Scope:
             with self._lock:
                 recorder.erasure_version, self._erased = version, erased or self._erased
                 self._unrecorded_from = None if left.started else len(run.steps)
-                if self._ended:  # the stored steps have no marks
+                # The stored steps have no marks, so the replaced entries must be marked again.
+                if self._ended:
                     self._revision_marked, self._ended = "", self._ended - self._ended_since
                 self._memory.keep_only(left)
                 self._memory.adopt(Recalled(self._by_name(live), complete=True))
@@ -165,7 +175,7 @@ class Scope:
                 }
 
     def without_erased(self, draft: Draft) -> Draft:
-        """The agent's history still has what was erased, so its draft may repeat that."""
+        """Return the draft with erased values blanked, since the agent may repeat them from its history."""
         if not self._erased.hashes:
             return draft
         values = HashedWords(self._run.scope, self._erased.hashes)
@@ -174,7 +184,10 @@ class Scope:
         return draft._replace(text=turn.text, calls=turn.calls)
 
     def _blank_unrecorded_steps(self) -> None:
-        """The store takes erased values out of new steps, but it gets no steps of a run that is erased."""
+        """Blank the erased values in the new steps of a run that has itself been erased.
+
+        The store does this for other runs, but it takes no steps of an erased run.
+        """
         if (first := self._unrecorded_from) is not None:
             with self._lock:
                 steps = self._run.steps
@@ -196,5 +209,5 @@ class Scope:
         return [entry for entry in entries if entry.run != self._run.id]
 
     def _out_of_sight(self, passage: Passage, first_shown: int) -> bool:
-        """The run's own steps from `first_shown` on are in the review's window already."""
+        """Say whether a passage is outside the review's window, which has the steps from `first_shown` on."""
         return passage.run != self._run.id or 0 < passage.step < first_shown

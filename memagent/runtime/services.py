@@ -1,4 +1,4 @@
-"""What all runs of one sidecar share."""
+"""The services that all runs of one sidecar share."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -23,7 +23,10 @@ _WAIT_AT_EXIT = 20.0
 
 class Services:
     def __init__(self, settings: Settings, schedule: Schedule, *, live: bool) -> None:
-        """With no `live` agent waiting there is no deadline and no pause: results do not follow the clock."""
+        """Set up the services.
+
+        Without a `live` agent there is no deadline and no pause, so the results do not depend on timing.
+        """
         self.settings, self.schedule, self.live = settings, schedule, live
         self.without_drafts = schedule.without_drafts(settings.every)
         self.redact: Callable[[str], str] = guarded(settings.redact) if settings.redact else str
@@ -33,9 +36,9 @@ class Services:
         self.borrowed_models = BorrowedModels(self.faults)
         self.reader = Reader()
         self.pins = Pins(self.store, self.faults)
-        self.refusals: dict[str, Refusals] = {}  # by server and model
+        self.refusals: dict[str, Refusals] = {}  # the refusals of reminders, by server and model
         self.wait_at_exit = schedule.deadline or _WAIT_AT_EXIT
-        # How to record each reply that a provider has queued, by tenant and id.
+        # This holds a function that records each reply that a provider has queued, by tenant and reply id.
         self.queued: dict[tuple[str, str], Callable[[Callable[[], Reply]], None]] = {}
 
     def private(self, sanitizer: Sanitizer, secrets: tuple[str, ...] = ()) -> Sanitizer:

@@ -1,4 +1,7 @@
-"""Notice, with no memory call, that a draft may conflict with something. The memory agent then judges it."""
+"""Notice, with no memory call, that a draft may conflict with an entry or a rule.
+
+The memory agent then judges the draft.
+"""
 
 from ..memory import cues, reasons
 from ..memory.actions import calls_of
@@ -20,7 +23,8 @@ class CueWatch:
     def __init__(self, memory: Memory, recorder: Recorder) -> None:
         self._memory, self._recorder = memory, recorder
         self._rules, self._read_from = Watch(), (recorder.erasure_version, memory.run.opening)
-        self._judged: dict[str, int] = {}  # what has been noticed, with the step of its draft
+        # each sentence that has been noticed, with the number of steps at that time
+        self._judged: dict[str, int] = {}
 
     def why_passes(self, draft: Draft, in_context: InContext) -> str:
         """Say why a draft needs no check, or "" if it trips a cue in a way that is still to be judged."""
@@ -41,15 +45,16 @@ class CueWatch:
         return f"the same cue was checked at step {self._judged[noticed[0].sentence] + 1}"
 
     def noticed(self, question: Question) -> list[str]:
-        """Return a sentence for each thing that code has against the question's draft."""
+        """Return a sentence for each objection that code has to the question's draft."""
         return [recall.sentence for recall in self._notice(question) if not recall.said_at]
 
     def _notice(self, question: Question) -> list[Recall]:
-        # What was erased must not live on here, and an instruction file that has changed must be read again.
+        # Start afresh after an erasure, so that erased words are not kept here, and after an instruction file
+        # has changed, so that it is read again.
         if self._read_from != (now := (self._recorder.erasure_version, self._memory.run.opening)):
             self._rules, self._read_from, self._judged = Watch(), now, {}
         reply = question.draft.turn if question.draft else Turn("agent", "")
-        # An agent that has tools only shows code to its user, so the code in its text trips no cue.
+        # For an agent that has tools, code in a reply's text is only shown to the user, so it trips no cue.
         recent = self._memory.run.steps[-LOOK_BACK:]
         has_tools = question.evidence.tools or any(step.reply.calls for step in recent)
         calls = reply.calls if has_tools else calls_of(reply)

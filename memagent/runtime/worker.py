@@ -1,4 +1,4 @@
-"""Run one run's reviews, one after another, in threads of their own. So the agent can always stop waiting."""
+"""Do one run's reviews in order, in threads of their own, so that the agent can always stop waiting."""
 
 import contextvars
 import secrets
@@ -41,16 +41,19 @@ class Job:
     steps: int
     in_context: InContext = everything
     cause: Cause = "end"
-    # Unless this is None, the job decides nothing. It holds the run's last reply, if that is to be read too.
+    # If this is not None, the job makes no decision. The tuple holds the run's last reply, if that is to be
+    # read too.
     closing: tuple[Step, ...] | None = None
     draft: Draft | None = None
-    unsent: "Job | None" = None  # a background job before a held draft, whose reminder nobody has yet
+    # For a held draft, this is the background job before it, whose reminder has not been sent yet.
+    unsent: "Job | None" = None
     reads: bool = True  # False if it only recalls, and leaves its steps to a later review
-    snapshot: Snapshot | None = None  # what it reads in place of the run's steps
-    result: Future[Review | None] = field(default_factory=Future)  # its last review
+    snapshot: Snapshot | None = None  # what the job reads in place of the run's steps
+    result: Future[Review | None] = field(default_factory=Future)  # This resolves to the job's last review.
     trace: Any = field(default_factory=tracing.current)
-    review_id: str = field(default_factory=lambda: secrets.token_hex(8))  # of the review under way
-    erasure_version: float = 0.0  # of the run, when the review under way took its snapshot
+    # This is the id of the review under way.
+    review_id: str = field(default_factory=lambda: secrets.token_hex(8))
+    erasure_version: float = 0.0  # the run's erasure version when the review under way took its snapshot
     overdue: str = ""  # why the agent stopped waiting
     waited: float = 0.0
     would_wait: int = 0  # under a shadow, the step before which a live agent would have waited for it
@@ -66,14 +69,17 @@ class Worker:
         services: Services,
         shadow: bool,
     ) -> None:
-        """`lock` is the run's. It is never held while the store or the memory agent is asked."""
+        """Set up the worker.
+
+        `lock` is the run's lock, which is never held while the store or the memory agent is asked.
+        """
         self._memory, self._recorder, self._scope, self._lock = memory, recorder, scope, lock
         self._settings, self._store, self._faults = services.settings, services.store, services.faults
         self._services, self._run, self._shadow = services, memory.run, shadow
         self._capped = False
         self.cue_watch = CueWatch(memory, recorder)
-        self.queued = 0  # jobs that are under way or wait their turn
-        self.job: Job | None = None  # the newest
+        self.queued = 0  # how many jobs are under way or waiting their turn
+        self.job: Job | None = None  # the newest job
         self.last_review: Review | None = None
 
     @property
@@ -116,12 +122,15 @@ class Worker:
         wait([job.result], deadline.left)
         with self._lock:
             is_first = not job.waited
-            if self._services.live or not self._shadow:  # a replay waits where a live shadow would not
+            # A replay waits where a live shadow would not, so that time is not counted.
+            if self._services.live or not self._shadow:
                 job.waited = time.monotonic() - started
             if not job.result.done():
                 self._give_up(job, f"timed out: no decision within the deadline of {deadline.seconds:g} s")
                 return None
-            if (review := job.result.result()) and is_first:  # a parallel request may have sent it since
+            # Only the first waiter amends the record, since a parallel request may have sent the reminder by
+            # now.
+            if (review := job.result.result()) and is_first:
                 self._store.put(AmendedReview(review := review.waited(job.waited)))
             return review
 
@@ -160,10 +169,11 @@ class Worker:
         try:
             if before:
                 before.result.result()
-                if self.paused and job.reads:  # by a fault of the job before it
+                if self.paused and job.reads:  # A fault of the previous job may have paused reviews.
                     return
             with self._faults.shield("review"):
-                if self._shadow and job.cause == "start":  # a live agent has waited for these already
+                # A live agent would have waited for the scope's closing reviews already.
+                if self._shadow and job.cause == "start":
                     self._store.finish_pending_reviews(self._run.scope)
                 review, went_well = self._review(job)
                 while went_well and job.reads and self._memory.read < job.steps:
@@ -172,7 +182,8 @@ class Worker:
             self._end(job, review)
 
     def _end(self, job: Job, review: Review | None) -> None:
-        job.in_context, job.unsent = everything, None  # these keep a whole request and older jobs in memory
+        # These would keep a whole request and older jobs in memory.
+        job.in_context, job.unsent = everything, None
         with self._lock:
             self.queued -= 1
             job.result.set_result(self._count_would_be(job, review))
@@ -194,8 +205,9 @@ class Worker:
                 self._memory.remember(review)
             written = self._recorder.save_review(review)
             job.review_id, job.waited = secrets.token_hex(8), 0.0
-        # Nobody gets a reminder, or word of a review, that could not be looked up afterwards. And another
-        # proxy may serve the run's very next request.
+        # A reminder or an `on_review` call waits until its review is stored, so that it can be looked up
+        # afterwards. So does a change to the bank under the proxy, since another proxy may serve the run's
+        # next request.
         shared = self._run.tenant and any(operation.changes for operation in review.operations)
         stored = not (offered or shared or self._settings.on_review) or self._confirm(review, written)
         with self._lock:
@@ -212,7 +224,10 @@ class Worker:
         return review, True
 
     def _with_unsent_reminder(self, review: Review, job: Job) -> Review:
-        """A reminder about steps that passed unchecked must reach the agent before its held draft is run."""
+        """Add the unsent reminder of an earlier background review to the review of a held draft.
+
+        That reminder is about steps that passed unchecked, and must reach the agent before the draft is run.
+        """
         if not (job.unsent and job.draft and review.before_step > job.steps):
             return review
         earlier, is_current = job.unsent.result.result(), job.unsent.erasure_version == job.erasure_version
@@ -226,7 +241,7 @@ class Worker:
 
     def _confirm(self, review: Review, written: Future[bool]) -> bool:
         stored = self._store.confirm(written)
-        if self._recorder.lost:  # it went into a new store, which did not have the run
+        if self._recorder.lost:  # The review went into a new store, which did not have the run.
             with self._lock:
                 written = self._recorder.save_review(review)
             return self._store.confirm(written)
@@ -264,7 +279,8 @@ class Worker:
         done = review(job.agent, question, policy, decide=snapshot.decides, redact=redact)
         scope.apply_erasures()
         with self._lock:
-            if job.erasure_version != self._recorder.erasure_version:  # its steps are reviewed again
+            # Something was erased meanwhile, so the result is dropped and the steps are reviewed again.
+            if job.erasure_version != self._recorder.erasure_version:
                 memory.spent += charged(done.review.usage)
                 return done.review, done.error
             return memory.apply(snapshot, done), done.error
@@ -280,7 +296,10 @@ class Worker:
         return Rules()
 
     def _give_up(self, job: Job, cause: str) -> None:
-        """Store the cause now. If the review still ends, it takes this record's place."""
+        """Stop waiting for a job, and store the cause now.
+
+        If the review still ends, its record replaces this one.
+        """
         if job.overdue:
             return
         job.overdue = cause
@@ -298,17 +317,17 @@ _STARTED: weakref.WeakSet[Worker] = weakref.WeakSet()
 
 
 def _finish_all(since: float) -> None:
-    """The process is ending. The reviews that are under way get one deadline, counted from `since`."""
+    """Wait for the reviews under way as the process ends. They share one deadline, counted from `since`."""
     for worker in list(_STARTED):
         worker.join(Deadline(worker._services.wait_at_exit, since).left)
         with worker._lock:
             if worker.job and worker.busy:
                 worker._give_up(worker.job, "timed out: the process ended before the memory model answered")
-        _STARTED.discard(worker)  # so that a second ending does not wait for it again
+        _STARTED.discard(worker)  # so that a second run of the exit hooks does not wait for it again
 
 
 def _forget_jobs() -> None:
-    """A forked child has none of our threads, so a job that was under way would never end there."""
+    """Forget the jobs under way in a forked child, which has none of our threads to finish them."""
     for worker in _STARTED:
         worker.job, worker.queued = None if worker.busy else worker.job, 0
     _STARTED.clear()
