@@ -1,1 +1,1 @@
-"""Which run is this? No thread and no store."""
+"""Work out which run a request continues. This package uses no thread and no store."""

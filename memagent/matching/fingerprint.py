@@ -18,7 +18,10 @@ def new_run_id() -> str:
 
 
 def has_provider_id(reply: Turn) -> bool:
-    """Some servers number their calls from zero in every reply. Only a random id tells runs apart."""
+    """Say whether a reply's first call has a random id, which can tell runs apart.
+
+    Some servers number their calls from zero in every reply.
+    """
     return bool(reply.calls) and bool(_RANDOM.search(reply.calls[0].id))
 
 
@@ -33,22 +36,24 @@ def reply_id(reply: Turn) -> str:
 
 @dataclass(eq=False)
 class RunFingerprint:
-    """A run, and what it takes to recognise its next request.
+    """A run, together with what is needed to recognise its next request.
 
     A reply becomes a step only once a request continues it, so one that the agent throws away leaves no
     trace, and steps never change.
     """
 
     run: Run
-    reply_ids: dict[str, int] = field(default_factory=dict)  # of replies, each with its step's number
+    reply_ids: dict[str, int] = field(default_factory=dict)  # the step number for each reply's id
     step_ids: list[str] = field(default_factory=list)
     pending: dict[str, Turn] = field(default_factory=dict)  # replies that no request has continued yet
     hosted: dict[str, Sequence[Turn]] = field(default_factory=dict)  # results that only a server holds
     arrived: set[str] = field(default_factory=set)  # ids of the replies that we saw the model give
-    texts: dict[int, int] = field(default_factory=dict)  # hashes of all but the agent's turns, and their step
+    # This maps the hash of each turn that is not the agent's to the first step that held it.
+    texts: dict[int, int] = field(default_factory=dict)
     history: list[int] = field(default_factory=list)  # after each step, a hash of everything so far
-    expects_retry: bool = False  # its first request got no whole reply, so an equal one is no parallel task
-    claimed: int = 0  # the last step that a request was matched to, and may still be masking
+    # If True, the first request got no whole reply, so an equal request is a retry and not a parallel task.
+    expects_retry: bool = False
+    claimed: int = 0  # the last step that a request was matched to, though it may not have been added yet
     prompt: str = ""  # the last request's text, if it held no reply
 
     @property
@@ -87,18 +92,23 @@ class RunFingerprint:
         for id in ids:
             self.reply_ids[id], self.pending[id] = number, step.reply
             self.arrived.add(id)
-        for id in ids[1:]:  # a request that names the reply by its id does not repeat its hosted results
-            if step.results or id in self.hosted:  # a conversation's id stays the same
+        # A request that names the reply by the provider's id does not repeat its hosted results.
+        for id in ids[1:]:
+            # A conversation keeps one id for all its replies, so older results must be replaced.
+            if step.results or id in self.hosted:
                 self.hosted[id] = step.results
         return ids
 
     def continued(self, reply: Turn, request: Request) -> list[Step]:
-        """The steps of a request whose server holds the history. Its instructions are sent anew each time."""
+        """Return the new steps of a request whose server holds the history.
+
+        Its system prompt is left out, since that is sent again with each request.
+        """
         news = (turn for turn in request.turns if turn.source != "system")
         return split([reply, *self.hosted.get(digest(request.follows), ()), *news])[1]
 
     def knows(self, turns: Iterable[Turn], before: int) -> bool:
-        """Whether this run held all these turns before step `before`."""
+        """Say whether this run held all these turns, other than the agent's, before step `before`."""
         return all(self.texts.get(hash(t.text), before) < before for t in turns if t.source != "agent")
 
     def is_exactly(self, opening: Sequence[Turn], steps: Sequence[Step]) -> bool:
@@ -110,18 +120,21 @@ class RunFingerprint:
         return history == self.history[-1]
 
     def has(self, number: int, step: Step) -> bool:
-        """Whether step `number` came in a request just as `step` does."""
+        """Say whether step `number`, as its request sent it, is exactly `step`."""
         pair = self.history[number - 1 : number + 1]
         return len(pair) == 2 and pair[1] == _chain(pair[0], reply_id(step.reply), step.results)
 
     def holds(self, number: int, masked: Sequence[Step]) -> int:
-        """How many of these steps, which start at step `number`, this run already has."""
+        """Count how many of these steps, which start at step `number`, this run already has."""
         pairs = zip(self.run.steps[number - 1 : number - 1 + len(masked)], masked, strict=False)
         same = [_same(held.results, step.results) for held, step in pairs]
         return same.index(False) if False in same else len(same)
 
     def fork(self, steps: int, last_ids: Sequence[str]) -> "RunFingerprint":
-        """Return a new run with this one's first `steps`, the last of which have the replies `last_ids`."""
+        """Return a new run with this one's first `steps`.
+
+        `last_ids` are the reply ids of the last of those steps.
+        """
         return RunFingerprint(
             replace(self.run, id=new_run_id(), steps=self.run.steps[:steps]),
             reply_ids={id: number for number, id in enumerate(last_ids, steps + 1 - len(last_ids))},
@@ -131,7 +144,7 @@ class RunFingerprint:
         )
 
     def absorb(self, request: Request, sanitizer: Sanitizer) -> None:
-        """Take in a request that is known to be this run's, whatever shape its history has."""
+        """Add the new steps of a request that is known to be this run's, whatever shape its history has."""
         opening, steps = split(request.turns)
         if not self.begun:
             self.begin(request, sanitizer)
@@ -165,7 +178,10 @@ class RunFingerprint:
             self.add(*pair)
 
     def _came_back(self, number: int, steps: list[Step], sanitizer: Sanitizer) -> bool:
-        """Whether the first of `steps` is step `number`, be it shortened or without a passing status line."""
+        """Say whether the first of `steps` is step `number` of the run, sent again.
+
+        The harness may have shortened it, or have dropped a temporary status line.
+        """
         if number > len(self.run.steps):
             return False
         return len(steps) > 1 or _same(
@@ -173,7 +189,7 @@ class RunFingerprint:
         )
 
     def _anchor(self, steps: list[Step]) -> tuple[int, int] | None:
-        """The index in `steps` of the last reply that we know, and its number in the run."""
+        """Return the index in `steps` of the last reply that we know, and that reply's step number."""
         whole = len(self.run.steps)
         if steps and reply_id(steps[-1].reply) in self.pending:
             return len(steps) - 1, whole + 1  # the reply just seen, even if an earlier one was the same
@@ -195,7 +211,10 @@ class RunFingerprint:
 
 
 def _same(held: Sequence[Turn], sent: Sequence[Turn]) -> bool:
-    """The agent's history still has the words that were forgotten in ours."""
+    """Say whether the results in a request are the ones that the run holds.
+
+    They may differ in the words that were forgotten here, which the agent's own history still has.
+    """
     return len(held) == len(sent) and all(
         old._replace(text=new.text) == new and may_have_been(old.text, new.text)
         for old, new in zip(held, sent, strict=True)

@@ -1,4 +1,4 @@
-"""Which run is this? Match a request by the last reply in it that we saw. In doubt, fork; never guess."""
+"""Match a request to a run by the last reply in it that we saw. In doubt, start a new run or a fork."""
 
 from collections import defaultdict
 from collections.abc import Container, Iterable, Sequence
@@ -8,11 +8,14 @@ from .._support.text import digest
 from ..run import Request, Step, Turn, absorb_greeting, split
 from .fingerprint import RunFingerprint, has_provider_id, reply_id
 
-_LONG_REPLY = 200  # no two conversations get a reply this long by chance
+_LONG_REPLY = 200  # No two conversations get the same reply of this many characters by chance.
 
 
 class Match(NamedTuple):
-    """A request holds `steps` of this run, from step `number` on. It may go another way from there."""
+    """The run that a request continues.
+
+    The request holds `steps` from step `number` on, and may diverge from the run there.
+    """
 
     fingerprint: RunFingerprint
     number: int
@@ -20,7 +23,7 @@ class Match(NamedTuple):
 
 
 class Matcher:
-    """The runs of one scope and one key that are in memory."""
+    """An index of the runs of one scope and one tenant that are in memory, by the ids of their replies."""
 
     def __init__(self) -> None:
         self._by_reply: defaultdict[str, dict[RunFingerprint, None]] = defaultdict(dict)
@@ -32,21 +35,23 @@ class Matcher:
         return id in self._by_reply
 
     def match(self, request: Request, own: Container[str]) -> Match | None:
-        """None if the request starts a run. `own` are the ids of the runs of the same caller."""
+        """Return the run that a request continues, or None if it starts a new run.
+
+        `own` holds the ids of the same caller's runs.
+        """
         if match := self._match(request, own):
             match.fingerprint.claimed = max(match.fingerprint.claimed, match.number - 1 + len(match.steps))
         return match
 
     def add(self, fingerprint: RunFingerprint, request: Request) -> None:
-        """Take in a run that began with this request."""
+        """Index a run that began with this request."""
         fingerprint.reply_ids[_opening_id(absorb_greeting(*split(request.turns))[0])] = 0
         self.index(fingerprint, fingerprint.reply_ids)
 
     def _match(self, request: Request, own: Container[str]) -> Match | None:
         if request.follows and (id := digest(request.follows)) in self._by_reply:
-            fingerprint = next(
-                reversed(self._by_reply[id])
-            )  # a conversation goes on where it last got a reply
+            # A conversation's id may belong to several runs. It continues in the one that last got a reply.
+            fingerprint = next(reversed(self._by_reply[id]))
             number = fingerprint.reply_ids[id]
             reply = fingerprint.pending.get(id) or fingerprint.run.steps[number - 1].reply
             return Match(fingerprint, number, fingerprint.continued(reply, request))
@@ -65,7 +70,8 @@ class Matcher:
                     return Match(*found, steps[index:])
                 break
         opening, steps = absorb_greeting(opening, steps)
-        # A run whose first reply we never saw: its request failed or was paused, or nobody read its stream.
+        # Look for a run whose first reply we never saw, because its request failed or was paused, or nobody
+        # read its stream.
         for fingerprint in self._by_reply.get(_opening_id(opening), ()):
             if not fingerprint.reach and (not fingerprint.pending if steps else fingerprint.expects_retry):
                 fingerprint.expects_retry = False
@@ -84,7 +90,10 @@ class Matcher:
                 del self._by_reply[id]
 
     def _sole(self, id: str) -> RunFingerprint | None:
-        """A reply that only ever came in a request may be one that the harness writes into every run."""
+        """Return the only run that has this reply, provided that we saw the model give it.
+
+        A reply that only ever came in a request may be one that the harness writes into every run.
+        """
         fingerprints = list(self._by_reply.get(id, ()))
         return fingerprints[0] if len(fingerprints) == 1 and id in fingerprints[0].arrived else None
 
@@ -106,12 +115,14 @@ class Matcher:
         is_long = len(reply.text) >= _LONG_REPLY
         fits = [known for known, number in numbers.items() if known.knows(before, number)]
         if not (spoken or reply.calls or is_long):
-            # A shared system prompt and "How can I help?" prove nothing, unless the run had no more.
+            # A shared system prompt and "How can I help?" prove nothing, unless the run is the caller's own
+            # or began with nothing else.
             fits = [
                 known for known in fits if known.run.id in own or (numbers[known] == 1 and not known.run.task)
             ]
         if not fits and unique:
-            # Harnesses shorten old output and put the time into the system prompt.
+            # Accept a looser match, since harnesses shorten old output and put the time into the system
+            # prompt.
             ((known, number),) = numbers.items()
             same_task = bool(spoken) and known.knows(spoken[:1], 1)
             same_talk = len(spoken) > 1 and known.knows(spoken, number)
@@ -120,7 +131,7 @@ class Matcher:
         if len({tuple(known.history[numbers[known] - 1 : numbers[known]]) for known in fits}) != 1:
             return None  # the request does not show the part in which these runs differ
 
-        # Their pasts are equal, so any of them is right. Take the one that saves a fork.
+        # These runs have equal histories, so any of them is right. Prefer the one that avoids a fork.
         def merit(known: RunFingerprint) -> tuple[bool, bool, bool]:
             return (
                 known.run.id in own,

@@ -47,11 +47,14 @@ class Sanitizer:
     later_user_turns: Source = "user"
     secrets: tuple[str, ...] = ()
     redact: Callable[[str], str] = str
-    may_chat: bool = False  # then what follows a reply that is no command is the user's
+    may_chat: bool = False  # if so, a message that follows a reply with no command is the user's
 
     @classmethod
     def of(cls, *stated: UserTurns, has_tools: bool = False, turns: Sequence[Turn] = ()) -> "Sanitizer":
-        """Decide who writes the later user messages. The first of `stated` that is not "auto" holds."""
+        """Make a sanitizer, deciding who writes the user messages after the first.
+
+        The first of `stated` that is not "auto" decides. If all are "auto", the request's shape does.
+        """
         for author in stated:
             if author != "auto":
                 return cls(author)
@@ -98,7 +101,7 @@ class Sanitizer:
         # Arguments are masked twice: JSON shows which value a name labels, and plain text has no escapes.
         masked = Call(mask(call.name, *self.secrets), _masked_as_json(call.input), storable(call.id))
         masked = masked.rewrite(self.clean)
-        # A description of a command may repeat the command's secret, with no label to know it by.
+        # A masked command's description is dropped, since it may repeat the secret with no label to mark it.
         return masked.without_asides() if MASK in masked.arguments else masked
 
 
@@ -107,7 +110,7 @@ def _masked_as_json(arguments: Mapping[str, Any]) -> Mapping[str, Any]:
     if arguments.keys() == {UNNAMED}:
         return {UNNAMED: mask(format_value(arguments[UNNAMED]))}
     text = mask(json.dumps(arguments, ensure_ascii=False))
-    if MASK in text:  # a masked number needs quotes
+    if MASK in text:  # A masked number needs quotes to remain valid JSON.
         text = _STRING_OR_MASK.sub(lambda found: f'"{MASK}"' if found[0] == MASK else found[0], text)
     try:
         copy: dict[str, Any] = from_json(text, allow_inf_nan=False)
@@ -133,15 +136,16 @@ def _parts(result: Turn, author: Source) -> list[tuple[Source, str]]:
     return [part for part in by_speaker(result.text, author) if part[0] != "unknown" or author == "unknown"]
 
 
-@lru_cache(maxsize=16)  # each request of a run brings the same ones
+@lru_cache(maxsize=16)  # Each request of a run brings the same tools.
 def _clean_tools(sanitizer: Sanitizer, tools: tuple[Tool, ...]) -> tuple[Tool, ...]:
     return tuple(Tool(mask(name), sanitizer.clean(text), hint) for name, text, hint in tools)
 
 
 def by_speaker(text: str, author: Source) -> list[tuple[Source, str]]:
-    """Split one message by its authors. What is not marked otherwise is `author`'s.
+    """Split one message by its authors.
 
-    Anyone can type a harness's tags, so they take authority from a text and never give it any.
+    Any part that is not marked otherwise belongs to `author`. Anyone can type a harness's tags, so a tag can
+    only lower the authority of a text, and never raise it.
     """
     if _ALL_OUTPUT.match(text):
         return [("tool", text)]
@@ -152,11 +156,11 @@ def by_speaker(text: str, author: Source) -> list[tuple[Source, str]]:
 
 
 def acts(reply: Turn) -> bool:
-    """Whether a reply of an agent with no tools may be a command, and the next message its output."""
+    """Say whether a reply of an agent with no tools may be a command, whose output is the next message."""
     text = reply.text.strip()
     return bool(not text or calls_of(reply) or _ACTION.search(text) or _COMMAND_LINE.fullmatch(text))
 
 
 def teaches_commands(turns: Iterable[Turn]) -> bool:
-    """Whether a system prompt shows the agent how to write one."""
+    """Say whether a system prompt shows the agent how to write a command."""
     return any(turn.source == "system" and (calls_of(turn) or _ACTION.search(turn.text)) for turn in turns)

@@ -1,1 +1,1 @@
-"""The method: what is kept, and when it is recalled. No thread, store, SDK or settings."""
+"""The memory method: what is kept, and when it is recalled. It uses no thread, store, SDK or settings."""

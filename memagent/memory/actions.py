@@ -1,4 +1,4 @@
-"""What a step did, and whether it failed."""
+"""Work out what a step did, and whether it failed."""
 
 import re
 from typing import NamedTuple
@@ -15,11 +15,11 @@ _EXIT_CODE = re.compile(
     r"(?:exit(?:ed)?|finished)(?: with)?(?: exit)?[ _](?:code|status):? )(-?\d+)",
     re.IGNORECASE | re.MULTILINE,
 )
-# How harnesses say that they killed a command. mini-swe-agent repeats the command in between.
+# This matches a harness's report that it killed a command. mini-swe-agent repeats the command in its report.
 _TIMED_OUT = re.compile(
     r"(?s)\s*(?:The last command <command>.*?</command> |\W?(?:The )?[Cc]ommand )(timed out[^\n]{0,100})"
 )
-# Narrower than `error_lines`: a text that merely mentions errors must not count as a failure.
+# This is narrower than `error_lines`, since a text that merely mentions errors must not count as a failure.
 _FAILURE = re.compile(
     r"^(?:E +)?[\w.]*(?:Error|Exception)(?::| in ).|^E: |^npm ERR!"
     r"|^(?i:error|fatal|panic|failed|failure)\b(?![.(,]\w)"
@@ -40,7 +40,7 @@ class Attempt(NamedTuple):
     tool: str
     error: str  # the line that reports the failure; empty if there was none
     output: str
-    flagged: bool  # as a failure, by the harness or an exit code
+    flagged: bool  # whether the harness or an exit code marked it as a failure
 
 
 def describe(call: Call) -> str:
@@ -49,15 +49,15 @@ def describe(call: Call) -> str:
 
 
 def is_command(call: Call) -> bool:
-    """Whether a call holds a command line or a script, as opposed to named values."""
+    """Say whether a call holds a command line or a script, as opposed to named values."""
     return not call.name or UNNAMED in call.input or not COMMAND_ARGUMENTS.isdisjoint(call.input)
 
 
 def calls_of(reply: Turn) -> tuple[Call, ...]:
-    """A reply's tool calls or, for an agent that has no tools, the commands written in its text."""
+    """Return a reply's tool calls or, if it has none, the commands written in its text."""
     if reply.calls:
         return reply.calls
-    # Beside a shell block, other blocks only illustrate.
+    # If the reply has a shell block, its other code blocks are only illustrations.
     blocks = _FENCED.findall(reply.text)
     written = [
         code for language, code in blocks if re.search(r"(?<![a-z])(?:ba|z)?sh(?:ell)?(?![a-z])", language)
@@ -76,7 +76,10 @@ def action_of(reply: Turn) -> str:
 
 
 def failure_in(result: Turn) -> str:
-    """The line of a result that reports its failure, or "". A flag or an exit code outranks the words."""
+    """Return the line of a result that reports its failure, or "" if it did not fail.
+
+    The harness's flag or an exit code outranks the wording of the output.
+    """
     if result.source not in ("tool", "unknown") or result.failed is False:
         return ""
     if timed_out := _TIMED_OUT.match(result.text):
@@ -113,7 +116,7 @@ def attempts_in(step: Step, number: int) -> list[Attempt]:
 
 
 def key_for(kind: str, text: str) -> str:
-    """A key that code makes up: readable, and the same for the same text."""
+    """Make a readable key for an entry that code saves. The same text always gets the same key."""
     words = "-".join(re.findall(r"[^\W_]+", text[:200].lower())[:4])[:32]
     return f"{kind}-{words}-{digest(text)[:4]}"
 
@@ -133,5 +136,5 @@ def failure_entry(attempt: Attempt) -> Entry:
 
 
 def brings_news(step: Step) -> bool:
-    """Whether the user spoke or something failed: the two events that can make an old fact matter again."""
+    """Say whether the user spoke or something failed, either of which can make an old fact matter again."""
     return any(result.source == "user" or failure_in(result) for result in step.results)

@@ -15,12 +15,15 @@ from .schedule import Schedule
 from .tools import ToolCall
 from .window import Window
 
-Ask = Literal["review", "update", "decide"]  # a review is an update of the bank and a decision in one
+Ask = Literal["review", "update", "decide"]  # "review" asks for an update and a decision in one answer
 
 
 @dataclass(frozen=True)
 class Question:
-    """docs/extending.md lists the part of this that is public: `ask`, `draft` and the first properties."""
+    """Everything that a memory agent is given for one answer.
+
+    The public part is `ask`, `draft` and the first properties, which docs/extending.md lists.
+    """
 
     ask: Ask
     draft: Draft | None
@@ -30,13 +33,14 @@ class Question:
     unread: range  # the steps that no review has read; 0 is the opening
     in_context: Callable[[str], bool]  # whether the agent's own request still holds a text
     schedule: Schedule
-    related: Callable[[], list[str]]  # the live names that share words with the unread steps, the best first
-    noticed: Sequence[str] = ()  # what code has against the draft
+    # This returns the names of live entries that share words with the unread steps, the best first.
+    related: Callable[[], list[str]]
+    noticed: Sequence[str] = ()  # the objections that code has to the draft
     not_in_force: Sequence[str] = ()  # the words of rules that are muted, or that do not hold here
 
     @property
     def step(self) -> int:
-        """The one that the agent takes next."""
+        """The number of the step that the agent takes next."""
         return self.evidence.steps + 1
 
     @property
@@ -46,7 +50,10 @@ class Question:
 
     @property
     def hints(self) -> str:
-        """What code adds. It differs for each draft, so it stands after all that can be cached."""
+        """The hints that code adds to the prompt.
+
+        They differ for each draft, so they come after everything that can be cached.
+        """
         ignored = show.not_in_force(self.not_in_force)
         if not self.draft:
             return ignored
@@ -62,7 +69,7 @@ class Question:
 
     @property
     def news(self) -> bool:
-        """Whether what is unread holds the task, a user's turn or a failure."""
+        """Whether the unread steps hold the task, a user's turn or a failure."""
         return any(not step or brings_news(self.evidence.run.steps[step - 1]) for step in self.unread)
 
 
@@ -70,14 +77,17 @@ class Question:
 class Answer:
     calls: Sequence[ToolCall]
     usage: Usage = field(default_factory=Usage)
-    fault: str = ""  # what could not be read
+    fault: str = ""  # describes any part of the answer that could not be read
 
 
 class MemoryAgent(Protocol):
     def answer(self, question: Question, /) -> Answer:
-        """Called from a review's thread. An exception is logged as a fault, and the agent goes on."""
+        """Answer a question with tool calls.
+
+        This is called from a review's thread. An exception is logged as a fault, and the agent goes on.
+        """
 
 
 def name_of(agent: MemoryAgent) -> str:
-    """What its reviews are stored under."""
+    """Return the name under which a memory agent's reviews are stored."""
     return str(getattr(agent, "name", type(agent).__name__))

@@ -1,4 +1,4 @@
-"""The bank: a private status, and entries. It is the fold of a log of operations."""
+"""The bank holds a private status and entries. It is built by applying a log of operations in order."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -29,12 +29,12 @@ class Entry:
     context: str = ""
     cue: str = ""
     lasting: bool = False
-    run: str = ""  # where the quote is, if that is not the run whose bank this is,
-    at: float = 0.0  # and when that was
+    run: str = ""  # the run that holds the quote, if that is not this bank's own run
+    at: float = 0.0  # when the quote was said in that other run
 
     @property
     def name(self) -> str:
-        """Versions with one name compete; the same key in another context is another name."""
+        """The key together with its context. Only versions with the same name can replace each other."""
         return f"{self.key}@{self.context}" if self.context else self.key
 
     @property
@@ -63,7 +63,8 @@ class Operation:
     saved: Entry | None = None
     deleted: str = ""
     ends_lasting: bool = False  # whether the deletion reaches into the scope
-    across_tools: bool = False  # a tool's word replaces another tool's; in format 0001 both stayed
+    # This says whether an entry from one tool replaces an entry from another. In format 0001 both stayed.
+    across_tools: bool = False
 
     @property
     def changes(self) -> bool:
@@ -73,8 +74,9 @@ class Operation:
 def live_versions(held: tuple[Entry, ...], new: Entry, *, across_tools: bool = False) -> tuple[Entry, ...]:
     """Return the versions of one name that are live once `new` arrives.
 
-    A source replaces its own word, and evidence replaces a guess. Different sources stand side by side
-    until they agree, and then the one with more authority speaks for both. The operator overrules them all.
+    A new version replaces an older one from the same source, and any inferred one. Versions from different
+    sources stay side by side until they agree, and then only the one with more authority stays. The
+    operator's version overrules them all.
     """
     if new.source == "operator":
         return (new,)
@@ -95,8 +97,10 @@ def live_versions(held: tuple[Entry, ...], new: Entry, *, across_tools: bool = F
 class Bank:
     status: str = ""
     live: dict[str, tuple[Entry, ...]] = field(default_factory=dict)
-    versions: dict[str, int] = field(default_factory=dict)  # counts on after a deletion
-    # In the bank that a memory agent is shown: whether an entry is not in force, as when it is muted.
+    # each name's last version number, even after a deletion
+    versions: dict[str, int] = field(default_factory=dict)
+    # This says whether an entry is out of force, as when it is muted. It is set in the bank that a memory
+    # agent sees.
     excludes: Callable[[Entry], bool] = field(default=lambda _entry: False, compare=False, repr=False)
 
     @classmethod
@@ -118,7 +122,7 @@ class Bank:
             self.live.pop(operation.deleted, None)
 
     def names(self, key: str) -> list[str]:
-        """The live names that `key` stands for: itself, or that key in each of its contexts."""
+        """Return the live names that `key` stands for: the key itself, or the key in each of its contexts."""
         return [key] if key in self.live else [name for name in self.live if name.startswith(f"{key}@")]
 
     def cited(self, keys: Iterable[str]) -> list[Entry]:
@@ -129,5 +133,5 @@ class Bank:
         return Bank(self.status, dict(self.live), dict(self.versions), self.excludes)
 
     def __iter__(self) -> Iterator[Entry]:
-        """The live entries that are in force, the least recently saved first."""
+        """Yield the live entries that are in force, the least recently saved first."""
         return (entry for entries in self.live.values() for entry in entries if not self.excludes(entry))

@@ -1,4 +1,4 @@
-"""Match cues. The memory model writes a cue once, and code holds it against every draft.
+"""Match cues against drafts. The memory model writes a cue once, and code compares it with every draft.
 
 Under `check` a tripped cue has the draft reviewed (`match`). Under `lean` it recalls its entry (`tripped`).
 """
@@ -18,13 +18,19 @@ _OLD_TEXT = re.compile(r"(?i)old|search|original")  # the name of an argument th
 
 
 def match(cue: str, calls: Sequence[Call]) -> str:
-    """Say what one of these calls does that a cue names, or return "". A cue may list several, with ` | `."""
+    """Describe what one of these calls does that trips a cue, or return "" if none trips it.
+
+    A cue may list several alternatives, separated by ` | `.
+    """
     parts = (part.strip(" `") for part in cue.split(" | "))
     return next(filter(None, (_match(part, call) for part in parts if part for call in calls)), "")
 
 
 def _match(cue: str, call: Call) -> str:
-    """A cue is read in every way: as a tool, a command, a path pattern, and a text that an edit inserts."""
+    """Describe how a call trips one cue, or return "".
+
+    The cue is tried as a tool, a command, a path pattern, and a text that an edit inserts.
+    """
     first, *rest = cue.split() or [""]
     is_the_tool = first.casefold() in (call.name.casefold(), call.name.rpartition("__")[2].casefold())
     if is_the_tool and _has_all([*map(format_value, call.input.values())], rest):
@@ -41,14 +47,14 @@ def _match(cue: str, call: Call) -> str:
 
 
 def _has_all(words: Sequence[str], wanted: Sequence[str]) -> bool:
-    """Whether each wanted flag, word or path is among the words. `-f` is also found in `-rf`."""
+    """Say whether each wanted flag, word or path is among the words. `-f` is also found in `-rf`."""
     flags = {f"-{letter}" for word in words if re.fullmatch(r"-[a-zA-Z]+", word) for letter in word[1:]}
     known = flags.union(words, (word.partition("=")[0] for word in words))
     return all(one in known or any(_is_under(word, one) for word in words) for one in wanted)
 
 
 def _is_under(path: str, pattern: str) -> bool:
-    """Whether a pattern names this file or a folder above it, from any folder of the path on."""
+    """Say whether a pattern names this file or a folder above it. The match may start at any folder."""
     pattern = pattern.removeprefix("./").replace("**/", "*").strip("/")
     return bool(pattern) and fnmatchcase(f"/{path[:1000]}/", f"*/{pattern}/*")
 
@@ -70,9 +76,9 @@ def _net_count(text: str, value: object, name: str = "") -> int:
 def tripped(
     reply: Turn, earlier: Sequence[Step], number: int, cued: Iterable[Entry]
 ) -> Iterator[tuple[Entry, str]]:
-    """Each entry that bears on `reply`, which is to be step `number`, with the sentence that recalls it.
+    """Yield each entry that bears on `reply`, with the sentence that recalls it.
 
-    `earlier` are the last steps before it.
+    The reply is to become step `number`, and `earlier` are the last steps before it.
     """
     calls = calls_of(reply)
     if series := next(repeated_by(reply, earlier, number, times=1), None):
@@ -90,7 +96,10 @@ def tripped(
 
 
 def _is_retry(entry: Entry, call: Call, earlier: Sequence[Step]) -> bool:
-    """Whether this is the very call whose failure the entry records. Then `repeated_by` decides alone."""
+    """Say whether this is the very call whose failure the entry records.
+
+    If so, `repeated_by` alone decides whether to recall the failure.
+    """
     return entry.outcome == "failed" and any(
         attempt.error and attempt.action == describe(call)
         for attempt in recent_attempts(earlier, len(earlier))

@@ -12,13 +12,16 @@ from .._support.text import clip, error_lines, some_of
 T = TypeVar("T")
 
 _LARGEST_JSON = 2_000_000  # characters
-_MOST_KEPT = 12  # lines or items from inside a cut
-# The items of a list and the characters of a string that stay, from the mildest cut to the hardest.
+_MOST_KEPT = 12  # the most lines or items that are kept from the part that is cut
+# Each pair is how many items of a list and characters of a string stay, from the mildest cut to the hardest.
 _CUTS = ((20, 2000), (10, 800), (5, 400), (3, 200), (2, 120), (1, 80))
 
 
 def cut(text: str, limit: int, keep: Sequence[str] = ()) -> str:
-    """About `limit` characters. A cut is marked, and spares what reports an error or holds one of `keep`."""
+    """Shorten a text to about `limit` characters.
+
+    Each cut is marked, and spares the lines or items that report an error or hold one of `keep`.
+    """
     text = text.strip()
     if len(text) <= limit:
         return text
@@ -33,7 +36,10 @@ def cut(text: str, limit: int, keep: Sequence[str] = ()) -> str:
 
 
 def _shrunk(value: object, items: int, characters: int, keep: Sequence[str]) -> object:
-    """Every field of a record stays, and a list keeps its first items whole."""
+    """Shorten a JSON value.
+
+    A list keeps its first items, and an object keeps its fields unless it has very many.
+    """
     if isinstance(value, str):
         return _by_lines(value, characters, keep)
     if isinstance(value, dict):
@@ -63,13 +69,13 @@ def _matters(text: str, keep: Sequence[str]) -> bool:
 
 
 def _by_lines(text: str, limit: int, keep: Sequence[str]) -> str:
-    """A table keeps its header, and no row is cut in two."""
+    """Shorten a text by cutting whole lines from its middle, so that a table keeps its header and rows."""
     text = re.sub(r"\n{3,}", "\n\n", text)
     if len(text) <= limit:
         return text
     head, tail = text.rfind("\n", 0, limit // 2 + 1), text.find("\n", len(text) - limit // 2 - 1)
     if head < limit // 8 or not 0 < tail < len(text) - limit // 8:
-        return clip(text, limit)  # its lines are too long for that
+        return clip(text, limit)  # The lines are too long to cut between them.
     middle = text[head + 1 : tail]
     named = (line[:300] for line in middle.splitlines() if any(name in line for name in keep)) if keep else ()
     shown = text[:head] + text[tail:]

@@ -12,7 +12,7 @@ from .effects import commands_run, file_changes, only_reads
 
 TOKENS = 8000
 _MOST_NAMES, _MOST_PER_NAME = 60, 6
-_MOST_SCANNED = 2_000_000  # characters, from the newest step back
+_MOST_SCANNED = 2_000_000  # characters, counted from the newest step backwards
 _MOST_STEPS_OF_WORK, _MOST_FILES, _MOST_ACTIONS = 200, 12, 16
 _FILE_ARGUMENT = re.compile(r"(?i)\w*(?:path|file|pattern)s?")
 _WORD = re.compile(r"[\w@][\w./@:+-]*")
@@ -28,9 +28,10 @@ def names_in(text: str) -> list[str]:
 
 
 def results_for(draft: Turn, run: Run, steps: int, shown: Callable[[Passage], bool]) -> list[Passage]:
-    """Return the records that bear on a draft and are not `shown` whole already, in the run's order.
+    """Return the results that bear on a draft and are not `shown` whole already, in the run's order.
 
-    The budget goes to the newest result first, then to the newest for each name, and then to older ones.
+    The token budget goes to the newest result first, then to the newest for each name, and then to older
+    ones.
     """
     said = "\n".join([*map(describe, calls_of(draft)), draft.text])
     names = names_in(said[:20_000])[:_MOST_NAMES]
@@ -60,7 +61,7 @@ def results_for(draft: Turn, run: Run, steps: int, shown: Callable[[Passage], bo
 def work_since_commit(run: Run, steps: int) -> list[str]:
     """List the last change of each file and the last outcome of each other action, since the last commit.
 
-    A model can only see that a check has not run if it is told of all that has.
+    A memory model can only tell that a check has not run if it is shown everything that has run.
     """
     files: dict[str, tuple[int, str]] = {}
     actions: dict[str, tuple[int, str]] = {}
@@ -89,10 +90,10 @@ def work_since_commit(run: Run, steps: int) -> list[str]:
 
 
 def _newest_first(run: Run, steps: int) -> Iterator[tuple[Passage, str]]:
-    """Yield each record with the start of the call that asked for it.
+    """Yield each result that may be evidence, newest first, with the start of its call's arguments.
 
-    A record is stale once the same call has been made again. An older file or output of a command is no
-    record: it is long, and the agent has often changed it since.
+    A result is left out once the same reading call has been made again. So is an older file's content or
+    command's output: it is long, and the agent has often changed it since.
     """
     scanned, asked = 0, set[str]()
     for step in range(steps, 0, -1):

@@ -1,4 +1,4 @@
-"""What a tool call reads, changes and runs.
+"""Work out what a tool call reads, changes and runs.
 
 Each answer errs on its own safe side. A call that is not understood does not count as one that only reads,
 and it is not said to change any particular file.
@@ -14,7 +14,7 @@ from ..run import UNNAMED, Call, Step, Tool
 from .actions import calls_of, failure_in
 from .shell import ShellCommand, ShellScript, nested_script, parse, resolve, unwrap
 
-# A file that is written may be a new one, and one that is edited was there before. A folder is made.
+# A file that is written may be new, while one that is edited existed before. "makes" is for folders.
 ChangeKind = Literal["edits", "writes", "deletes", "makes"]
 
 
@@ -43,7 +43,7 @@ _READING_PROGRAMS = _words(
     "id jq ls lsof md5sum nl nproc od printenv printf ps pwd readlink realpath rg sed sha256sum sort stat "
     "strings tac tail test tr tree true type uname view wc which whoami"
 )
-# The arguments that make one of those write, or run something else.
+# These arguments make one of the reading programs write, or run something else.
 _WRITING_ARGUMENTS = {
     "awk": r"(?s).*(?:system|getline|print.{0,500}[>|])|-[fi]",
     "find": r"-(?:delete|exec|ok|fprint|fls)",
@@ -55,7 +55,7 @@ _WRITING_ARGUMENTS = {
 }
 _READING_GIT_COMMANDS = _words("blame diff grep log ls-files rev-parse show status")
 
-# The words in the name of a file tool that say what it does, the most specific first.
+# These words in the name of a file tool say what it does. The most specific come first.
 _FILE_TOOLS: dict[ChangeKind, frozenset[str]] = {
     "deletes": _words("delete remove rm"),
     "writes": _words("create save write"),
@@ -64,11 +64,11 @@ _FILE_TOOLS: dict[ChangeKind, frozenset[str]] = {
 _PATH_ARGUMENT = re.compile(r"(?i)\w*paths?|files?|file_?name|target_?file")
 _FOLDER_ARGUMENTS = ("workdir", "cwd", "dir_path", "directory", "working_dir", "working_directory")
 _SCRIPT_ARGUMENTS = ("command", "cmd", "commands", "keystrokes", "code", UNNAMED)
-# Shells that stay in a folder from one call to the next, and shells that start afresh for each.
+# Some shell tools stay in a folder from one call to the next, and others start afresh for each call.
 _LASTING_SHELLS = _words("Bash bash_command execute_bash")
 _FRESH_SHELLS = _words("exec_command local_shell run_shell_command shell_command")
 
-# For programs that change files, the options that take a value.
+# For each program that changes files, this matches the options that take a value.
 _VALUED_OPTIONS = {
     "mkdir": r"-m",
     "perl": r"-\w*[eE]",
@@ -89,7 +89,7 @@ _MOST_OPENED = 20
 
 
 def only_reads(call: Call, tools: Sequence[Tool] = ()) -> bool:
-    """Whether a call changes nothing, judged by the tool's own hint, then its name, then its commands."""
+    """Say whether a call changes nothing, judged by the tool's own hint, then its name, then its commands."""
     name = call.name
     if not name and (written := re.fullmatch(r"([\w.]+)\([^()]*\)", call.arguments.strip())):
         name = written[1]
@@ -106,14 +106,14 @@ def only_reads(call: Call, tools: Sequence[Tool] = ()) -> bool:
 
 
 def commands_run(call: Call) -> list[tuple[str, ...]]:
-    """Return the words of each command from its program on, and again from a wrapper such as `sudo`."""
+    """Return the words of each command that a call runs, both without and with wrappers such as `sudo`."""
     commands = script_of(call).commands
     unwrapped = [program_of(command).words for command in commands]
     return [*dict.fromkeys(filter(None, [*unwrapped, *(command.words for command in commands)]))]
 
 
 def file_changes(call: Call, folder: str = "") -> list[FileChange]:
-    """Return the files that a call would change, if its shell stands in `folder`."""
+    """Return the files that a call would change if its shell starts in `folder`."""
     if only_reads(call):
         return []
     changes = [*_changes_by_file_tool(call)] or [*_changes_by_script(call)]
@@ -134,7 +134,10 @@ def paths_named(call: Call, folder: str = "") -> list[str]:
 
 
 def start_folders(call: Call, earlier: Sequence[Step]) -> tuple[str, str]:
-    """Return where a call's shell stands after the `cd`s that surely lasted, and after all that may have."""
+    """Return two guesses at the folder in which a call's shell starts.
+
+    The first follows only the earlier `cd`s that surely lasted, and the second all that may have lasted.
+    """
     surely = possibly = ""
     if call.name in _FRESH_SHELLS or _text_argument(call, _FOLDER_ARGUMENTS):
         return surely, possibly
@@ -193,10 +196,11 @@ def program_of(command: ShellCommand) -> ShellCommand:
 
 
 def command_only_reads(words: tuple[str, ...]) -> bool:
-    if nested_script(words) is not None:  # its commands are listed too
+    if nested_script(words) is not None:  # The nested script's commands are listed and judged separately.
         return True
     program, *arguments = program_of(ShellCommand(words, "")).words or ("",)
-    if words[0] not in (program, "xargs") or program not in words:  # `./test` and `python -m test` are others
+    # `./test` and `python -m test` are not the program `test`.
+    if words[0] not in (program, "xargs") or program not in words:
         return False
     if program == "git":
         is_reader = bool(arguments) and arguments[0] in _READING_GIT_COMMANDS and "-c" not in words[:2]
@@ -228,18 +232,21 @@ def _changes_by_script(call: Call) -> Iterator[FileChange]:
     for words, folder in map(program_of, script.commands):
         program, *arguments = (words[1:] if words[:1] == ("git",) else words) or ("",)
         changes = _changes_by_program(program, arguments)
-        # Code and patches count if a program gets them. In a document or a message they do not.
+        # Code or a patch counts only if a program is given it, and not if it is part of a document or a
+        # message.
         is_patch = program in ("apply", "apply_patch", "patch")
         if is_patch or any(map(_INTERPRETER.fullmatch, words[: 6 if program in _RUNNERS else 1])):
             reader = _changes_by_patch if is_patch else _changes_by_code
             changes += reader("\n".join([*arguments, "" if reader in read_as else inputs]))
             read_as.add(reader)
         yield from (FileChange(kind, resolve(folder, path)) for kind, path in changes)
-    if any(path.endswith((".py", ".js")) for path in script.outputs):  # the next call will run it
+    # A script that is written is assumed to be run by the next call.
+    if any(path.endswith((".py", ".js")) for path in script.outputs):
         yield from _changes_by_code(_source_of(call))
     if "python" in words_of_name(call.name):
         yield from _changes_by_code(call.arguments)
-    if not script.complete and not {"code", UNNAMED}.isdisjoint(call.input):  # it may be no shell script
+    # The code may be in another language than the shell's.
+    if not script.complete and not {"code", UNNAMED}.isdisjoint(call.input):
         yield from _changes_by_code(_source_of(call))
 
 

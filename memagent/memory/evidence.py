@@ -12,7 +12,8 @@ from .actions import describe, failure_in
 from .reminder import Reminder, Stop
 from .search import StepIndex, StepMatch
 
-# When several parties used the same words, the others were repeating the first of these.
+# When several sources used the same words, the lowest rank here is taken as the origin that the others
+# repeated.
 _PRECEDENCE = {"user": 0, "operator": 0, "system": 0, "tool": 1, "unknown": 2, "agent": 3}
 _RECENT_STEPS = 64
 _ECHO_LENGTH = 30
@@ -22,7 +23,10 @@ _ASSENT = frozenset(keywords("yes ok okay sure thanks thank hi hello very more o
 
 @dataclass(frozen=True)
 class Evidence:
-    """The first `steps` steps of a run, and the reminders that it got, each with the step it came before."""
+    """The part of a run in which a review may find quotes: its first `steps` steps.
+
+    Each of the `reminders` comes with the number of the step that it came before.
+    """
 
     run: Run
     steps: int
@@ -35,49 +39,50 @@ class Evidence:
 
     @property
     def last_words(self) -> str:
-        """The user's last turn."""
+        """The text of the user's last turn."""
         turns = (self.run.turns(step) for step in (*range(self.steps, 0, -1)[:_RECENT_STEPS], 0))
         return next((turn.text for some in turns for turn in reversed(some) if turn.source == "user"), "")
 
     @property
     def just_said(self) -> str:
-        """By the user, in the last step."""
+        """What the user said in the last step."""
         return "\n".join(turn.text for turn in self.run.turns(self.steps) if turn.source == "user")
 
     @property
     def news(self) -> str:
-        """What the user said in the last step, or how it failed."""
+        """What the user said in the last step, and the lines that report its failures."""
         turns = self.run.turns(self.steps)
         return "\n".join(filter(None, (t.text if t.source == "user" else failure_in(t) for t in turns)))
 
     def search(self, query: str) -> list[StepMatch]:
-        """The newest step is left out, since everyone has just read it."""
+        """Search the run's steps, leaving out the newest one, which has just been read anyway."""
         return self.index.find(self.run, max(self.steps - 1, 0), query)
 
     def has_dropped(self, in_context: Callable[[str], bool]) -> bool:
-        """Whether the agent's context has lost steps, judged by some words of the first and the last ones."""
+        """Say whether the agent's context has lost steps, judged by samples of the first and last steps."""
         steps = dict.fromkeys([*range(self.steps + 1)[:4], *range(self.steps + 1)[-_RECENT_STEPS:]])
         turns = (turn for step in steps for turn in self.run.turns(step) if turn.source != "agent")
         return not all(in_context(turn.text[-200:].strip()) for turn in turns)
 
     def mentions(self, name: str) -> bool:
-        """Whether anyone has used an id or a part of a path, in whatever case."""
+        """Say whether an id or a part of a path appears anywhere in the evidence, ignoring case."""
         texts = (full_text(turn) for step in range(self.steps, -1, -1) for turn in self.run.turns(step))
         others = [*(old.text for old in self.earlier), *(tool.name for tool in self.tools)]
         return any(name.lower() in text.lower() for text in chain(others, texts))
 
     def holds(self, quote: str) -> bool:
-        """Whether the user or the system prompt of this run has said it."""
+        """Say whether the user or the system prompt of this run has said the quote."""
         return bool(self.find(quote, "user") or self.find(quote, "system"))
 
     def find(self, quote: str, source: Source | None = None) -> Passage | None:
-        """The best place of a quote, the newest among equals.
+        """Return the passage where a quote most likely originates, preferring the newest among equals.
 
-        It is looked for in the steps that the review is about, then in recent ones, and then in the rest.
+        The quote is looked for in the steps that the review is about, then in recent ones, and then in the
+        rest.
         """
         if seen := [s for s in self._sightings(quote, self.unread[::-1]) if s.source == (source or s.source)]:
             best = min(seen, key=lambda seen: _PRECEDENCE[seen.source])
-            if best.source != "agent":  # who only repeats what others said
+            if best.source != "agent":  # The agent may only be repeating someone else, so the search goes on.
                 return best
         recent = max(1, self.steps - _RECENT_STEPS)
         for steps in ([*range(self.steps, recent - 1, -1), 0], range(recent - 1, 0, -1)):
@@ -88,17 +93,20 @@ class Evidence:
         return min(found, key=lambda seen: (_PRECEDENCE[seen.source], -seen.at), default=None)
 
     def cite(self, quote: str, *, of_outcome: bool = False) -> Passage | None:
-        """As `find`, with the words as its `text`. A model may have put marks of its own around them."""
+        """Find a quote as `find` does, and return the passage with the matched words as its `text`.
+
+        The quote is also tried without the quotation marks or ellipses that a model may have put around it.
+        """
         if not _is_distinctive(quote):
             return None
         for words in (quote, quote.strip("\"'`“”‘’….。 ")):
-            # What a try led to is the tool's word, even if the task quoted the same error.
+            # The outcome of an attempt is attributed to the tool, even if the task quoted the same error.
             if seen := (of_outcome and self.find(words, "tool")) or self.find(words):
                 return seen._replace(text=words)
         return None
 
     def stops_in_this_turn(self) -> list[Stop]:
-        """Those since the user last spoke."""
+        """Return the stops since the user last spoke."""
         stops: list[Stop] = []
         until = self.steps
         for stop in reversed(self.stops):
@@ -109,12 +117,12 @@ class Evidence:
         return stops
 
     def has_stopped(self, quote: str) -> bool:
-        """Whether these words have stopped a draft since the user last spoke."""
+        """Say whether an entry with this quote has stopped a draft since the user last spoke."""
         cited = (entry.quote for stop in self.stops_in_this_turn() for entry in stop.reminder.entries)
         return any(words and quote.startswith(words) for words in cited)
 
     def echoes(self, quote: str, step: int) -> bool:
-        """Whether a quote repeats a reminder that the agent had read by `step`."""
+        """Say whether a quote repeats a reminder that the agent had read by `step`."""
         words = squeeze(quote).casefold()
         pieces = [words[i : i + _ECHO_LENGTH] for i in range(max(1, len(words) - _ECHO_LENGTH + 1))]
         for before_step, reminder in self.reminders[-_RECENT_STEPS:]:
@@ -130,18 +138,22 @@ class Evidence:
         for step in steps:
             turns = [turn for turn in self.run.turns(step) if holds(full_text(turn))]
             if turns and turns[0].source == "agent" and self.echoes(quote, step):
-                # A terminal prints back what the agent typed, so only a person can make an echo count.
+                # The agent is repeating a reminder, and a terminal may print that back. So only the user's
+                # words count as evidence in this step.
                 turns = [turn for turn in turns if turn.source == "user"]
             yield from (Passage(turn.source, step, turn.tool) for turn in turns)
 
 
 def _is_distinctive(quote: str) -> bool:
-    """Common words stand in any run, so they show nothing."""
+    """Say whether a quote has more than common words, which appear in any run and so prove nothing."""
     return bool(set(keywords(quote)) - _ASSENT or re.search(r"\d|/\w|\w/", quote))
 
 
 def _test_for(quote: str) -> Callable[[str], object]:
-    """White space does not count, but a short quote must be whole words."""
+    """Return a test for whether a text holds a quote.
+
+    White space is ignored, but a short quote must match whole words.
+    """
     words = squeeze(quote)
     if len(words) >= _SHORT or not words.isascii():
         return lambda text: words in squeeze(text)

@@ -1,4 +1,4 @@
-"""Plain code with the last word on whether a reminder goes out."""
+"""The guard is plain code that makes the final decision on whether a reminder goes out."""
 
 import re
 from typing import NamedTuple, Protocol
@@ -12,7 +12,7 @@ from .reminder import Reminder
 RECENT_STEPS = 5
 _STATUS_LENGTH = 32
 _PATH = re.compile(r"^[.~]*/\w|[a-z]/$|[\w-]{2}\.[a-z]{1,5}$|\w@\w", re.ASCII)
-# Letters with digits, but no amount or ordinal such as 24h; or a long number.
+# An id is letters with digits, but not an amount or ordinal such as 24h. A long number is an id too.
 _ID = re.compile(r"(?![\d.]+[a-zA-Z]{0,5}$)(?=.*\d)[\w.]{4,}|\d{6,}", re.ASCII)
 
 
@@ -22,11 +22,17 @@ class Withheld(NamedTuple):
 
 class Policy(Protocol):
     def __call__(self, reminder: Reminder, question: Question, /) -> Reminder | Withheld:
-        """The reminder that may go, or why none does. The bank in `question` is up to date."""
+        """Return the reminder that may go out, or why it is withheld.
+
+        The bank in `question` is up to date.
+        """
 
 
 def guard(reminder: Reminder, question: Question) -> Reminder | Withheld:
-    """The default policy: a reminder rests on quotes that code has found, is short, and does not nag."""
+    """Pass a reminder only if it rests on quotes that code has found, is short, and is not a repeat.
+
+    This is the default policy.
+    """
     backed = reminder.backed()
     if not backed.entries:
         return Withheld("cites only inferred entries" if reminder.entries else "cites no live entry")
@@ -44,7 +50,10 @@ def guard(reminder: Reminder, question: Question) -> Reminder | Withheld:
 
 
 def _unfounded(reminder: Reminder, question: Question) -> str:
-    """An id or a path that the memory agent has made up. A number may be one that it worked out."""
+    """Return an id or a path that the memory agent has made up, or "" if the reminder has none.
+
+    Short numbers are not checked, since the memory agent may have calculated them.
+    """
     draft = [full_text(question.draft.turn)] if question.draft else []
     cited = "\n".join([*draft, *(f"{entry.quote} {entry.tool}" for entry in reminder.entries)]).lower()
     for word in re.findall(r"[\w@./-]+(?![\w@./-]*…)", reminder.text, re.ASCII):
@@ -58,7 +67,10 @@ def _unfounded(reminder: Reminder, question: Question) -> str:
 
 
 def _repeats_status(reminder: Reminder, status: str) -> bool:
-    """Words that the status shares with the cited entries are not private."""
+    """Say whether a reminder leaks the private status.
+
+    Words that the status shares with the cited entries are not private.
+    """
     private, text = _letters(status), _letters(reminder.text)
     public = _letters(" ".join(f"{entry.content} {entry.quote}" for entry in reminder.entries))
     if len(private) < 10:
@@ -68,14 +80,17 @@ def _repeats_status(reminder: Reminder, status: str) -> bool:
 
 
 def _stopped_before(reminder: Reminder, action: str, evidence: Evidence) -> bool:
-    """Whether these entries have stopped this action in this turn, or an earlier try of this step."""
+    """Say whether the cited entries have stopped this action in this turn, or an earlier try of this step."""
     stops = (s for s in evidence.stops_in_this_turn() if s.action == action or s.step > evidence.steps)
     used = {word for stop in stops for entry in stop.reminder.entries for word in (entry.name, entry.quote)}
     return all(entry.name in used or entry.quote in used for entry in reminder.entries)
 
 
 def _repeats_recent(reminder: Reminder, question: Question) -> bool:
-    """Most reminders leave the agent's request after one step. Only one that is still there counts."""
+    """Say whether a reminder repeats a recent one that is still in the agent's request.
+
+    Most reminders leave the request after one step, and those may be repeated.
+    """
     evidence = question.evidence
     for before_step, earlier in reversed(evidence.reminders):
         if evidence.steps - before_step + 1 >= RECENT_STEPS:

@@ -1,4 +1,4 @@
-"""What is kept of a run besides its steps."""
+"""The records that are kept of a run besides its steps: its reviews, reminders and pins."""
 
 import secrets
 import time
@@ -12,13 +12,13 @@ from .actions import action_of
 from .bank import Bank, Entry, Operation
 from .reminder import Reminder
 
-CUE = "cue"  # stands for the model in the record of a reminder that no review was needed for
+CUE = "cue"  # This is recorded as the model of a reminder that a cue recalled without a review.
 
-# What set a review off: the task, the interval, a failure or a user's turn, a trigger of the user's own, a
-# held draft, a cue, a streamed reply, or the run's end. Records of format 0001 do not say.
+# A cause says what started a review: the task, the interval, a failure or a user's turn, a custom trigger, a
+# held draft, a cue, a streamed reply, or the run's end. It is empty in records of format 0001.
 Cause = Literal["", "start", "interval", "news", "trigger", "draft", "cue", "reply", "end"]
 
-# Reasons for silence. The guard has its own.
+# These are the reasons why a review was silent. The guard has further reasons of its own.
 CHOSEN = "chosen"
 SAID = "already said"
 NOT_ASKED = "no decision was due"  # newer steps were still to be read, or the run had ended
@@ -34,7 +34,7 @@ REFUSED = "the provider refused the changed request"
 
 @dataclass(frozen=True, kw_only=True)
 class Review:
-    """One turn of the memory agent. A reminder that never went out keeps its text, beside the reason."""
+    """The record of one review. A reminder that never went out is kept too, with the reason in `silence`."""
 
     id: str = field(default_factory=lambda: secrets.token_hex(8))
     before_step: int
@@ -49,32 +49,38 @@ class Review:
     usage: Usage = field(default_factory=Usage)
     at: float = field(default_factory=time.time)
     cause: Cause = ""
-    draft: Turn | None = None  # that the reminder is about
+    draft: Turn | None = None  # the draft that the reminder is about
     reaction: Literal["", "changed", "insisted"] = ""  # what a live agent did after its draft was stopped
     feedback: Literal["", "good", "bad"] = ""  # how a person has marked the reminder
     feedback_note: str = ""
 
     @property
     def state(self) -> Literal["silent", "pending", "sent", "withheld"]:
-        """Of its reminder. A pending one has passed the policy, and waits for a request to carry it."""
+        """The state of the review's reminder.
+
+        A pending reminder has passed the policy, and waits for a request to carry it.
+        """
         if not self.reminder:
             return "silent"
         return "sent" if self.sent_before else "withheld" if self.silence else "pending"
 
     @property
     def stopped(self) -> bool:
-        """Whether the agent's loop never got the draft."""
+        """Whether the reminder stopped the draft, so that the agent's loop never got it."""
         return self.draft is not None and self.sent_before == self.before_step
 
     @property
     def reminded_before(self) -> int | None:
-        """The step that its reminder came before, or would have but for `shadow`. Otherwise None."""
+        """The step that the reminder came before, or would have come before without `shadow`, or None."""
         is_would_be = self.reminder and self.silence == SHADOW
         return (self.would_be_before or self.before_step) if is_would_be else self.sent_before
 
     @property
     def why_silent(self) -> str:
-        """For a reader of the store, to whom a reminder that is still pending is one that never went out."""
+        """Why no reminder went out, as told to a reader of the store.
+
+        A reminder that is still pending in the store never went out, so it is reported as late.
+        """
         if self.silence == SAID and (
             said_at := self.operations and self.operations[-1].arguments.get("said_at")
         ):
@@ -83,12 +89,12 @@ class Review:
 
     @property
     def note(self) -> str:
-        """Its reminder, as the agent reads it."""
+        """The review's reminder in the form in which the agent reads it."""
         if not self.reminder:
             return ""
         if not (self.draft and self.stopped):
             return self.reminder.note
-        # A weak agent copies a wrong value that it is shown again.
+        # Doubted values are hidden, because a weak agent copies a wrong value that it is shown again.
         decisions = (op for op in self.operations if op.tool == "remind" and not op.refused)
         doubts = [name for decision in decisions for name in decision.arguments.get("doubts", ())]
         return self.reminder.stopping(action_of(_without_values(self.draft, doubts)), whole=not doubts)
@@ -113,15 +119,15 @@ class History:
 
     run: Run
     reviews: list[Review]
-    inherited: tuple[Operation, ...] = ()  # from the run that this one was forked from
+    inherited: tuple[Operation, ...] = ()  # the bank's operations from the run that this one was forked from
     marks: list[str] = field(default_factory=list)  # the id of each step's reply
     open_end: bool = False  # nothing has come back to the last step yet
-    skipped: int = 0  # steps before the first one here, if only the newer part was read
-    position: int = 0  # in the store, of the last review
-    started: float = 0.0  # 0 if that is not known
+    skipped: int = 0  # how many steps precede the first one here, if only the newer part was read
+    position: int = 0  # the store's position of the last review
+    started: float = 0.0  # when the run began, or 0 if that is not known
     times: list[float] = field(default_factory=list)  # one for each step: when it was last written
-    parent: str = ""  # the run that this one was forked from,
-    shared: int = 0  # and how many first steps they share
+    parent: str = ""  # the run that this one was forked from
+    shared: int = 0  # how many first steps this run shares with its parent
     unreviewed: list[str] = field(default_factory=list)  # for each step, why no review came before it
     passed: bool | None = None  # None until someone says how the run ended
 
@@ -130,7 +136,7 @@ class History:
         return [*self.inherited, *(operation for review in reviews for operation in review.operations)]
 
     def entries(self) -> list[Entry]:
-        """Every version that was saved or cited, once."""
+        """Return every version of an entry that was saved or cited, without duplicates."""
         saved = (operation.saved for operation in self.operations() if operation.saved)
         cited = (entry for review in self.reviews if review.reminder for entry in review.reminder.entries)
         return list(dict.fromkeys([*saved, *cited]))
@@ -141,20 +147,20 @@ class History:
 
     @property
     def reminders(self) -> list[tuple[int, Reminder]]:
-        """Those that went out, each with the step that it came before."""
+        """The reminders that went out, each with the step that it came before."""
         sent = [(r.sent_before, r.reminder) for r in self.reviews if r.sent_before and r.reminder]
         return sorted(sent, key=lambda pair: pair[0])
 
     @property
     def shadow_reminders(self) -> list[tuple[int, Reminder]]:
-        """Those that would have gone out but for `shadow` or the holdout."""
+        """The reminders that `shadow` or the holdout kept back, each with the step that it was for."""
         kept_back = (r for r in self.reviews if r.silence == SHADOW)
         found = [(r.reminded_before, r.reminder) for r in kept_back if r.reminded_before and r.reminder]
         return sorted(found, key=lambda pair: pair[0])
 
     @property
     def review_count(self) -> int:
-        """A cue's reminder has a record too, but took no review."""
+        """The number of reviews, not counting the records of reminders that a cue recalled without one."""
         return sum(review.model != CUE for review in self.reviews)
 
     @property
@@ -183,7 +189,7 @@ class History:
 
 @dataclass(frozen=True)
 class Summary:
-    run: Run  # perhaps without its steps
+    run: Run  # its steps may not be loaded
     started: float
     steps: int
     reviews: int
@@ -201,7 +207,7 @@ class Pin:
 
     id: str = field(default_factory=lambda: secrets.token_hex(8))
     run_id: str = ""
-    anchor: str = ""  # digest of the history before the reply: it finds a pin whose reply we never saw
+    anchor: str = ""  # This digest of the history before the reply finds a pin whose reply we never saw.
     signature: str = ""  # digest of the reply's signature
     note: str = ""
     inside: bool = False

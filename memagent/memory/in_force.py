@@ -17,7 +17,7 @@ from .effects import paths_named, start_folders
 from .shell import resolve
 
 _MADE_BY_CODE = re.compile(r"rule-.*-[\da-f]{4}")
-_SHORTEST_PART = 6  # letters; fewer may well stand in two different rules
+_SHORTEST_PART = 6  # A shorter run of letters than this may well appear in two different rules.
 _LOOK_BACK, _LOOK_BACK_FOR_FOLDER = 20, 200  # steps
 
 
@@ -36,13 +36,16 @@ class Mute(NamedTuple):
 
 
 def _same_rule(one: str, other: str) -> bool:
-    """Whether two quotes are of one rule. A memory model may quote more or less of it."""
+    """Say whether two quotes are of the same rule. A memory model may quote more or less of a rule."""
     shorter, longer = sorted((_letters(one), _letters(other)), key=len)
     return shorter in longer if len(shorter) >= _SHORTEST_PART else bool(shorter) and shorter == longer
 
 
 def listed_key(entry: Entry, listed: Mapping[str, str]) -> str:
-    """Return the key of the rule that an entry quotes, among rules' words by key, or else its own name."""
+    """Return the key of the listed rule that an entry quotes, or else the entry's own name.
+
+    `listed` maps each rule's key to its words.
+    """
     if _MADE_BY_CODE.fullmatch(entry.key):
         return entry.name
     return next((key for key, words in listed.items() if _same_rule(words, entry.quote)), entry.name)
@@ -79,13 +82,13 @@ class Instructions:
     """The instruction files of the project in `folder`, as they are at one moment."""
 
     def __init__(self, files: Mapping[InstructionFile, Collection[str]], folder: str) -> None:
-        """`files` has the keys of the rules that code finds in each."""
+        """Set up the files. `files` maps each file to the keys of the rules that code finds in it."""
         self._files, self._folder = files, resolve("", folder)
         self._texts = {file: squeeze(file.text) for file in files}
         self._holders: dict[Entry, list[InstructionFile]] = {}
 
     def test_for(self, draft: Turn | None, steps: Sequence[Step]) -> Callable[[Entry], bool]:
-        """Return a test of whether an entry stands in a file that holds for this draft or the last step."""
+        """Return a test of whether an entry is in a file that applies to this draft, or to the last step."""
         places = self._places(draft, steps) if any(file.folder for file in self._files) else []
 
         def holds(entry: Entry) -> bool:
@@ -96,7 +99,11 @@ class Instructions:
         return holds
 
     def _states(self, file: InstructionFile, entry: Entry) -> bool:
-        """The quote of a list's item says too little, as the heading above it may have changed."""
+        """Say whether a file still states an entry's rule.
+
+        A rule that code found is matched by its key. Its quote is not enough, since the heading above a
+        list's item may have changed.
+        """
         if _MADE_BY_CODE.fullmatch(entry.key):
             return entry.key in self._files[file]
         return squeeze(entry.quote) in self._texts[file]

@@ -1,4 +1,4 @@
-"""The presets, and the way to swap a part of one."""
+"""The presets, and `Preset`, which replaces the trigger or the policy of one."""
 
 import inspect
 from dataclasses import KW_ONLY, dataclass, replace
@@ -30,7 +30,7 @@ SCHEDULES: dict[PresetName, Schedule] = {
 class Preset:
     """The preset named `base`, with a trigger or a policy of your own.
 
-    With no `base` it is `check`. With a trigger it is `standard`, whose reviews the agent waits for.
+    The default `base` is `check`. If you give a trigger, it is `standard`, whose reviews the agent waits for.
     """
 
     base: PresetName | None = None

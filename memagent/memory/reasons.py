@@ -1,11 +1,11 @@
-"""Why a review took place, why it was silent, and why a step had none: in words, from the stored record."""
+"""Explain from the stored records why a review took place, why it was silent, and why a step had none."""
 
 from ..run import Run
 from .actions import failure_in
 from .history import CHOSEN, CUE, FAULT, NOT_ASKED, SHADOW, History, Review
 
 RULES = "rules"  # the name of the memory agent that has no model
-FAULT_DETAIL = ": "  # what follows it differs between two faults of one kind
+FAULT_DETAIL = ": "  # separates a fault's kind from its details
 
 _SILENCES = {
     CHOSEN: "the memory agent saw nothing that needed recalling",
@@ -28,7 +28,7 @@ _CAUSES = {
     "end": "the end of the run",
 }
 
-# Why a step had no review. These are stored with it.
+# These codes say why a step had no review, and are stored with the step.
 NOT_DUE, REVERSIBLE, BUSY, PAUSED, UNSEEN = "not due", "reversible", "busy", "paused", "unseen"
 _NO_REVIEW = {
     NOT_DUE: "none was due",
@@ -45,18 +45,21 @@ def kind_of_fault(fault: str) -> str:
 
 
 def meaning(silence: str, *, in_full: bool = False) -> str:
-    """The guard's reasons, and those of a user's policy, speak for themselves."""
+    """Return the explanation of a reason for silence.
+
+    The reasons of the guard and of a user's policy are in plain words already, and are returned as they are.
+    """
     return _RULES_IN_FULL if in_full and silence == RULES else _SILENCES.get(silence, silence)
 
 
 def silence(review: Review, *, in_full: bool = False) -> str:
-    """Why nothing of this review reached the agent; empty if its reminder did."""
+    """Explain why no reminder of this review reached the agent, or return "" if one did."""
     by_rules = review.silence == CHOSEN and review.model == RULES
     return meaning(RULES if by_rules else review.why_silent, in_full=in_full)
 
 
 def cause(review: Review, run: Run) -> str:
-    """What set a review off; empty if its record does not say."""
+    """Explain what started a review, or return "" if its record does not say."""
     if review.cause != "news":
         return _CAUSES["cue" if review.model == CUE else review.cause]
     for number in range(min(review.before_step - 1, len(run.steps)), 0, -1):
@@ -69,7 +72,7 @@ def cause(review: Review, run: Run) -> str:
 
 
 def unreviewed(history: History) -> dict[int, str]:
-    """Say of each step with no review before it why it had none, as that was recorded at the time."""
+    """Return the recorded reason for each step that had no review before it, by the step's number."""
     reviewed = {review.before_step for review in history.reviews if review.model != CUE}
     recorded = dict(enumerate(history.unreviewed, 1))
     shared = f"this step is shared with run {history.parent}, which has its reviews"

@@ -11,11 +11,14 @@ from .actions import failure_in
 from .bank import Bank, Entry
 from .evidence import full_text
 
-_NEWEST_PER_WORD = 32  # a word that more entries share says little
+_NEWEST_PER_WORD = 32  # A word that this many entries share is too common to help.
 
 
 class Index:
-    """Names by word. It only grows, so each answer is checked against the bank."""
+    """An index from words to the names of entries.
+
+    It only grows, so each result is checked against the bank.
+    """
 
     def __init__(self, entries: Iterable[Entry] = ()) -> None:
         self._names: defaultdict[str, deque[str]] = defaultdict(partial(deque, maxlen=_NEWEST_PER_WORD))
@@ -41,7 +44,7 @@ class Index:
         return [entry for entry in live if entry.cue and not bank.excludes(entry)]
 
     def relevant(self, bank: Bank, text: str) -> list[str]:
-        """The live names that share a rare word with `text`, the best first."""
+        """Return the names of the live entries that share a rare word with `text`, the best first."""
         scores: Counter[str] = Counter()
         for word in keywords(text):
             names = self._names.get(word, ())
@@ -51,7 +54,10 @@ class Index:
 
 
 def query_for(run: Run, steps: range) -> str:
-    """What to search a scope for. A search takes only the first words, so the most specific come first."""
+    """Return a search query for these steps.
+
+    A search uses only the first words of a query, so the most specific come first.
+    """
     turns = [turn for number in reversed(steps) for turn in run.turns(number)]
     spoken = [turn.text[-600:] for turn in turns if turn.source == "user"]
     actions = [full_text(turn)[:200] for turn in turns if turn.source == "agent"]

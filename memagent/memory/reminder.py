@@ -14,7 +14,8 @@ from .bank import Entry
 TAG = "memagent-reminder"
 _OUR_TAG = re.compile(r"[<＜](?=[\W_]{0,8}memagent)", re.IGNORECASE)
 _NOT_CARRIED_OUT = (
-    "Your last draft of this step was not carried out, and nobody has seen it."  # in the prompt
+    # The reminder's template has the same sentence.
+    "Your last draft of this step was not carried out, and nobody has seen it."
 )
 _STOPPED_IN_SCRIPT = (
     "Calls that your script had already started have run, so do not repeat them. "
@@ -27,11 +28,11 @@ _STOPPED_AFTER_TEXT = (
 _STOP = re.compile(
     rf"<{TAG}>\n[^\n]*\n(.*?)\n(?:Sources \(.*?\n)??(?:{_NOT_CARRIED_OUT}|{_STOPPED_IN_SCRIPT})", re.DOTALL
 )
-_MOST_HOST_WORDS = 200  # characters that a host puts around the reason for which a hook stopped a draft
+_MOST_HOST_WORDS = 200  # the most characters that a host adds around a hook's reason for stopping a draft
 _MOST_SOURCES = 6
 _MOST_OF_DRAFT = 300
 _MOST_SHOWN = 1000
-_SHORT_QUOTE = 14  # characters; a few words may stand in a text that says something else
+_SHORT_QUOTE = 14  # A quote with fewer characters may appear by chance in a text that says something else.
 
 
 @dataclass(frozen=True)
@@ -40,11 +41,11 @@ class Reminder:
     entries: tuple[Entry, ...] = ()
 
     def backed(self) -> "Reminder":
-        """Without the entries whose quotes were not found."""
+        """Return the reminder without the entries whose quotes were not found."""
         return Reminder(self.text, tuple(entry for entry in self.entries if entry.source != "inferred"))
 
     def joined(self, other: "Reminder") -> "Reminder":
-        """Add another reminder, unless it cites nothing new."""
+        """Return this reminder joined with another, unless the other cites nothing new."""
         cited = {word for entry in self.entries for word in (entry.name, entry.quote)}
         new = [entry for entry in other.entries if cited.isdisjoint((entry.name, entry.quote))]
         return Reminder(f"{self.text} {other.text}", (*self.entries, *new)) if new else self
@@ -55,23 +56,23 @@ class Reminder:
 
     @property
     def note(self) -> str:
-        """The text as delivered: framed as not the user's words, with the source of each fact."""
+        """The text as the agent gets it: marked as not the user's words, and with the source of each fact."""
         return self.stopping("")
 
     def stopping(self, action: str, *, whole: bool = True) -> str:
-        """The note for a request that is made once more, because its reply would have done `action`."""
+        """Return the note for a request that is sent again because its draft would have done `action`."""
         sources = [self._source(entry) for entry in self.entries[:_MOST_SOURCES]]
         return _framed(self.text, sources, one_line(action, _MOST_OF_DRAFT), whole)
 
     @property
     def head(self) -> str:
-        """How each of its notes begins."""
+        """The text with which every note of this reminder begins."""
         return _framed(self.text).removesuffix(f"\n</{TAG}>")
 
     def _source(self, entry: Entry) -> str:
         contested = sum(other.name == entry.name for other in self.entries) > 1
         words = squeeze(entry.quote)
-        # Without its marks, a tool's output would pass for our own words.
+        # A tool's output must be in quotation marks, or the agent would take it for our own words.
         shown = (words if entry.binding else f'"{words}') in squeeze(self.text)
         if shown and not contested and len(words) >= _SHORT_QUOTE:
             return f"{origin(entry)} (quoted above)"
@@ -82,7 +83,7 @@ class Reminder:
 class Stop(NamedTuple):
     """A draft that a reminder stopped, or would have but for `shadow`."""
 
-    step: int  # the one that the draft would have become
+    step: int  # the step that the draft would have become
     action: str
     reminder: Reminder
 
@@ -93,7 +94,7 @@ def _framed(text: str, sources: Sequence[str] = (), draft: str = "", whole: bool
 
 
 def origin(entry: Entry | Passage) -> str:
-    """Who said it and when, such as `output of tool bash, step 3`."""
+    """Describe who said something and when, such as `output of tool bash, step 3`."""
     who = {
         "system": "the system prompt",
         "operator": "the operator",
@@ -138,7 +139,7 @@ def after_text(note: str, shown: str) -> str:
 
 
 def stopping_reminder_in(text: str) -> str:
-    """If `text` is a host's report that our hook has stopped a draft, return the reminder, and else ""."""
+    """Return the reminder in a host's report that our hook stopped a draft, or "" for any other text."""
     if TAG not in text or len(without_reminders(text)) >= min(len(text), _MOST_HOST_WORDS):
         return ""
     return found[1] if (found := _STOP.search(text)) else ""
@@ -148,6 +149,6 @@ def without_reminders(text: str) -> str:
     """Take out reminders that a harness kept in its history or that the agent copied."""
     if TAG not in text:
         return text
-    # Only with our own first line: otherwise a tool could hide its output from us inside the tag.
+    # A reminder must begin with our own first line, or a tool could hide its output from us inside the tag.
     first_line = re.escape(_framed("").splitlines()[1])
     return re.sub(rf"<{TAG}>\s*{first_line}.{{0,8000}}?</{TAG}>", "", text, flags=re.DOTALL)

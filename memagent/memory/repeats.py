@@ -11,7 +11,7 @@ from .effects import file_changes, only_reads, script_of, start_folders
 
 LOOK_BACK = 24  # steps
 
-# What differs between two runs of one failure: times, addresses, temporary names.
+# This matches what differs between two occurrences of one failure: times, addresses and temporary names.
 _NOISE = re.compile(
     r"\d+\.\d+ ?m?s\b|\d+(?::\d\d)+(?:\.\d+)?|0x[0-9a-f]+|/tmp/\S+|\b[0-9a-f]{6,}\b|\d+ ?ms\b"
 )
@@ -23,7 +23,7 @@ _WAITS = re.compile(r"(?i)\b(?:sleep|wait|poll|watch|status|health\w*)\b|_status
 
 
 def repeated_by(draft: Turn, earlier: Sequence[Step], number: int, times: int) -> Iterator[list[Attempt]]:
-    """Yield each series of at least `times` like failures that a draft would continue.
+    """Yield each series of at least `times` matching failures that a draft would continue.
 
     The draft is to be step `number`, and `earlier` are the last steps before it.
     """
@@ -31,7 +31,7 @@ def repeated_by(draft: Turn, earlier: Sequence[Step], number: int, times: int) -
     # Calls after one that changes something are new attempts, whatever happened before.
     unchanged = calls[: len([*takewhile(only_reads, calls)]) + 1]
     actions = {*map(describe, unchanged), action_of(draft)} if calls else set()
-    # An edit with other arguments is how a failed edit is mended.
+    # Edits are not grouped by tool, since an edit with other arguments is the normal way to fix a failed one.
     tools = {c.name for c in unchanged if times > 1 and not (is_command(c) or file_changes(c))}
     if not _failed_last_time(actions | tools, earlier):
         return
@@ -46,7 +46,7 @@ def repeated_by(draft: Turn, earlier: Sequence[Step], number: int, times: int) -
 
 
 def repeated_in_last(steps: Sequence[Step], number: int) -> Iterator[list[Attempt]]:
-    """Yield each series of like failures that the last of these steps, step `number`, has continued."""
+    """Yield each series of matching failures that the last of these steps, step `number`, has continued."""
     failed = {_subject(attempt) for attempt in recent_attempts(steps[-1:], number) if attempt.error}
     # A user who rejects a call and says why has already told the agent what to do instead.
     user_spoke = bool(failed) and steps[-1].results[-1].source == "user"
@@ -64,14 +64,17 @@ def recent_attempts(steps: Sequence[Step], last: int) -> list[Attempt]:
 
 
 def _will_be_refused(draft: Turn, series: Sequence[Attempt]) -> bool:
-    """Whether a tool has refused different arguments alike, or the draft keeps the ids that it refused."""
+    """Say whether a tool is likely to refuse the draft too.
+
+    It is if the tool gave the same error for different arguments, or if the draft keeps the refused ids.
+    """
     refused, drafted = names_in(series[-1].error), action_of(draft)
     keeps_them = bool(refused) and all(name in drafted for name in refused)
     return keeps_them or len({attempt.action for attempt in series}) > 1
 
 
 def _only_shows_an_error(attempt: Attempt) -> bool:
-    """An error in a file that was read, such as a log, is no failure of the reading."""
+    """Say whether an attempt only read a text that has an error in it, such as a log, and did not fail."""
     is_shown = (
         bool(attempt.error and attempt.calls) and not attempt.flagged and attempt.output.count("\n") > 3
     )
@@ -79,7 +82,7 @@ def _only_shows_an_error(attempt: Attempt) -> bool:
 
 
 def _subject(attempt: Attempt) -> str:
-    """A command is known by its words, and a tool that changes something by its name."""
+    """Return what attempts are grouped by: the name of a tool that changes something, or else the action."""
     calls = attempt.calls
     return (
         attempt.action if len(calls) != 1 or is_command(calls[0]) or only_reads(calls[0]) else calls[0].name
@@ -87,7 +90,10 @@ def _subject(attempt: Attempt) -> str:
 
 
 def _failed_last_time(subjects: set[str], steps: Sequence[Step]) -> bool:
-    """Whether the last step with one of these actions or tools has a failure. It reads no other results."""
+    """Say whether the last step with one of these actions or tools has a failure.
+
+    This is a cheap first test, which reads the results of no other steps.
+    """
     for reply, results in reversed(steps):
         calls = calls_of(reply)
         found = subjects.intersection([action_of(reply), *map(describe, calls), *(c.name for c in calls)])
@@ -115,7 +121,10 @@ def _like_failures(subject: str, attempts: Sequence[Attempt]) -> list[Attempt]:
 def _changed_since(
     last: Attempt, attempts: Sequence[Attempt], since: Sequence[Step], earlier: Sequence[Step]
 ) -> bool:
-    """Whether another attempt may go otherwise. `since` are the last of `earlier`, from that of `last` on."""
+    """Say whether anything has changed since the attempt `last`, so that another one may succeed.
+
+    `since` is the end of `earlier`, starting with the step of `last`.
+    """
     if any(result.source == "user" for step in since for result in step.results):
         return True
     until_last = earlier[: len(earlier) - len(since) + 1]
@@ -126,7 +135,10 @@ def _changed_since(
 
 
 def _failed_whole(attempt: Attempt) -> bool:
-    """A chain of commands may have done part of its work before it failed."""
+    """Say whether an attempt failed without having any effect.
+
+    A chain of commands may have done part of its work before it failed.
+    """
     if not attempt.error or len(attempt.calls) != 1:
         return False
     script = script_of(attempt.calls[0])

@@ -34,7 +34,10 @@ def review(
     decide: bool = True,
     redact: Callable[[str], str] = str,
 ) -> Reviewed:
-    """At most two calls: the second is made only if the first gave no decision, and one is wanted."""
+    """Review a question, and return the record together with the new bank and window.
+
+    The memory agent is asked at most twice: a second time only if a decision is wanted and it gave none.
+    """
     started = time.monotonic()
     question = replace(question, bank=question.bank.copy())
     operations: list[Operation] = []
@@ -73,7 +76,8 @@ def review(
     record = Review(
         before_step=steps + 1,
         model=name_of(agent),
-        # After a passing fault the steps are read again. After a lasting one that would block all later ones.
+        # After a transient fault the steps are read again. After a permanent one they are skipped, since they
+        # would otherwise block all later steps.
         read=question.unread.start - 1 if error and error.transient and not answered else steps,
         operations=tuple(operations),
         silence=FAULT if faults else CHOSEN if decide else NOT_ASKED,
@@ -90,7 +94,10 @@ def review(
 
 
 def _judged(record: Review, proposed: Reminder, policy: Policy, question: Question) -> Review:
-    """A policy's fault costs the reminder, and not what the review saved."""
+    """Return the record with the policy's verdict on its reminder.
+
+    If the policy raises, the reminder is withheld, but what the review saved is kept.
+    """
     if any(map(question.bank.excludes, proposed.entries)):
         return replace(record, reminder=proposed.backed(), silence=NOT_IN_FORCE)
     try:

@@ -11,21 +11,24 @@ _MOST_STEPS_LATE = 2
 
 
 class Trigger:
-    """Says when the memory agent is asked. This one never asks: override either method, or both."""
+    """Decides when the memory agent is asked. This base class never asks: override either method, or both."""
 
     def due(self, unread: Sequence[Step]) -> bool:
-        """Whether a review is due, given the steps since the last one. Asked before each model call."""
+        """Say whether a review is due, given the steps since the last one.
+
+        This is called before each call of the agent's model.
+        """
         return False
 
     def checks(self, draft: Draft) -> bool:
-        """Whether the memory agent sees this draft before the agent's loop does."""
+        """Say whether the memory agent is to see this draft before the agent's loop does."""
         return False
 
 
 @dataclass(frozen=True)
 class Interval(Trigger):
     steps: int
-    or_on_news: bool = False  # a failure or a user's turn does not wait for the interval
+    or_on_news: bool = False  # whether a failure or a user's turn makes a review due at once
 
     def due(self, unread: Sequence[Step]) -> bool:
         return len(unread) >= self.steps or (self.or_on_news and any(map(brings_news, reversed(unread))))
@@ -40,22 +43,25 @@ class Checking(Interval):
 
 @dataclass(frozen=True)
 class Schedule:
-    """A preset, with the settings that change it worked in."""
+    """A preset, combined with the settings that change it."""
 
     trigger: Trigger
     window: int = 8
     max_chars: int = 600
-    reviews_opening: bool = False  # before step 1, when there is only the task to read
-    reviews_last_reply: bool = True  # a closing review also reads a reply to which nothing came back
-    two_calls: bool = False  # one to update the bank, then one to decide
-    strides: bool = True  # the prompt grows at its end instead of sliding by one, so providers cache it
+    reviews_opening: bool = False  # whether there is a review before step 1, of the task alone
+    reviews_last_reply: bool = True  # whether a closing review also reads a last reply that has no results
+    two_calls: bool = False  # whether one call updates the bank and a second one decides
+    # If True, the prompt grows at its end instead of sliding by one step, so that providers can cache it.
+    strides: bool = True
     most_windows: int = 2  # when the prompt has grown to this many windows of steps, it starts anew
     deadline: float | None = 20.0  # how long the agent waits; None is for as long as it takes
-    background: bool = False  # the agent does not wait for a review that is due
-    waits_at_start: bool = False  # but it does wait for the first one, of what the scope knows
-    cues: bool = False  # a tripped cue recalls its entry, with no review
-    sees_more: bool = True  # than the paper's: the agent's tools, a search of the run, structured cuts
-    instructions: str = ""  # the user's own, for the memory model
+    background: bool = False  # whether a due review runs without the agent waiting for it
+    waits_at_start: bool = False  # whether the agent still waits for the first review of the scope's entries
+    cues: bool = False  # whether a tripped cue recalls its entry without a review
+    # If True, the prompt has more than the paper's: the agent's tools, a search of the run, and structured
+    # cuts.
+    sees_more: bool = True
+    instructions: str = ""  # the user's own instructions for the memory model
 
     @property
     def checks_drafts(self) -> bool:
@@ -90,7 +96,10 @@ class Schedule:
 
 
 def overtaken(since: Sequence[Step]) -> bool:
-    """Whether these steps make a background review's reminder stale: a user may change their mind."""
+    """Say whether the steps since a background review make its reminder stale.
+
+    They do if there are too many, or if the user spoke and so may have changed their mind.
+    """
     return len(since) > _MOST_STEPS_LATE or user_spoke(since)
 
 

@@ -10,8 +10,8 @@ from .._support.terms import keywords
 from ..run import Passage, Run
 from .actions import describe
 
-_LENGTH = 400  # characters of a passage
-_HEAD, _TAIL = 16_000, 4_000  # characters of one turn
+_LENGTH = 400  # the most characters in a passage
+_HEAD, _TAIL = 16_000, 4_000  # the characters that are indexed at the start and the end of a turn
 _NEWEST_PER_WORD = 64
 _MOST_QUERY_WORDS, _MOST_HITS = 200, 24
 _BREAK = re.compile(r"\n|(?<=[.!?。])\s|(?<=[}\]],) ")
@@ -20,7 +20,7 @@ _BREAK = re.compile(r"\n|(?<=[.!?。])\s|(?<=[}\]],) ")
 class StepMatch(NamedTuple):
     passage: Passage
     score: float
-    rarity: float  # the shared words, each counted as 1 if it is rare and as less the more passages have it
+    rarity: float  # the number of shared words, where a word counts for less the more passages have it
 
 
 class StepIndex:
@@ -32,7 +32,7 @@ class StepIndex:
         self._words, self._next_step = 0, 0
 
     def find(self, run: Run, steps: int, query: str) -> list[StepMatch]:
-        """The passages up to step `steps` that best match, by BM25. The newer wins a tie."""
+        """Return the passages up to step `steps` that best match a query, by BM25. The newer wins a tie."""
         self._read(run, steps)
         scores: Counter[int] = Counter()
         rarity: defaultdict[int, float] = defaultdict(float)
@@ -51,7 +51,7 @@ class StepIndex:
         for step in range(self._next_step, steps + 1):
             turns = run.turns(step)
             for number, turn in enumerate(turns):
-                # A result is also known by the call that asked for it.
+                # A result is also indexed by the words of the call that asked for it.
                 asked = [describe(call)[:200] for call in turns[0].calls if turn.call_id in ("", call.id)]
                 for start, end in () if turn.calls else _spans(turn.text):
                     words = keywords(" ".join([*asked[: not start], turn.text[start:end]]))
@@ -68,7 +68,7 @@ class StepIndex:
 
 
 def _spans(text: str) -> Iterator[tuple[int, int]]:
-    """Cut after a line, a sentence or a JSON item where there is one."""
+    """Yield the start and end of each passage, ending after a line, a sentence or a JSON item if possible."""
     start = 0
     while start < len(text):
         if _HEAD <= start < len(text) - _TAIL:

@@ -12,10 +12,10 @@ if TYPE_CHECKING:
     from tree_sitter import Node
 
 _MOST_CHARACTERS, _MOST_NESTED_SHELLS, _LONGEST_VARIABLE = 100_000, 4, 200
-_MOST_PIPES = 1000  # the parser cannot be interrupted while it recovers from a long broken pipeline
-_MOST_SECONDS = 0.2  # of processor time: the parser needs quadratic time for some broken scripts
+_MOST_PIPES = 1000  # The parser cannot be interrupted while it recovers from a long broken pipeline.
+_MOST_SECONDS = 0.2  # This limits processor time, as the parser needs quadratic time for some broken scripts.
 _SHELLS = frozenset({"bash", "dash", "sh", "zsh"})
-# Programs that run the command after them, each with the options of its own that take a value.
+# These programs run the command that follows them. Each is listed with its own options that take a value.
 _WRAPPERS = {
     **dict.fromkeys(["builtin", "command", "exec", "nohup", "setsid", "stdbuf", "time"], ""),
     "env": "-u --unset",
@@ -43,12 +43,12 @@ class ShellCommand(NamedTuple):
 
 @dataclass
 class ShellScript:
-    """What a shell script does. Results are cached, so nobody changes one after `parse` has returned it."""
+    """What a shell script does. Do not change one that `parse` has returned, since results are cached."""
 
     commands: list[ShellCommand] = field(default_factory=list)
     outputs: list[str] = field(default_factory=list)  # the files to which output is redirected
     inputs: list[str] = field(default_factory=list)  # the texts of here-documents and here-strings
-    folder: str = ""  # where the shell stands at the end
+    folder: str = ""  # the shell's folder when the script ends
     complete: bool = True  # if not, this is only the part before the place where parsing failed
 
 
@@ -68,7 +68,10 @@ def resolve(folder: str, path: str) -> str:
 
 
 def unwrap(words: tuple[str, ...]) -> tuple[str, ...]:
-    """Return a command from its real program on: `sudo -u ann /bin/rm a` is `rm a`."""
+    """Return a command without its wrappers or its program's folder.
+
+    For example, `sudo -u ann /bin/rm a` gives `rm a`.
+    """
     start, wrapper = 0, ""
     while start < len(words):
         word = words[start]
@@ -102,7 +105,7 @@ class _ScriptReader:
         root = _syntax_tree(head, self._deadline)
         # Beside nodes, the stack holds what to restore at the end of a subshell.
         stack: list[Node | tuple[str, int | None]] = [root] if root else []
-        current: int | None = None  # the place of the command that the next redirection belongs to
+        current: int | None = None  # the index of the command that the next redirection belongs to
         while stack and script.complete:
             node = stack.pop()
             if isinstance(node, tuple):
@@ -138,7 +141,7 @@ class _ScriptReader:
             dash, quote, word = opener.groups()
             rest = range(at, last_place.get(word, -1) + 1)
             end = next((n for n in rest if (lines[n].lstrip("\t") if dash else lines[n]) == word), None)
-            if end is None:  # it is a shift, or part of a text
+            if end is None:  # With no closing line, this `<<` is a bit shift or part of a text.
                 last_place.pop(word, None)
                 return opener[0]
             name = f"here-document-{len(self._documents)}"
@@ -157,7 +160,10 @@ class _ScriptReader:
             self._run_nested(text, depth)
 
     def _lines(self, command: "Node", source: str) -> list[tuple[str, ...]]:
-        """Return a command's words. After a long pipeline, the grammar joins the next lines to it."""
+        """Return a command's words, as one tuple for each line.
+
+        After a long pipeline, the grammar wrongly joins the following lines to the command.
+        """
         lines: list[list[str]] = [[]]
         end = command.start_byte
         for child in command.children:
@@ -244,7 +250,7 @@ def nested_script(words: tuple[str, ...]) -> str | None:
 
 
 def _reads_a_script(words: tuple[str, ...]) -> bool:
-    """Whether this is a shell that runs its standard input."""
+    """Say whether a command is a shell that runs its standard input."""
     program, *arguments = unwrap(words) or ("",)
     return program in _SHELLS and all(word.startswith("-") for word in arguments)
 
@@ -254,7 +260,7 @@ def _syntax_tree(source: str, deadline: float) -> "Node | None":
     import tree_sitter_bash
     from tree_sitter import Language, Parser
 
-    # In ASCII, a node's offsets count characters. Words are then cut from the source itself.
+    # The parser is given ASCII, so that a node's byte offsets are also character offsets into the source.
     text = re.sub(r"[^\x01-\x7f]", "_", source)
     data = f"{text}\n".encode()
 

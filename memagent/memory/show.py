@@ -1,4 +1,4 @@
-"""How each part of a run and its bank reads in the memory agent's prompt."""
+"""Write each part of a run and its bank as it appears in the memory agent's prompt."""
 
 from collections.abc import Callable, Iterable, Sequence
 
@@ -9,7 +9,7 @@ from .bank import Bank, Entry, Operation
 from .cutting import cut
 from .reminder import Reminder, origin
 
-# Characters shown of one turn. Orders are worth far more than output.
+# These are the most characters shown of one turn, by its source. Instructions matter far more than output.
 LIMITS = {"system": 32_000, "user": 24_000, "unknown": 2_400, "tool": 1_600, "agent": 700}
 _LONGEST_DRAFT, _TOOL_LIST = 40_000, 4_000
 _FIRST_ACTIONS, _LAST_ACTIONS = 20, 60
@@ -24,7 +24,7 @@ def start(run: Run, tools: Sequence[Tool], shorten: Shorten) -> str:
 
 
 def earlier_steps(run: Run, first: int) -> str:
-    """One line for each step before `first`."""
+    """Write one line for each step before `first`, leaving out the middle of a long run."""
     if first <= 1:
         return ""
     resume = max(_FIRST_ACTIONS + 1, first - _LAST_ACTIONS)
@@ -36,7 +36,7 @@ def earlier_steps(run: Run, first: int) -> str:
 
 
 def step(run: Run, number: int, reminder: Reminder | None, shorten: Shorten, *, drafted: bool = False) -> str:
-    """A reply that stands above as a draft is not shown twice."""
+    """Write one step in full. If its reply was `drafted` just above, the reply is not shown again."""
     sent = (
         f"(before step {number} the agent was reminded: {one_line(reminder.text, 200)})\n" if reminder else ""
     )

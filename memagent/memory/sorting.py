@@ -18,7 +18,7 @@ def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-# The coding agents' own tools for planning and for looking things up.
+# These are the coding agents' own tools for planning and for looking things up.
 _HARMLESS_TOOLS = _words(
     "EnterPlanMode LSP Skill TaskCreate TaskOutput TaskUpdate WebFetch google_web_search todoread web_fetch "
     "webfetch"
@@ -39,7 +39,7 @@ _HARMLESS_PROGRAMS = _words(
     "pyflakes pylint pyright pytest read rspec rubocop ruff rustc rustfmt seq shellcheck sleep staticcheck "
     "stylelint tsc uniq unittest vitest xxd"
 )
-# For programs that can do much, the command lines that are harmless.
+# For programs that can also do harm, these patterns match the command lines that are harmless.
 _HARMLESS_USES = {
     "gh": r"\w+ (?:checks|diff|list|status|view)\b.*"
     r"|api(?!.* (?:-[XfF]|--(?:method|input|(?:raw-)?field))).*",
@@ -60,8 +60,9 @@ _HARMLESS_TASK = re.compile(
 
 
 def draft_of(reply: Turn, tools: Sequence[Tool] = (), *, shown: bool = False) -> Draft:
-    """Describe a reply of the agent's model. One with no call ends the turn, which cannot be undone."""
-    calls = reply.calls if tools else calls_of(reply)  # an agent with tools only shows code to its user
+    """Make a `Draft` of a reply. A reply with no call ends the agent's turn, which cannot be undone."""
+    # For an agent that has tools, code in a reply's text is only shown to the user.
+    calls = reply.calls if tools else calls_of(reply)
     others = [call for call in calls if not only_reads(call, tools)]
     reversible = bool(calls) and all(map(_can_be_undone, others))
     return Draft(reply.text, reply.calls, bool(calls) and not others, reversible, shown)
@@ -98,7 +99,10 @@ def _is_harmless(command: ShellCommand) -> bool:
 
 
 def _runs_harmless_tasks(program: str, arguments: list[str]) -> bool:
-    """`make test deploy` runs two tasks. After `npm test` or `cargo test`, the words only choose tests."""
+    """Say whether a task runner's arguments name only harmless tasks.
+
+    `make test deploy` runs two tasks, but the words after `npm test` or `cargo test` only choose tests.
+    """
     tasks = [word for word in arguments if not (word.startswith("-") or "=" in word or word.isdigit())]
     tasks = tasks[1:] if tasks[:1] in (["run"], ["task"]) and program != "cargo" else tasks
     takes_many = program in ("gradle", "gradlew", "just", "make", "mise", "mvn", "mvnw", "rake", "task")
@@ -106,7 +110,7 @@ def _runs_harmless_tasks(program: str, arguments: list[str]) -> bool:
 
 
 def repeats_draft(reply: Turn, draft: Turn) -> bool:
-    """Say whether a reply does all that a stopped draft would have changed, or else says the same."""
+    """Say whether a reply repeats all the changes of a stopped draft or, if that had no calls, its text."""
     drafted = calls_of(draft)
     changing = [call for call in drafted if not draft_of(Turn("agent", "", (call,))).only_reads] or drafted
     made = {(call.name, squeeze(call.arguments)) for call in calls_of(reply)}

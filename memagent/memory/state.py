@@ -1,4 +1,4 @@
-"""What the memory agent holds about one run, and how it reads on. No threads and no store."""
+"""The memory of one run, and how reviews advance through its steps. It uses no threads and no store."""
 
 from collections import deque
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -28,12 +28,12 @@ _NO_STEP = Step(Turn("agent", ""))
 
 
 class Recalled(NamedTuple):
-    """What a scope has to say before one review."""
+    """The entries, passages and mutes that a scope supplies for one review."""
 
     entries: Mapping[str, Sequence[Entry]] = {}  # the live versions of each name
     relevant: Sequence[str] = ()
     passages: Sequence[Passage] = ()
-    complete: bool = False  # whether a name that the scope gave earlier, and not now, has ended there
+    complete: bool = False  # If True, a name that the scope supplied earlier and omits now has ended there.
     mutes: Sequence[Mute] | None = None  # None if they have not changed
 
 
@@ -42,7 +42,7 @@ class Snapshot(NamedTuple):
 
     run: Run
     unread: range
-    last: int  # the last whole step in it
+    last: int  # the last step in the snapshot that has its results
     reminders: Sequence[tuple[int, Reminder]]
     stops: Sequence[Stop]
     decides: bool
@@ -55,33 +55,35 @@ class Memory:
     schedule: Schedule
     bank: Bank = field(default_factory=Bank)  # replaced at each change, never changed in place
     read: int = -1  # the last step that a review has read; 0 is the opening
-    log: list[tuple[int, Operation]] = field(default_factory=list)  # each with the steps there were by then
+    # These are the operations that changed the bank, each with the number of steps at that time.
+    log: list[tuple[int, Operation]] = field(default_factory=list)
     reminders: list[tuple[int, Reminder]] = field(default_factory=list)  # each with the step it came before
-    spent: float = 0.0  # as the cap counts it
+    spent: float = 0.0  # the dollars that count towards `max_cost`
 
     def __post_init__(self) -> None:
         self.stops: list[Stop] = []
         self.tools: Sequence[Tool] = ()
         self.checked = 0  # the last step whose draft a review has seen
-        self.unreviewed: dict[
-            int, str
-        ] = {}  # for the steps that are still to be stored, why each had no review
+        # For each step that is still to be stored, this says why it had no review.
+        self.unreviewed: dict[int, str] = {}
         self.window, self._search = Window(), StepIndex()
-        self._opening_shown = self.run.opening  # in the window
+        self._opening_shown = self.run.opening  # the opening as the window shows it
         self.index = Index(self.bank)
         self._mutes: Sequence[Mute] = ()
         self.instructions: Instructions | None = None  # None unless the caller follows instruction files
         self._adopted: Mapping[str, Sequence[Entry]] = {}
         self._passages: deque[Passage] = deque(maxlen=_MOST_PASSAGES)
-        self._last_replies: dict[int, tuple[Step, ...]] = {}  # as an erasure left it, by the step before it
+        # This holds the last reply as an erasure left it, by the number of the step before it.
+        self._last_replies: dict[int, tuple[Step, ...]] = {}
         self._cued: set[tuple[str, str]] = set()  # the versions that a cue has already recalled
 
     def snapshot(
         self, steps: int, closing: tuple[Step, ...] | None = None, *, reads: bool = True
     ) -> Snapshot:
-        """The next stretch towards step `steps`. A backlog takes several reviews, and only the last decides.
+        """Return a snapshot of the next unread steps, up to step `steps`.
 
-        A `closing` review decides nothing, and also reads the given last reply, which may yet get an answer.
+        A backlog takes several reviews, and only the last one decides. A `closing` review decides nothing,
+        and also reads the given last reply, which may yet get an answer.
         """
         run, last = self.run, min(steps, max(self.read, 0) + self.schedule.most_unread)
         last = last if reads else steps
@@ -94,9 +96,9 @@ class Memory:
         return Snapshot(run, unread, last, reminders, stops, decides, reads)
 
     def replace_system_prompt(self, system: Sequence[Turn]) -> Snapshot | None:
-        """Put these turns in the place of the opening's system prompt.
+        """Replace the opening's system prompt with these turns.
 
-        If that changes it, return what a review has to read of it: the turns that are new, and nothing else.
+        Return a snapshot of only the new turns, for a review to read, or None if nothing has changed.
         """
         run = self.run
         before = [turn for turn in run.opening if turn.source == "system"]
@@ -116,7 +118,10 @@ class Memory:
         *,
         as_text: bool = True,
     ) -> Question:
-        """Without `as_text`, for a memory agent that reads no prompt, the window stays empty."""
+        """Build the question for a review of this snapshot.
+
+        If `as_text` is False, the memory agent reads no prompt, so the window stays empty.
+        """
         run, unread, schedule = snapshot.run, snapshot.unread, self.schedule
         earlier, stops = self._earlier(), snapshot.stops
         evidence = Evidence(
@@ -153,7 +158,7 @@ class Memory:
         return replace(self.bank, excludes=exclusion(self._mutes, self.instructions, draft, self.run.steps))
 
     def apply(self, snapshot: Snapshot, done: Reviewed) -> Review:
-        """Take in a review's result, and return its record."""
+        """Apply a review's result to the memory, and return the review's record."""
         review = replace(
             done.review, read=min(done.review.read, snapshot.last if snapshot.reads else self.read)
         )
@@ -170,7 +175,7 @@ class Memory:
             self.index.add(operation.saved for operation in operations if operation.saved)
 
     def take_over(self, reviews: Sequence[Review]) -> None:
-        """Take in reviews that another process made."""
+        """Apply the reviews that another process made."""
         if not reviews:
             return
         bank = self.bank.copy()
@@ -186,7 +191,10 @@ class Memory:
         self.reminders.sort(key=lambda pair: pair[0])
 
     def keep_only(self, left: History) -> None:
-        """What was erased from the store must not live on here, and be recalled or stored again."""
+        """Replace the run's steps, bank and reminders with what the store has `left` after an erasure.
+
+        Otherwise the erased words could be recalled or stored again.
+        """
         self.run.opening = left.run.opening
         stored = left.run.steps[: len(left.run.steps) - left.open_end]
         last = left.run.steps[len(stored) :]
@@ -194,7 +202,7 @@ class Memory:
             stored, last = [_NO_STEP] * len(self.run.steps), [_NO_STEP]
         self.run.steps[: len(stored)] = stored[: len(self.run.steps)]
         self._last_replies = {len(stored): tuple(last)} if last else {}
-        # A review that the erasure overtook has left nothing, so its steps are read again.
+        # A review that was under way during the erasure has left nothing, so its steps are read again.
         unread = -1 if left.started and not left.parent else self.read
         self.read = min(self.read, max((review.read for review in left.reviews), default=unread))
         self.bank, self.window, self._adopted = left.bank, Window(), {}
@@ -237,7 +245,10 @@ class Memory:
         self.index.add(operation.saved for operation in review.operations if operation.saved)
 
     def adopt(self, recalled: Recalled) -> None:
-        """Put the scope's entries into the bank, beside the run's own. This is not logged."""
+        """Put the scope's entries into the bank, beside the run's own.
+
+        They are not added to the log of operations.
+        """
         self._passages.extend(passage for passage in recalled.passages if passage.run != self.run.id)
         self._mutes = self._mutes if recalled.mutes is None else recalled.mutes
         before = self._adopted
@@ -268,14 +279,17 @@ class Memory:
         return [*(Passage(e.source, e.step, e.tool, e.run, e.at, e.quote) for e in adopted), *self._passages]
 
     def trips(self, step: Step, number: int) -> list[tuple[Entry, str]]:
-        """The entries that the reply in `step` trips, and that no cue has recalled yet."""
+        """Return the entries that the reply in `step` trips, and that no cue has recalled yet."""
         earlier = self.run.steps[max(number - 1 - LOOK_BACK, 0) : number - 1]
         bank = self._bank_for(step.reply)
         tripped = cues.tripped(step.reply, earlier, number, self.index.cued(bank))
         return [(e, words) for e, words in tripped if _version(e) not in self._cued and not bank.excludes(e)]
 
     def cued(self, step: Step, number: int) -> Reminder | None:
-        """What to recall for the reply in `step`, at most once for each version of an entry."""
+        """Return the reminder that cues recall for the reply in `step`.
+
+        Each version of an entry is recalled at most once.
+        """
         just_read = {e.name for at, sent in self.reminders[-2:] if at == number for e in sent.entries}
         text = ""
         entries: list[Entry] = []
@@ -292,7 +306,7 @@ class Memory:
         return Reminder(text, tuple(entries)).backed() if entries else None
 
     def just_sent(self, review: Review) -> bool:
-        """Whether, while a review was under way, a cue has recalled all that its reminder would."""
+        """Say whether all the entries that a review's reminder cites were sent while it was under way."""
         since = {e.name for at, sent in self.reminders[-4:] if at >= review.before_step for e in sent.entries}
         return review.reminder is not None and all(entry.name in since for entry in review.reminder.entries)
 
@@ -309,17 +323,18 @@ class Memory:
             self.stops.append(Stop(review.before_step, action_of(review.draft), review.reminder))
 
     def stopped_twice(self, step: int) -> bool:
-        """Say whether two tries of this step have been stopped. The third is the agent's last word."""
+        """Say whether two tries of this step have been stopped, in which case the third must pass."""
         return [stop.step for stop in self.stops[-2:]] == [step, step]
 
     def forget_unseen_reminders(self, in_context: Callable[[str], bool]) -> None:
-        """A reminder that a summary has replaced is as good as never sent."""
+        """Forget the reminders that are no longer in the agent's context, so that they may be sent again."""
         self.reminders = [(step, sent) for step, sent in self.reminders if in_context(sent.head)]
 
     def fork(self, run: Run, shared: int) -> "Memory":
-        """The memory as it was after `shared` steps, for a run that went another way from there."""
+        """Return the memory as it was after `shared` steps, for a run that diverged there."""
         log = [(steps, operation) for steps, operation in self.log if steps <= shared]
-        # A review that also saw later steps is left behind, so what it read must be read again.
+        # The fork does not inherit a review that also saw later steps, so that review's steps must be read
+        # again.
         read = self.read if self.read <= shared else (log[-1][0] if log else -1)
         reminders = [(step, reminder) for step, reminder in self.reminders if step <= shared]
         fork = Memory(run, self.schedule, Bank.fold(op for _, op in log), read, log, reminders, self.spent)

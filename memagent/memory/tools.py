@@ -97,15 +97,14 @@ class Remind(_Arguments):
         BeforeValidator(lambda given: [given] if isinstance(given, str) else given),
         Field(validation_alias=AliasChoices("quotes", "quote"), max_length=6),
     ] = []
-    doubts: SkipJsonSchema[
-        list[Label]
-    ] = []  # the draft's arguments that code or a small model takes for wrong
+    # These are the draft's arguments that code or a small model suspects to be wrong.
+    doubts: SkipJsonSchema[list[Label]] = []
 
 
 class StaySilent(_Arguments):
     """Send the agent nothing."""
 
-    said_at: SkipJsonSchema[int] = 0  # the step at which code has already said what it would say now
+    said_at: SkipJsonSchema[int] = 0  # the step at which the same reminder was already given
 
 
 UPDATES: dict[str, type[_Arguments]] = {
@@ -124,7 +123,7 @@ class _InvalidOperationError(Exception):
 
 @cache
 def schema(tool: str, described: bool = False) -> dict[str, Any]:
-    """A tool's `name`, `description` and `parameters`, with nothing that would only cost tokens."""
+    """Return a tool's `name`, `description` and `parameters`, without parts that would only cost tokens."""
     whole = TOOLS[tool].model_json_schema()
     properties = {
         name: {word: value for word, value in field.items() if word in ("type", "enum")}
@@ -185,16 +184,17 @@ def _save(given: SaveKnowledge | SaveProcedural, bank: Bank, evidence: Evidence)
     held = bank.live.get(entry.name, ())
     _leave_to_operator((*held, *bank.live.get(key, ())))
     if source == "operator":
-        return None  # it is in the bank already, and a model's wording of it would pass for the operator's
+        # The entry is in the bank already, and a model's wording of it would pass for the operator's.
+        return None
     for old in (old for old in held if old.source == source):
         if entry.adds_nothing_to(old):
             return None
         if entry.run and not (old.run and entry.at > old.at):
-            return None  # an earlier run's words, told anew
+            return None  # This only rewords what an earlier run said.
         if not old.run and entry.step < old.step:
             raise _InvalidOperationError(f"the quote is older than the one held, from step {old.step}")
     if entry.run and not held and any((old.run, old.quote) == (entry.run, quote) for old in bank):
-        return None  # a recalled entry, under a new key
+        return None  # This is an entry from the scope, saved again under a new key.
     entry = replace(entry, version=bank.versions.get(entry.name, 0) + 1)
     return entry if live_versions(held, entry, across_tools=True) != held else None
 
@@ -220,7 +220,11 @@ def _leave_to_operator(held: Iterable[Entry]) -> None:
 
 
 def reminder_of(decision: Operation, bank: Bank, evidence: Evidence) -> Reminder:
-    """With all live versions of each key, so both sides of a conflict, and an entry for each quote."""
+    """Make the reminder that a `remind` call asks for.
+
+    It cites all live versions of each key, so that it shows both sides of a conflict, and an entry for each
+    quote.
+    """
     entries = bank.cited(decision.arguments.get("keys", ()))
     for quote in decision.arguments.get("quotes", ()):
         source, step, tool, run, at, words = evidence.cite(quote) or Passage("inferred", evidence.steps)
@@ -233,7 +237,10 @@ def reminder_of(decision: Operation, bank: Bank, evidence: Evidence) -> Reminder
 
 
 def masked(value: Any, *known: str) -> Any:
-    """Models send null for an argument that they mean to leave out, so those go too."""
+    """Return a JSON value with its secrets masked, and without its null fields.
+
+    Models send null for an argument that they mean to leave out.
+    """
     if isinstance(value, dict):
         return {mask(str(name)): masked(item, *known) for name, item in value.items() if item is not None}
     if isinstance(value, list | tuple):

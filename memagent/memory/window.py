@@ -15,10 +15,10 @@ from .evidence import Evidence, full_text
 from .relevance import Index, query_for
 from .schedule import Schedule
 
-BANK_TOKENS = 2000  # besides the requirements, which are always shown
-_MORE_TOKENS = 150  # of the rest, for one step that makes them relevant
+BANK_TOKENS = 2000  # the budget for entries other than requirements, which are always shown
+_MORE_TOKENS = 150  # the budget for further entries that new steps make relevant
 _MOST_GROWTH = 120_000  # characters after the opening, beyond which the window starts anew
-_LONGEST_KEPT_DRAFT = 3000  # characters; a longer one gives way to its step, which is cut
+_LONGEST_KEPT_DRAFT = 3000  # A draft with more characters is replaced by its step, which is shortened.
 _MATCHES, _MATCHES_FOR_DRAFT, _LEAST_RARITY = 2, 6, 1.0
 
 
@@ -29,12 +29,13 @@ class Window:
     blocks: tuple[str, ...] = ()
     first: int = 1
     last: int = 0
-    shown: frozenset[str] = frozenset()  # the names of the entries in it, and the texts of the passages
+    # the names of the entries and the texts of the passages in the window
+    shown: frozenset[str] = frozenset()
     draft_at: int = 0  # the block that holds the draft of the next step, if any
 
     @property
     def shared(self) -> set[int]:
-        """The blocks up to whose ends a later prompt is likely to be the same."""
+        """The indexes of the blocks that end a prefix which a later prompt is likely to share."""
         last = len(self.blocks) - 1
         if not self.draft_at:
             return {0, last}
@@ -43,7 +44,7 @@ class Window:
     def slide(
         self, evidence: Evidence, bank: Bank, index: Index, schedule: Schedule, draft: Turn | None
     ) -> "Window":
-        """Move on to the newest step, leaving out no unread one, and add what a search of the run finds."""
+        """Return the window moved on to the newest step, with all unread steps and what a search finds."""
         run, last = evidence.run, evidence.steps
         grows = bool(schedule.strides and self.blocks)
         grows = grows and last - self.first < schedule.most_windows * schedule.window
@@ -52,7 +53,7 @@ class Window:
         old = self._without_stale_draft(evidence) if grows else Window(first=first, last=first - 1)
         new = range(old.last + 1, last + 1)
         results = results_for(draft, run, last, old._shows) if draft and schedule.sees_more else []
-        # A new step shows such a result whole in its own place, so that it is paid for once.
+        # If such a result belongs to a new step, that step shows it whole, so that it is paid for only once.
         whole = {turn.text for n in new for turn in run.turns(n)} & {result.text for result in results}
 
         def shorten(text: str, limit: int) -> str:
@@ -75,7 +76,7 @@ class Window:
         )
 
     def showing(self, bank: Bank, names: Sequence[str], passages: Sequence[Passage], run_id: str) -> "Window":
-        """Append what a search found, unless it is here already."""
+        """Return the window with these entries and passages appended, unless it shows them already."""
         names = [name for name in names if name in bank.live and name not in self.shown]
         quotes = [entry.quote for entry in bank.cited(names)]
         new = [p for p in passages if p.text not in self.shown and p.text not in quotes]
@@ -96,7 +97,7 @@ class Window:
         return replace(self, blocks=(*self.blocks, block), shown=self.shown | saved)
 
     def _without_stale_draft(self, evidence: Evidence) -> "Window":
-        """A short draft that became the next step stays where it is. One that was stopped leaves no trace."""
+        """Return the window without its draft, unless that is short and has become the next step."""
         if not (at := self.draft_at):
             return self
         number, block = self.last + 1, self.blocks[at]
@@ -117,7 +118,7 @@ class Window:
         return in_full or result.text in self.shown
 
     def _matches(self, evidence: Evidence, draft: Turn | None) -> list[Passage]:
-        """Raw words that are out of sight, and bear on the draft or else on the unread steps."""
+        """Return the passages outside the window that bear on the draft, or else on the unread steps."""
         if draft:
             query, most = f"{evidence.last_words}\n{full_text(draft)}", _MATCHES_FOR_DRAFT
         elif self.first > 1:
@@ -125,14 +126,14 @@ class Window:
         else:
             return []
         hits = (hit.passage for hit in evidence.search(query) if hit.rarity >= _LEAST_RARITY)
-        # Steps that the query was made of would match it best.
+        # The unread steps are left out, since the query was made of them and they would match it best.
         best = islice((passage for passage in hits if draft or passage.step not in evidence.unread), most)
         unseen = (passage for passage in best if not any(passage.text in block for block in self.blocks))
         return sorted(unseen, key=lambda passage: passage.step)
 
 
 def _choose(bank: Bank, index: Index, text: str) -> list[str]:
-    """The requirements, then the entries that bear on `text`, then the newest."""
+    """Return the names of the entries to show: requirements, those that bear on `text`, and the newest."""
     always = dict.fromkeys(index.binding(bank))
     others = (name for name in chain(index.relevant(bank, text), reversed(bank.live)) if name not in always)
     return [*always, *sorted(_within(BANK_TOKENS, bank, others), key=lambda name: bank.live[name][-1].step)]
