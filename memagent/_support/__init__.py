@@ -1,1 +1,1 @@
-"""Plumbing that every package uses, and that knows nothing of runs or banks."""
+"""Helpers that every package uses, and that know nothing of runs or banks."""

@@ -13,8 +13,8 @@ FORGOTTEN = "[forgotten]"
 REPLACED = "[since replaced or withdrawn]"
 _MARKS = re.compile(f"{re.escape(FORGOTTEN)}|{re.escape(REPLACED)}")
 
-_SHORT = 8  # characters: fewer could be part of an innocent word
-# Those of JSON and of Python's repr, at any depth; of a URL; of HTML.
+_SHORT = 8  # A text with fewer characters could be part of an unrelated word.
+# This matches the escapes of JSON and of Python's repr, nested to any depth, and those of URLs and HTML.
 _ESCAPE = r"""(?x:
       \\++u[dD][89abAB][\da-fA-F]{2}\\++u[dD][c-fC-F][\da-fA-F]{2}
     | \\++u[\da-fA-F]{4} | \\++U000[\da-fA-F]{5}
@@ -27,7 +27,10 @@ _UNITS = {False: re.compile(r"\S"), True: re.compile(rf"{_ESCAPE}|\S")}
 
 
 class Blanker:
-    """A short text is taken out only where it stands as a word, in its own case."""
+    """Replaces given texts with a mark wherever they appear.
+
+    A short text is replaced only where it stands as a whole word, and in its own case.
+    """
 
     def __init__(self, texts: Iterable[str], mark: str = FORGOTTEN) -> None:
         spellings = {_plain(text, unescape) for text in texts for unescape in (False, True)}
@@ -35,7 +38,7 @@ class Blanker:
         self._folded, self._mark = [(words.casefold(), words) for words in self.words], mark
 
     def __call__(self, text: str) -> str:
-        # Both readings are needed: C:\nancy holds a name, and no line break.
+        # The text is read both with and without decoding escapes: C:\nancy holds a name, and no line break.
         readings = (False, True) if _ESCAPES.search(text) else (False,)
         parts: list[str] = []
         copied = 0
@@ -56,7 +59,7 @@ class Blanker:
         folded = _plain(text, unescape).casefold()
         if not (present := [pair for pair in self._folded if pair[0] in folded]):
             return
-        # Only now is it worth knowing where each character came from.
+        # Mapping each character back to its origin is slow, so it is done only after a match.
         units = [(unit.span(), _unit(unit[0], unescape)) for unit in _UNITS[unescape].finditer(text)]
         origins = [unit for unit in units for _ in unit[1].casefold()]
         folded = "".join(plain for _, plain in units).casefold()
@@ -80,7 +83,7 @@ class HashedWords:
     """Words that can be recognised in a text, although only a hash of each is kept."""
 
     def __init__(self, key: str, hashes: Iterable[str] = ()) -> None:
-        """`key` keeps the hashes of one scope apart from those of another."""
+        """Start with these hashes. `key` keeps the hashes of one scope apart from those of another."""
         self._key, self.hashes = key, set(hashes)
 
     def add(self, blanker: Blanker) -> None:
@@ -93,7 +96,10 @@ class HashedWords:
         return Blanker(found)(text) if (found := self._found_in(text)) else text
 
     def _hash(self, words: str) -> str:
-        """A hash begins with the words' length and a hint of their start, which say where to try it."""
+        """Return the hash of some words.
+
+        It begins with their length and a hint of their first letters, which say where in a text to try it.
+        """
         words = words.casefold() if len(words) >= _SHORT else words
         return f"{len(words)}:{self._hint(words[:2])}:{digest(self._key, words)[:10]}"
 
@@ -138,7 +144,7 @@ _unit = lru_cache(maxsize=4096)(_plain)
 
 
 def _is_letter(character: str) -> bool:
-    """Of a script that has spaces between its words, or an accent."""
+    """Say whether a character can be part of a word: an ASCII letter, a digit, or a combining accent."""
     return (character.isascii() and character.isalnum()) or "\u0300" <= character <= "\u036f"
 
 

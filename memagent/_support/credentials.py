@@ -1,4 +1,4 @@
-"""The keys that the host holds. They are masked whatever their shape."""
+"""Collect the keys that the host holds, so that they are masked whatever they look like."""
 
 import os
 import re
@@ -7,33 +7,41 @@ from typing import Any
 
 from .secret_values import Suspicion, is_place, is_secret, suspicion_of
 
-# Gateways have names of their own. One that changes with each request, like Idempotency-Key, is no key.
+# Gateways have header names of their own. A header that changes with each request, like Idempotency-Key,
+# holds no key.
 _HEADER = re.compile(
     r"(authorization|auth|(api|subscription|virtual|access)[-_]?key|(auth|access|api|security)-token|secret)$"
 )
 _AWS_SIGNED = re.compile(r"AWS4-\S+ Credential=([^/,]+)")
 _MOST_REMEMBERED = 64
 _remembered: tuple[str, ...] = ()
-_environment: tuple[dict[Any, Any], tuple[str, ...]] = ({}, ())  # as last seen, and the keys in it
+# the environment as last seen, and the keys in it
+_environment: tuple[dict[Any, Any], tuple[str, ...]] = ({}, ())
 
 
 def of_request(headers: Iterable[tuple[str, str]], query: Iterable[tuple[str, str]]) -> tuple[str, ...]:
-    """The keys in a request's headers, whose names are in lower case, and in its query."""
+    """Return the keys in a request's headers, whose names must be in lower case, and in its query."""
     given = [value for name, value in headers if _HEADER.search(name)]
     given += [value for name, value in query if name == "key" or _HEADER.search(name)]
     return tuple(sorted({_key_in(value) for value in given if value}))
 
 
 def _key_in(value: str) -> str:
-    """An AWS signature is new with each request, so the id of the key that made it stands for it."""
+    """Return the key in a header's value.
+
+    An AWS signature is new with each request, so the id of the key that made it is returned instead.
+    """
     return signed[1] if (signed := _AWS_SIGNED.match(value)) else value.split(" ")[-1]
 
 
 def of_environment() -> tuple[str, ...]:
-    """The keys in the environment now. One that has left it is remembered, since it may still be valid."""
+    """Return the keys that are in the environment now.
+
+    A key that has been removed from it is remembered, since it may still be valid.
+    """
     global _environment
     seen, earlier = _environment
-    # Each `mask` comes here. Comparing the dict behind os.environ spares it decoding every variable.
+    # Every call of `mask` comes here. Comparing the dict behind os.environ avoids decoding every variable.
     variables: Any = getattr(os.environ, "_data", os.environ)
     if variables == seen:
         return earlier
@@ -46,7 +54,7 @@ def of_environment() -> tuple[str, ...]:
 
 
 def _is_key(name: str, value: str) -> bool:
-    if name in ("PWD", "OLDPWD"):  # the shell's folders, and no passwords
+    if name in ("PWD", "OLDPWD"):  # These are the shell's folders, not passwords.
         return False
     suspicion = suspicion_of(name)
     if suspicion == Suspicion.RANDOM and not name.upper().endswith("KEY"):
@@ -55,7 +63,7 @@ def _is_key(name: str, value: str) -> bool:
 
 
 def remember(*keys: str) -> None:
-    """Mask these in all of the process from now on: one client's key can turn up in another's run."""
+    """Mask these keys in the whole process from now on. One client's key can turn up in another's run."""
     global _remembered
     if new := [key for key in keys if key not in _remembered]:
         _remembered = (*_remembered, *new)[-_MOST_REMEMBERED:]

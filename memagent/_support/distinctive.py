@@ -26,7 +26,8 @@ _YEAR = re.compile(r"(?:19|20)\d\d")
 _WORD = re.compile(r"\w+(?:['’-](?!s\b)\w+)*")
 _STARTS_SENTENCE = re.compile(r"(?:\A|[.!?\n])[\W_]*\Z")
 _IS_SUBJECT = re.compile(r"(?:['’]s| is| was| has| lives| works)\b")
-# People also type these in lower case, and some scripts have no case.
+# This finds addresses and names by the words around them, since people also type them in lower case and some
+# scripts have no case.
 _INTRODUCED = re.compile(
     rf"""(?x)
       \b\d+[a-z]?\ ((?:[^\W\d]+\ ){{1,3}}(?:{_STREETS}))\b(?:,\ ([^\W\d]+)(?=[.,;]|$))?
@@ -59,14 +60,20 @@ def _ids(text: str) -> Iterator[str]:
 
 
 def _numbers(text: str) -> Iterator[str]:
-    """A phone number comes back with other separators, so its digits and its long groups count too."""
+    """Yield each long number as written, as bare digits, and by its long groups.
+
+    A phone number may be repeated with other separators.
+    """
     for number in _NUMBER.findall(text):
         forms = (number, re.sub(r"\D", "", number), *re.findall(r"\d{4,}", number))
         yield from (form for form in forms if not _YEAR.fullmatch(form))
 
 
 def _names(text: str) -> Iterator[str]:
-    """Yield each row of capitalised words and numbers, and its words. Any word can begin a sentence."""
+    """Yield each sequence of capitalised words and numbers, and the names in it.
+
+    A sentence's first word is not taken for a name just because it is capitalised.
+    """
     rows: list[list[re.Match[str]]] = []
     for word in _WORD.finditer(text):
         if word[0][0].isupper() or word[0][0].isdigit():

@@ -20,7 +20,7 @@ def cause_of(error: BaseException) -> str:
 
 
 def first_problem(error: ValidationError) -> str:
-    """As `path.to.field: what is wrong`."""
+    """Describe a validation error's first problem, as `path.to.field: what is wrong`."""
     problem = error.errors()[0]
     field, cause = ".".join(map(str, problem["loc"])), problem["msg"].removeprefix("Value error, ")
     return f"{field}: {cause}" if field else cause
@@ -28,7 +28,10 @@ def first_problem(error: ValidationError) -> str:
 
 class Faults:
     def __init__(self, *, live: bool = True) -> None:
-        """With no `live` agent to protect there are no pauses, and the command reports faults itself."""
+        """Start with no faults.
+
+        Without a `live` agent to protect there are no pauses, and the command reports faults itself.
+        """
         self._live = live
         self.counts: Counter[str] = Counter()
         self._lock = Lock()
@@ -49,7 +52,7 @@ class Faults:
             logger().warning(event, **fields)
 
     def shield(self, kind: str) -> "_Shield":
-        """An exception in this `with` block is recorded, and goes no further."""
+        """Return a context manager that records an exception as a fault of this kind, and suppresses it."""
         return _Shield(self, kind)
 
     def paused(self, tenant: str) -> bool:

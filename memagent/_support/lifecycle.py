@@ -22,19 +22,23 @@ _locks: "weakref.WeakSet[Lock]" = weakref.WeakSet()
 _at_exit: list[tuple[int, Callable[[float], object]]] = []
 _before_fork: list[Callable[[], object]] = []
 _in_child: list[Callable[[], object]] = []
-_spawned: set[int] = set()  # the threads that `spawn` started
+_spawned: set[int] = set()  # the ids of the threads that `spawn` started
 _unforkable: set[int] = set()  # the threads that are inside `no_fork`
 _gate = threading.RLock()  # held by a thread that is forking
 T = TypeVar("T")
 
 
 async def off_loop(work: Callable[[], T], if_cancelled: Callable[[T], object] | None = None) -> T:
-    """A cancelled caller leaves at once. The work goes on, and `if_cancelled` gets its result instead."""
+    """Run `work` in a thread, so that the event loop does not wait for it.
+
+    A cancelled caller leaves at once. The work goes on, and `if_cancelled` gets its result instead.
+    """
     from anyio import CapacityLimiter, to_thread
 
     done: Future[T] = Future()
     try:
-        # A limiter of its own: runs that wait for a review must not queue, nor use up the host's threads.
+        # Each call has its own limiter, so that runs which wait for a review neither queue nor use up the
+        # host's threads.
         await to_thread.run_sync(
             lambda: done.set_result(work()), abandon_on_cancel=True, limiter=CapacityLimiter(1)
         )
@@ -84,30 +88,37 @@ def spawn(name: str, work: Callable[[], object]) -> None:
 
 
 def at_exit(work: Callable[[float], object], *, order: int) -> None:
-    """`work` gets the monotonic time at which the ending began. A lower `order` goes first."""
+    """Register `work` to run at exit.
+
+    It gets the monotonic time at which the exit began. A lower `order` goes first.
+    """
     _at_exit.append((order, work))
 
 
 def finish(since: float | None = None) -> None:
-    """What happens at exit, for a host that has to do it earlier. It may be called more than once."""
+    """Run the exit hooks now, for a host that cannot wait until exit. This may be called more than once."""
     since = time.monotonic() if since is None else since
     for _, work in sorted(_at_exit, key=lambda pair: pair[0]):
         _shielded("at exit", work, since)
 
 
 def before_fork(work: Callable[[], object]) -> None:
-    """`work` must not block. It runs once no thread is inside `no_fork`, and not at all if one stays."""
+    """Register `work` to run before a fork.
+
+    It must not block. It runs once no thread is inside `no_fork`, and not at all if a thread stays there too
+    long.
+    """
     _before_fork.append(work)
 
 
 def in_child(work: Callable[[], object]) -> None:
-    """`work` runs in a forked child, once each `Lock` is free. It must not start a thread."""
+    """Register `work` to run in a forked child, once each `Lock` is free. It must not start a thread."""
     _in_child.append(work)
 
 
 @contextmanager
 def no_fork() -> Iterator[None]:
-    """A fork waits for this block to end, up to `FORK_WITHIN`. Enter it before taking a lock."""
+    """Make any fork wait for this block to end, up to `FORK_WITHIN`. Enter it before taking a lock."""
     thread = threading.get_ident()
     if thread in _unforkable:
         yield
@@ -121,14 +132,17 @@ def no_fork() -> Iterator[None]:
 
 
 def in_pool_worker() -> bool:
-    """Whether this is a worker of a `multiprocessing.Pool`, which may be killed as soon as a task returns."""
+    """Say whether this is a `multiprocessing.Pool` worker, which may be killed as soon as a task returns."""
     module = sys.modules.get("multiprocessing.process")
     return module is not None and "PoolWorker" in module.current_process().name
 
 
 @cache
 def _finish_with_worker(_pid: int) -> None:
-    """A `multiprocessing` worker leaves by `os._exit`, so `atexit` never runs there."""
+    """Have the exit hooks run when this `multiprocessing` worker ends.
+
+    Such a worker leaves by `os._exit`, so `atexit` never runs there.
+    """
     from multiprocessing.util import Finalize
 
     Finalize(None, finish, exitpriority=100)  # before the worker's own queues and pools are closed
@@ -137,12 +151,15 @@ def _finish_with_worker(_pid: int) -> None:
 def _shielded(when: str, work: Callable[..., object], *arguments: object) -> None:
     try:
         work(*arguments)
-    except Exception as error:  # the others must still run
+    except Exception as error:  # The other hooks must still run.
         logger().warning("lifecycle fault", when=when, cause=repr(error))
 
 
 def _importing() -> bool:
-    """A child would wait for ever for a module that one of our threads had begun to import."""
+    """Say whether one of our threads is importing a module.
+
+    A forked child would wait for ever for that import to end.
+    """
     frames = sys._current_frames()
     return any(
         frame.f_code.co_filename.startswith("<frozen importlib")
@@ -162,7 +179,7 @@ def _prepare_fork() -> None:
     wait_while(lambda: _unforkable - {threading.get_ident()})
     for work in () if _unforkable else _before_fork:
         _shielded("before a fork", work)
-    wait_while(_importing)  # last, since nothing keeps a thread from beginning another import
+    wait_while(_importing)  # This comes last, since nothing keeps a thread from beginning another import.
 
 
 def _resume_parent() -> None:
@@ -186,7 +203,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def interrupted(error: BaseException | None) -> bool:
-    """Whether the host is being stopped or cancelled, and so must not be made to wait for anything."""
+    """Say whether the host is being stopped or cancelled, and so must not be made to wait for anything."""
     if not isinstance(error, GeneratorExit):
         return not isinstance(error, Exception | None)
     # A generator is also closed when its reader has merely seen enough.

@@ -26,7 +26,7 @@ def logger() -> Any:
 
 
 def _for_logging(target: logging.Logger, _level: str, event: Mapping[str, Any]) -> dict[str, Any]:
-    """The arguments of the standard logger's call: one line to read, and the same fields as attributes."""
+    """Return the arguments for the standard logger: one readable line, and the same fields as attributes."""
     fields = {name: _masked(name, value) for name, value in event.items()}
     details = "".join(f" {name}={value!r}" for name, value in fields.items() if name != "event")
     # logging raises on a name that a record already has, and the host's record factory may add its own.

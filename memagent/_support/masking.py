@@ -1,4 +1,4 @@
-"""Mask secrets. All text passes here on its way into a run, so nothing later has to remember to.
+"""Mask secrets. All text passes through here on its way into a run, so later code need not mask it.
 
 No pattern scans a whole text. Substring searches find the few places at which one is worth trying, which
 keeps plain text quick, the time linear, and the GIL free for other threads between two tries.
@@ -17,10 +17,10 @@ from .secret_shapes import shaped
 
 MASK = "[secret]"
 
-_SHORTEST_SECRET = 6  # with its label, as in ://:x@
+_SHORTEST_SECRET = 6  # characters, including its label, as in ://:x@
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
-_LONGEST_REMEMBERED = 10_000  # characters
+_LONGEST_REMEMBERED = 10_000  # `redact` is not cached for a text with more characters.
 
 
 def mask(text: str, *known: str) -> str:
@@ -33,7 +33,8 @@ def mask(text: str, *known: str) -> str:
             text = text.replace(secret, MASK)
     if len(text) < _SHORTEST_SECRET:
         return text
-    # In these two views each character keeps its place. An escaped line break, as in JSON, counts as one.
+    # `lines` and `lowered` keep each character at its index in `text`. In both, an escaped line break, as in
+    # JSON, counts as a real one.
     lines = (
         text.replace("\\n", "\r\n").replace("\\r", "\r\r").replace("\\t", "\t\t") if "\\" in text else text
     )
@@ -52,12 +53,15 @@ def storable(text: str) -> str:
 
 
 def guarded(redact: Callable[[str], object]) -> Callable[[str], str]:
-    """Wrap the user's `redact`. If it fails, the text goes nowhere. Its results are cached."""
+    """Wrap the user's `redact` with a cache and checks.
+
+    If `redact` fails, the wrapper raises, so that the unredacted text is neither stored nor sent.
+    """
 
     def checked(text: str) -> str:
         try:
             result = redact(text)
-        except Exception as error:  # its message may hold the very text
+        except Exception as error:  # The error's message is left out, since it may hold the unredacted text.
             raise MemagentError(f"redact raised {type(error).__name__}") from None
         if not isinstance(result, str):
             raise MemagentError(f"redact returns a text, not {type(result).__name__}")

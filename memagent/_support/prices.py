@@ -1,4 +1,4 @@
-"""What a memory call cost, from genai-prices' bundled data. Nothing is fetched."""
+"""Work out what a model call cost, from genai-prices' bundled data. Nothing is fetched."""
 
 import re
 from contextlib import suppress
@@ -16,7 +16,7 @@ _HIGH_PRICE, _LOW_PRICE = 15.0, 1.0  # dollars for a million input tokens of a m
 _LOCAL_NAME = re.compile(
     r"[^.]+|.*\.(?:local|localhost|localdomain|lan|home|internal|home\.arpa|svc|ts\.net)"
 )
-# Nobody else can run these models, so a local server that offers one is a gateway.
+# Only their makers can run these models, so a local server that offers one is a gateway.
 _CLOSED = re.compile(r"\b(?:claude-|gemini-|gpt-\d|grok-|nova-|o\d\b).*")
 _OLLAMAS_PORT = ":11434"
 
@@ -71,14 +71,17 @@ def _listing(provider: str, model: str, url: str) -> tuple[str, str] | None:
 
 
 def priced(usage: Usage, provider: str, model: str, url: str) -> Usage:
-    """A model that is newer than the price data must not be a way around the cap."""
+    """Return the usage with its cost.
+
+    A remote model with no known price gets a high assumed cost, so that a new model cannot escape `max_cost`.
+    """
     cost = price(usage, provider, model, url)
     assumed = 0.0 if cost is not None or _is_local(url) else _at(usage, _HIGH_PRICE)
     return replace(usage, cost=cost, assumed_cost=assumed)
 
 
 def charged(usage: Usage) -> float:
-    """What counts against the cap."""
+    """Return the dollars that this usage counts towards `max_cost`."""
     if usage.cost is None and not usage.assumed_cost:
         return _at(usage, _LOW_PRICE)
     return (usage.cost or 0.0) + usage.assumed_cost
@@ -89,7 +92,7 @@ def _at(usage: Usage, dollars: float) -> float:
 
 
 def _is_local(url: str) -> bool:
-    """Whether the server is on this machine or on a private network."""
+    """Say whether the server is on this machine or on a private network."""
     host = urlsplit(url).hostname or ""
     with suppress(ValueError):
         return not ip_address(host).is_global
@@ -97,7 +100,10 @@ def _is_local(url: str) -> bool:
 
 
 def _is_own_ollama(provider: str, model: str, url: str) -> bool:
-    """Ollama's cloud is paid for, and a gateway may offer a closed model through Ollama's API."""
+    """Say whether the model runs on the user's own Ollama server, and so costs nothing.
+
+    Ollama's cloud is paid for, and a gateway may offer a closed model through Ollama's API.
+    """
     parts = urlsplit(url)
     if parts.hostname == "ollama.com" or model.endswith("cloud") or _CLOSED.match(model):
         return False
@@ -106,11 +112,11 @@ def _is_own_ollama(provider: str, model: str, url: str) -> bool:
 
 @cache
 def load_soon() -> None:
-    """The data takes a moment to load, which is best spent while the first memory call is under way."""
+    """Start loading the price data in the background, so that it loads while a model call is under way."""
     with suppress(RuntimeError):  # the interpreter is exiting
         lifecycle.spawn("memagent-prices", _load)
 
 
 def _load() -> None:
-    with lifecycle.no_fork():  # it is several imports, one after another
+    with lifecycle.no_fork():  # Loading takes several imports, and a fork must not come between them.
         price(Usage(), "openai", "gpt-5.4", "")

@@ -12,7 +12,8 @@ Span = tuple[int, int]
 
 _NOUNS = ("key", "secret", "token", "pass", "pwd", "auth", "credential", "sig=", "signature=")
 _NAME_CHARACTERS = string.ascii_letters + string.digits + "_.-"
-# A value is judged by its start: to read each one that is then kept to its end would take quadratic time.
+# A value is judged by this many first characters, since reading every candidate to its end would take
+# quadratic time.
 _JUDGED = 100
 _LOOK_BACK = 80
 
@@ -60,7 +61,7 @@ _AFTER_A_TEXT = re.compile(r"\s|[),;+.]+(?:\s|$)|\)?\.[a-z]+\(")
 _OTHER_NAME = re.compile(r"[A-Z]+(?:_[A-Z]+)+|[Xx](?:-[A-Za-z]+)+")
 _SENTENCE = re.compile(r"(?i)\b(?:the|your|an?|is|must|not|of|for|to|enter|pass\w*|secret|token|key)\b")
 _NAMING = re.compile(rf"(?i)(?:name|key){_QUOTE}?\ ?[:=>]\s*{_QUOTE}?$")
-# What stands before a name that a space parts from its value.
+# After one of these commands, a name is separated from its value by only a space.
 _COMMANDS = re.compile(
     r"(?:\b(?:ENV|setenv|set -\w+|(?:config|configure|CONFIG) (?:set|SET))|\blogin \S+)\s+$"
 )
@@ -68,13 +69,13 @@ _COMMANDS = re.compile(
 
 class _Label(NamedTuple):
     name: str
-    before: str  # the text that leads up to it
-    link: str  # what joins it to its value
-    kind: str  # of the link: a group of _LINK
+    before: str  # the text that leads up to the name
+    link: str  # the text that joins the name to its value
+    kind: str  # which group of _LINK matched
 
     @property
     def is_variable(self) -> bool:
-        """Of the environment, whose value is never code."""
+        """Whether this looks like an environment variable, whose value is never code."""
         return self.name.isupper() and not (self.kind == "assigned" and self.link.endswith(" "))
 
 
@@ -121,9 +122,13 @@ def _after(text: str, at: int, link: re.Match[str]) -> Span | None:
 
 
 def _most(label: _Label, *, quoted: bool) -> Suspicion:
-    """What the place allows: in prose or in a list, a word after "password" is rarely one."""
+    """Return the highest suspicion that a label's surroundings allow.
+
+    In prose or in a list, the word after "password" is rarely a password.
+    """
     name, before, link, kind = label
-    if before.endswith(("/", "::")) and kind != "tag" and link != "=":  # a file or a test
+    # The name is part of a file's path or a test's id.
+    if before.endswith(("/", "::")) and kind != "tag" and link != "=":
         return Suspicion.NONE
     if kind == "tag":
         return Suspicion.ANY if re.search(r"(?<!\?P)<(?:\w+:)?$", before) else Suspicion.NONE
@@ -151,19 +156,20 @@ def _most(label: _Label, *, quoted: bool) -> Suspicion:
 
 
 def _enclosed_is_secret(label: _Label, value: str, suspicion: Suspicion) -> bool:
-    if _AFTER_A_TEXT.match(value):  # the quote opened nothing, as in input("Password: ")
+    # The quotation mark closes a text instead of opening one, as in input("Password: ").
+    if _AFTER_A_TEXT.match(value):
         return False
     if " " in value and _SENTENCE.search(value) and not (label.name.isupper() or "phrase" in label.name):
         return False
     if value == "password" and label.name == "password" and label.kind == "colon" and label.link[0] == ":":
-        return True  # a weak one, as in `password: "password"`
+        return True  # a weak password, as in `password: "password"`
     if value.lower() == label.name.lower() or (_OTHER_NAME.fullmatch(value) and suspicion_of(value)):
         return False  # a constant that holds the name of a field, a variable or a header
     return is_secret(value, suspicion, label.name)
 
 
 def _most_if_bare(label: _Label, value: str, text: str, end: int) -> Suspicion:
-    """With no quotes around it, the value may be code, or the first word of a sentence."""
+    """Return the highest suspicion for an unquoted value, which may be code or the start of a sentence."""
     if label.kind in ("block", "pair"):
         return Suspicion.ANY
     if label.kind == "spaced":
@@ -191,7 +197,7 @@ def _is_code(label: _Label, value: str, *, goes_on: bool) -> bool:
         return goes_on and names_a_secret and "_" in value
     if goes_on or value == name:
         return True
-    # `a = b` is a line of an INI file too, but that has no indent, and its value no underscore.
+    # `a = b` may also be a line of an INI file, but that has no indent, and its value has no underscore.
     indented = before.endswith(("  ", "\t", ", ")) or name.startswith(("self.", "this."))
     return kind == "assigned" and link != "=" and (indented or "_" in value)
 

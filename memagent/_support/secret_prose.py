@@ -13,7 +13,7 @@ _TRANSLATED = (
     *("passwort", "kennwort", "mot de passe", "contrasena", "senha", "palavra-passe", "wachtwoord", "haslo"),
     *("passord", "adgangskode", "salasana", "parola", "heslo", "kata sandi"),
 )
-# These have other meanings too, so a plain word after them is never taken for a secret.
+# These nouns have other meanings too, so a plain word after them is never taken for a secret.
 _AMBIGUOUS = ("pin", "pw", "api key", "secret key", "access token", "clave")
 _NOT_ASCII = (
     *("contraseña", "hasło", "lösenord", "şifre", "jelszó", "mật khẩu", "пароль", "κωδικός"),
@@ -24,7 +24,7 @@ _SPELLINGS = tuple({form for noun in _NOT_ASCII for form in (noun, noun.capitali
 
 _IS = r"is|was|will\ be|ist|lautet|war|est|es|era|é|è|är|er|je|jest|adalah|là|это|είναι|هي|היא"
 _ADVERBS = r"(?:\ (?:now|still|just|simply|actually|currently|jetzt|maintenant|ahora|agora))?"
-# The words that say whose password it is, as in "for the office".
+# This matches the words that say whose password it is, as in "for the office".
 _WHOSE = r"""\ (?:for|of|on|to|at|in|i|we|you|für|fürs|von|vom|zum|du|de|des|pour|del|para|do|da|di|per|voor
     |van|för|till|til|от|для|к|wi-?fi|wlan|code|number)\b(?:\ [^\s,;:!?"\\=(]{1,40}+(?<!\.)){0,6}?"""
 _LINK = re.compile(
@@ -42,7 +42,7 @@ _LINK = re.compile(
 _QUOTED = re.compile(
     r"""(?:\\{0,7}["'`]|\*\*|[“„‘«「])([^\r\n"'`\\“”’»」*]{1,100}+)(?:\\{0,7}["'`]|\*\*|[“”’»」])"""
 )
-# It ends where a script without spaces begins.
+# An unquoted value also ends where a script without spaces begins.
 _BARE = re.compile(r"""[^\s"'`\\“”‘’\u0e00-\u0e7f\u3000-\u9fff\uac00-\ud7af\uff00-\uffef]{1,100}+""")
 _CLAUSE_ENDS = re.compile(
     r"""[.,;!)]*+(?:[ \t]*+(?:$|[\r\n]|\\*["'](?!\w)|"""
@@ -56,7 +56,8 @@ _USES = re.compile(r"(?i)\b(?:with|use|using) (?:the )?$")
 _NAMED_AFTER = re.compile(r"(?i)(\S+) (?:is|as) (?:my|our|the|your) (?:[\w-]+ )?$")
 _CODE = re.compile(r"[\w.]*[(\[<]|[A-Za-z_]+(?:[._/][A-Za-z_]+\d?)+$|[-@:]")
 _COUNTED = re.compile(r"(?i) ?(?:char|bit|byte|digit|time|day|second|round|iteration|zeichen|[位个個])")
-# What people say about a password. Participles and most adjectives are known by their endings instead.
+# People use these words to say something about a password, so they are not taken for one. Participles and
+# most adjectives are recognised by their endings instead.
 _REMARKS = frozenset(
     """absent access again alone ambiguous anything authenticate available back bad bcrypt blank broken
     auth database entry field fields garbage hashes input length manager policy prompt recovery strength
@@ -97,7 +98,10 @@ def in_prose(text: str, lowered: str) -> Iterator[Span]:
 
 
 def _in_escaped(text: str) -> Iterator[Span]:
-    """JSON often spells all that is not ASCII as escapes. The spans are those in the escaped text."""
+    """Yield the passwords in a text that has Unicode escapes, as JSON often does.
+
+    The spans refer to the escaped text.
+    """
     places, shifts = [], [0]
     for escape in _ESCAPE.finditer(text):
         places.append(escape.start() - shifts[-1])
@@ -138,7 +142,7 @@ def _after(text: str, at: int, noun: str, before: str) -> Span | None:
         and noun not in ("pin", "pw", "clave")
         and (kind == "label" or before.endswith(("_", ".", "-", "/", "$")))
     ):
-        return None  # a name in code or configuration, which `secret_labels` knows better
+        return None  # This is a name in code or configuration, which `secret_labels` handles.
     if kind == "nothing" and start == at and noun.isascii():
         return None
     if kind == "changed" and link["changed"].count(" ") == 1 and not _CHANGES.search(before):
@@ -179,7 +183,7 @@ def _after(text: str, at: int, noun: str, before: str) -> Span | None:
 
 
 def _before(at: int, noun: str, before: str) -> Span | None:
-    """As in "hunter22 is my password"."""
+    """Return the span of a password that comes before the noun, as in "hunter22 is my password"."""
     if noun in _ENGLISH and (" is " in before or " as " in before) and (found := _NAMED_AFTER.search(before)):
         value = found[1].rpartition('":"')[2].strip("\"'`\\{[")
         if _BARE.fullmatch(value) and _is_no_word(value, noun, "nothing"):
@@ -189,7 +193,7 @@ def _before(at: int, noun: str, before: str) -> Span | None:
 
 
 def _is_no_word(value: str, noun: str, kind: str | None) -> bool:
-    """Whether the value looks like a password wherever it stands in a sentence."""
+    """Say whether a value looks like a password wherever it stands in a sentence."""
     if value.isdecimal():
         is_stated = kind != "nothing" or noun == "pin" or len(value) >= 6
         return len(value) >= 4 and is_stated

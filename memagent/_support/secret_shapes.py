@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from .secret_labels import Span
 from .secret_values import Suspicion, is_random, is_secret
 
-# Prefixes are looked for in long words only, so that plain text pays nothing for their number.
+# Prefixes are looked for in long words only, so that plain text is quick however many prefixes there are.
 _WORD_CHARACTERS = (string.ascii_letters + string.digits + "_.-").encode()
 _WORDS = bytes(ord("w" if byte in _WORD_CHARACTERS else " ") for byte in range(256))
 _LONG_WORD = b"w" * 18
-_LONGEST_WORD = 8192  # that is searched: a longer one is encoded data
+_LONGEST_WORD = 8192  # Only this many characters of a word are searched, since a longer one is encoded data.
 _PREFIXED = re.compile(
     r"""\b(?:
       (?P<common>(?:sk|xai|glpat|glrt|gldt|glptt|pypi|pplx|tvly|nvapi|csk|xapp)-[\w-]{15,}+)
@@ -35,7 +35,7 @@ _COMMAND = rf"(?:{_GAP}[^\s|&]{{1,200}}+){{0,24}}?{_GAP}"
 _ARGUMENT = r"""\\*["']?([^\s"'`\\]{1,200})"""
 _WORD = r" [^\s|&;]{1,200}+"
 _HEADER = r"""\\*["']?\]?[ \t]?[:=,][ \t]{0,40}\\*["']?"""
-# Each pattern is tried where its word stands, and reads only so far from there, unless it finds a secret.
+# Each pattern is tried only where its word appears, and reads a bounded distance unless it finds a secret.
 _PLACES = [
     (word, re.compile(pattern), suspicion)
     for word, pattern, suspicion in [
@@ -46,7 +46,8 @@ _PLACES = [
         ),
         ("://", r"://(\w{20,200}+):?@", Suspicion.RANDOM),
         ("hooks", r"hooks(?:\.slack\.com/(?:services|workflows|triggers)|/\d{17,20})/([\w/-]{1,200})", None),
-        ("absk", r"\b(ABSK[A-Za-z\d+/]{40,8192}+=*)", None),  # Bedrock's keys are base64, and so no one word
+        # Bedrock's keys are base64, so they are not a single word.
+        ("absk", r"\b(ABSK[A-Za-z\d+/]{40,8192}+=*)", None),
         ("bedrock-api-key-", r"(bedrock-api-key-[A-Za-z\d+/]{40,8192}+=*)", None),
         ("bearer ", r"(?i)bearer +([\w.~+/=-]{8,8192}+)", Suspicion.MIXED),
         ("authorization", rf"(?i)authorization{_HEADER}basic +([A-Za-z\d+/]{{6,8192}}+=*)", Suspicion.ANY),
@@ -106,7 +107,8 @@ _PLACES = [
 ]
 _VARIABLE = re.compile(r"\$[{(A-Z_]|\{[{\w.]*\}|<[\w -]+>|%[s(]|\[secret\]|\*+$")
 
-# A command that reads a password from its input, and the ways in which a command line gives it one.
+# These match a command that reads a password from its input, and the ways in which a command line gives it
+# one.
 _READS_PASSWORD = re.compile(r"(?:chpasswd|(?:smb)?passwd|sudo -k?S|--password-stdin)\b")
 _PIPED = re.compile(
     r"""(?:echo|printf)(?:\ -\w+)?\ (?:\\*["']%s[^"' ]*["']\ )?
@@ -158,7 +160,10 @@ def _prefixed(text: str, lowered: str) -> Iterator[Span]:
 
 
 def _is_no_name(word: str) -> bool:
-    """Branches and packages begin with "sk-" too. They are made of short words."""
+    """Say whether a word with a prefix such as "sk-" is a key, and not the name of a branch or a package.
+
+    Such names are made of short words.
+    """
     parts = re.split("[-_]", word[:200])
     return (
         is_random(word) or any(len(part) >= 16 for part in parts) or word.startswith(("sk-ant-", "sk-proj-"))
@@ -168,7 +173,10 @@ def _is_no_name(word: str) -> bool:
 def _placed(
     text: str, lowered: str, word: str, pattern: re.Pattern[str], suspicion: Suspicion | None
 ) -> Iterator[Span]:
-    """With no `suspicion`, the place alone tells, and only a variable is left as it is."""
+    """Yield the secrets that `pattern` finds where `word` appears.
+
+    If `suspicion` is None, any value in that place is a secret, unless it is a variable.
+    """
     end = 0
     while (at := lowered.find(word, end)) >= 0:
         end = at + len(word)
@@ -179,7 +187,10 @@ def _placed(
 
 
 def _given_as_input(text: str, lowered: str, word: str) -> Iterator[Span]:
-    """Each line of the input is a password. For `chpasswd`, a user's name and a colon come before it."""
+    """Yield the passwords that a command is given on its standard input, one on each line.
+
+    For `chpasswd`, a user's name and a colon come before each.
+    """
     end = 0
     while (at := lowered.find(word, end)) >= 0:
         end = at + len(word)
@@ -196,7 +207,7 @@ def _given_as_input(text: str, lowered: str, word: str) -> Iterator[Span]:
 
 
 def _private_keys(text: str) -> Iterator[Span]:
-    """A first line with no key after it is only a mention of one."""
+    """Yield each private key in PEM form. A BEGIN line with no key after it is only a mention, and stays."""
     end = 0
     while header := _KEY_BEGINS.search(text, end):
         end = header.end()
@@ -212,12 +223,12 @@ def _private_keys(text: str) -> Iterator[Span]:
 
 
 def _is_base64(line: str) -> bool:
-    """A path or a name has fewer capitals."""
+    """Say whether a line looks like base64, which has more capitals than a path or a name."""
     return 6 * sum(map(str.isupper, line[:200])) >= len(line[:200])
 
 
 def _kubernetes_secrets(text: str) -> Iterator[Span]:
-    """All the data of a Secret, whatever the names are."""
+    """Yield every value in the data of a Kubernetes Secret, whatever its name is."""
     start = 0
     for document in re.split(r"(?m)^(?=---|- )", text):
         end = start + len(document)

@@ -1,4 +1,4 @@
-"""How much a name says that its value is a secret, and whether a value looks like one."""
+"""Judge how strongly a name suggests that its value is a secret, and whether a value looks like one."""
 
 import re
 from enum import IntEnum
@@ -6,10 +6,10 @@ from functools import lru_cache
 
 
 class Suspicion(IntEnum):
-    """Which values count as secrets."""
+    """How readily a value is taken for a secret. Each level includes the ones below it."""
 
     NONE = 0
-    RANDOM = 1  # only what a machine drew
+    RANDOM = 1  # only a value that looks randomly generated
     MIXED = 2  # also letters with digits
     ANY = 3  # also a plain word
 
@@ -23,19 +23,19 @@ _NOUN = re.compile(
     r"(?:passw(?:or)?d|passphrase|passcode|secret|token|key|pwd|credentials?)$"
     r"|^(?:(?:require|ssh|db|store|key|root|admin|smtp)?pass|(?:master)?auth|authorization|sig|signature)$"
 )
-# Before "key" or "token", these make it a credential.
+# Before "key" or "token", one of these words makes the name that of a credential.
 _GRANTS = _words(
     """access account admin api app application auth bearer bot client consumer deploy encryption hmac jwt
     license master oauth personal preshared private refresh secret security service session shared signing
     subscription vault"""
 )
-# Before the noun, these make it something else.
+# Before a noun such as "key" or "token", one of these words means that the value is no secret.
 _HARMLESS = _words(
     """bos cache cancellation continuation eos existing first foreign has host hot idempotency is last map
     max min next no num object pad page pagination partition primary pub public publishable pull range
     routing row second sep site sort to unexpected unk use"""
 )
-# After it, these still name the secret itself. Those of the second kind name a fact about it.
+# After the noun, a word in _SAME still names the secret itself, and a word in _ABOUT names a fact about it.
 _SAME = _words(
     """b base confirm confirmation data dev hex live new old plain prod production raw staging str string v
     value"""
@@ -62,7 +62,7 @@ _PATH = re.compile(
     r"(?:~|\.\.?|[A-Z]:)?[/\\][\w.@/\\-]*|[a-z][a-z\d+]*://.*|arn:.*"
     r"|[\w./-]+\.(?:csv|crt|der|env|gz|html|jks|jpg|json|key|log|p12|parquet|pdf|pem|pfx|png|pub|txt|ya?ml|zip)"
 )
-# Letters with digits that describe a password, as in "the password is base64".
+# These letters with digits describe a password instead of being one, as in "the password is base64".
 TECHNICAL = re.compile(
     r"(?i)(?:(?:sha|md|aes|rsa|utf|base|argon|pbkdf|rot|oauth|rfc|gpio)-?\d{1,4}(?:id?|-[a-z]+)?"
     r"|v?\d+(?:[.:/-]\d+)+\+?|\d+\+?-?(?:bit|byte|char|character|digit|day|stellig)s?)\.?$"
@@ -70,12 +70,13 @@ TECHNICAL = re.compile(
 _LONG_AND_MIXED = re.compile(
     r"(?<![A-Za-z\d])(?=[A-Za-z]*+(?:\d{5}|\d++[A-Za-z]++\d))(?=\d*+[A-Za-z])[A-Za-z\d]{16}"
 )
-_MOST_PER_PART = 3.0  # characters between two changes of case or kind: words have more, random text about 2
+# Random text has about 2 characters between two changes of case or kind, and words have more than this.
+_MOST_PER_PART = 3.0
 
 
 @lru_cache(maxsize=4096)
 def suspicion_of(name: str) -> Suspicion:
-    """For the name of a variable, field, flag or header, in any spelling."""
+    """Return how strongly the name of a variable, field, flag or header suggests a secret."""
     words = [part.lower() for part in _PART.findall(name) if not part.isdigit()]
     nouns = [(index, found) for index, word in enumerate(words) if (found := _NOUN.search(word))]
     if not nouns:
@@ -116,14 +117,17 @@ def is_random(value: str) -> bool:
     length = sum(map(len, parts))
     if length < 12 or " " in value or (not re.search(r"[A-Z\d]", value) and len(parts) > 1):
         return False
-    # Marks part a date or a name into short pieces too, so they do not count as changes.
+    # Punctuation splits a date or a name into short pieces too, so it does not count as a change.
     changes = len(parts) - len(re.findall(r"[^A-Za-z\d]+", value))
     unspeakable = re.search(r"[b-df-hj-np-tv-xz]{6}", value) is not None and length >= 16 and len(parts) == 1
     return length <= _MOST_PER_PART * changes or unspeakable or _LONG_AND_MIXED.search(value) is not None
 
 
 def is_place(value: str, name: str) -> bool:
-    """A file, a URL, or an object's key in a bucket. Base64 has slashes too, and may begin with one."""
+    """Say whether a value is a file's path, a URL, or an object's key in a bucket.
+
+    Base64 is ruled out first, since it has slashes too and may begin with one.
+    """
     if re.fullmatch(r"[A-Za-z\d/+=]+", value) and is_random(value):
         return False
     in_bucket = name.lower().endswith("key") and re.fullmatch(r"[\w.=-]+(?:/[\w.=-]+)+/?", value)

@@ -12,7 +12,8 @@ _LETTERS = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"  # Thai, Lao, Burmese and K
 _UNSPACED = _SIGNS + _LETTERS
 _WORD = re.compile(rf"([{_UNSPACED}]+)|[^\x00-/:-@\[-^`{{-\x7f{_UNSPACED}]+")
 _ONE_LETTER = re.compile(rf"[{_LETTERS}]\W*")
-# The marks that writers often leave out: of Latin, Greek, Cyrillic, Hebrew and Arabic. Hindi's are vowels.
+# Writers often leave out these marks of Latin, Greek, Cyrillic, Hebrew and Arabic. Hindi's marks are vowels,
+# and so are kept.
 _OPTIONAL = re.compile(
     "[\u0300-\u036f\u0591-\u05c7\u0610-\u065f\u0670\u06d6-\u06ed\u1dc0-\u20ff\ufe00-\ufe0f]"
 )
@@ -30,7 +31,7 @@ STOP_WORDS = frozenset(
 
 
 class _Plain(dict[int, str]):
-    """For `str.translate`: a letter without its accent, and a space for what is no part of a word."""
+    """A table for `str.translate` that drops accents, and turns what is no part of a word into a space."""
 
     def __missing__(self, code: int) -> str:
         character, category = chr(code), unicodedata.category(chr(code))
@@ -45,13 +46,17 @@ _PLAIN = _Plain()
 
 
 def terms(text: str) -> list[str]:
-    """The distinct words of a text, without case or accents. An identifier counts whole and by its parts."""
+    """Return the distinct words of a text, without case or accents.
+
+    An identifier is returned both whole and in its parts.
+    """
     if not text.isascii():
         text = unicodedata.normalize("NFC", unicodedata.normalize("NFKD", text).translate(_PLAIN))
     found: list[str] = []
     for match in _WORD.finditer(text):
         word = match[0]
-        if match[1]:  # with no spaces to go by, each character with its marks is a word, and each pair
+        # This script has no spaces, so each character with its marks counts as a word, and so does each pair.
+        if match[1]:
             signs = re.findall(r".\W*", word)
             found += [*signs, *map("".join, pairwise(signs))]
         elif word.isalpha() and (word.islower() or word.istitle()):
@@ -63,7 +68,11 @@ def terms(text: str) -> list[str]:
 
 
 def sought(query: str) -> list[str]:
-    """What to look up. Stop words and single letters of Thai are in any text, so they are a last resort."""
+    """Return the words of a query to look up.
+
+    Stop words and single letters of scripts such as Thai are in any text, so they are used only as a last
+    resort.
+    """
     return [word for word in keywords(query) if not _ONE_LETTER.fullmatch(word)] or terms(query)
 
 

@@ -9,7 +9,8 @@ _ERROR_WORDS = re.compile(
     r"error|fail|fatal|exception|traceback|panic|denied|refused|not found|no such|cannot|can't|unable to"
     r"|timed out|invalid|segmentation|killed|abort|err!|错误|失败"
 )
-# Source code that raises, catches, tests or names an error reports none. It may have a line number before it.
+# A line of source code that raises, catches, tests or names an error does not report one. Such a line may
+# begin with a line number.
 _SOURCE_CODE = re.compile(
     r"(?:[\w./-]+[:-])?(?:\s*\d+[:→\t -])?[\s+-]*(?:from \S+ import |(?:return|raise) \w+$|} ?(?:catch|else)"
     r"|(?:raise|throw|except|catch|return|import|def|func|fn|class|elif|let|const|var|assert|with|if|for)\b"
@@ -25,7 +26,7 @@ def squeeze(text: str) -> str:
 
 
 def spaced(words: str) -> str:
-    """A pattern that finds squeezed words again, however they are wrapped."""
+    """Return a pattern that finds squeezed words again, however they are wrapped."""
     return r"\s*".join(map(re.escape, words))
 
 
@@ -39,7 +40,7 @@ def one_line(text: str, limit: int) -> str:
 
 
 def error_lines(text: str) -> list[str]:
-    """The distinct lines that may report an error; of a long line, the part around the error word."""
+    """Return the distinct lines that may report an error. A long line is cut to the part around the error."""
     lines = []
     for line in text.splitlines():
         if (found := _ERROR_WORDS.search(line.lower())) and not _SOURCE_CODE.match(line[:300]):

@@ -2,5 +2,8 @@
 
 
 def count_tokens(text: str) -> int:
-    """Four bytes of UTF-8 count as a token: four letters of English, or about 1.3 Chinese characters."""
+    """Estimate a text's tokens at one for each four bytes of UTF-8.
+
+    That is four letters of English, or about 1.3 Chinese characters.
+    """
     return len(text.encode(errors="replace")) // 4 + 1

@@ -1,4 +1,7 @@
-"""OpenTelemetry spans by the GenAI conventions, if it is installed. They hold counts, never content."""
+"""Emit OpenTelemetry spans by the GenAI conventions, if the host uses OpenTelemetry.
+
+The spans hold counts, and never content.
+"""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -11,14 +14,15 @@ Annotate = Callable[[dict[str, Any]], None]
 
 
 def current() -> Any:
-    """The caller's place in its trace, to be handed to a review's thread."""
+    """Return the caller's trace context, to be handed to a review's thread."""
     context = sys.modules.get("opentelemetry.context")
     return context.get_current() if context else None
 
 
 @contextmanager
 def span(operation: str, target: str, attributes: dict[str, Any], parent: Any = None) -> Iterator[Annotate]:
-    # A host that traces has imported it. For any other, importing it would be wasted time.
+    # A host that traces has imported OpenTelemetry already. For any other host, importing it would waste
+    # time.
     if not (trace := sys.modules.get("opentelemetry.trace")):
         yield lambda _attributes: None
         return

@@ -1,1 +1,1 @@
-"""Meet a model call where an SDK's HTTP client sends it."""
+"""Intercept a model call where an SDK's HTTP client sends it."""

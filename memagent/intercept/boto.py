@@ -1,4 +1,7 @@
-"""Meet model calls in a boto3 client. We get each request before it is signed, and boto3 signs ours."""
+"""Intercept model calls in a boto3 client.
+
+We get each request before it is signed, so boto3 signs the changed request.
+"""
 
 import io
 import os
@@ -17,7 +20,7 @@ from .context import Find, Route, current, met, route_of
 from .exchange import Envelope, Exchange
 
 SERVICE = "bedrock-runtime"
-# Each operation that we read, with the one that does the same without a stream.
+# This maps each operation that we read to the one that does the same without a stream.
 _OPERATIONS = {
     "Converse": "Converse",
     "ConverseStream": "Converse",
@@ -47,7 +50,7 @@ def tapped(client: Any, find: Find) -> Any:
 def _make(
     find: Find, client: Any, plain: Callable[..., Any], operation: Any, request: Any, context: Any
 ) -> Any:
-    """Return what `_make_request` does: the HTTP response, and what boto3 has made of it."""
+    """Replace `_make_request`, and return what it would: the HTTP response, and boto3's parsed form of it."""
     ours = operation.name in _OPERATIONS and operation.service_model.service_name == SERVICE
     if not (ours and (route := route_of(find))):
         return plain(operation, request, context)
@@ -116,7 +119,10 @@ def _remember_keys(headers: Any) -> None:
 
 
 def _content(pair: Any, operation: Any, *, buffer: bool) -> bytes | None:
-    """Return a response's body, or None for a stream that the agent is to read. Others stay readable."""
+    """Return a response's body, or None for a stream that the agent is to read as it comes.
+
+    A body that is read here stays readable for the agent.
+    """
     http, parsed = pair
     if http.status_code >= 300 or not (operation.has_event_stream_output or operation.has_streaming_output):
         return bytes(http.content)

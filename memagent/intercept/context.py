@@ -1,4 +1,4 @@
-"""Which sidecar, if any, the code that is running now belongs to."""
+"""Track which sidecar, if any, the code that is running now belongs to."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
@@ -14,7 +14,7 @@ class Route(NamedTuple):
     caller: Caller
 
 
-Find = Callable[[], Route | None]  # is asked only about a request that may be a model call
+Find = Callable[[], Route | None]  # It is called only for a request that may be a model call.
 
 ROUTE: ContextVar[Route | None] = ContextVar("memagent_route", default=None)
 SKIPPING: ContextVar[bool] = ContextVar("memagent_skipping", default=False)
@@ -36,7 +36,7 @@ class Setting:
 
 
 def met() -> AbstractContextManager[None]:
-    """Let the requests inside pass as they are, because a sidecar has met their model call already."""
+    """Let the requests inside the block pass unchanged, because a sidecar is already handling their call."""
     return Setting(_MET, True)
 
 
@@ -51,7 +51,10 @@ def pinning() -> list[Sidecar]:
 
 
 def current() -> Route | None:
-    """Return the route of the decorated call that is running. Inside `skip()`, any with pins will do."""
+    """Return the route of the decorated call that is running, if any.
+
+    Inside `skip()` and outside a decorated call, return a route to any sidecar that holds pins.
+    """
     if _MET.get():
         return None
     if (route := ROUTE.get()) or not SKIPPING.get():

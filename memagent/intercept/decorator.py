@@ -1,4 +1,4 @@
-"""The decorator and `wrap`. Each sends the model calls of its function or client to a sidecar.
+"""The decorator and `wrap`, which send the model calls of a function or a client to a sidecar.
 
 The calls themselves are met in `transport.py`, and made in `runtime/model_call.py`.
 """
@@ -57,7 +57,7 @@ class _DecoratedCall:
         self.route = Route(sidecar, replace(sidecar.caller(*args, **kwargs), runs={}))
 
     def end(self, error: BaseException | None = None) -> None:
-        if interrupted(error):  # a closing review comes when the run goes idle, or at exit
+        if interrupted(error):  # The closing review then comes when the run goes idle, or at exit.
             return
         sidecar, caller = self.route
         if caller.runs:
@@ -144,7 +144,10 @@ def _iterated(call: _DecoratedCall, generator: Generator[Any, Any, Any]) -> Gene
 def _async_generator(
     start: Callable[..., tuple[_DecoratedCall, Any]],
 ) -> Callable[..., AsyncGenerator[Any, Any]]:
-    """A factory, because an async generator cannot hand over to another as `yield from` does."""
+    """Make an async generator function that runs a decorated one with the call's route set.
+
+    This is a factory because an async generator cannot delegate to another, as `yield from` does.
+    """
 
     async def iterated(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
         call, generator = start(*args, **kwargs)

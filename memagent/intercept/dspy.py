@@ -1,4 +1,7 @@
-"""DSPy sends over sockets of its own. We put an httpx client in front of them, and read its calls there."""
+"""Intercept DSPy's model calls.
+
+DSPy sends over sockets of its own, so we put an httpx client in front of them and read its calls there.
+"""
 
 import asyncio
 import importlib
@@ -61,7 +64,10 @@ class _Bridge:
         return _response(await self._send(self._usable(asyncio.get_running_loop()), self._as_dspy(request)))
 
     def _usable(self, loop: object) -> Any:
-        """A review can outlive the agent's transport or event loop."""
+        """Return the agent's transport, or a copy of it if it is closed or belongs to another event loop.
+
+        A review can outlive the agent's transport or event loop.
+        """
         closed = getattr(self._transport, "_closed", False)
         return self._transport if loop is self._loop and not closed else self._transport.copy()
 
@@ -113,7 +119,8 @@ def _as_httpx(request: Any) -> Any:
 
 
 def _response(got: Any) -> Any:
-    headers = [pair for pair in got.headers if pair[0].lower() != "content-encoding"]  # DSPy has undone it
+    # DSPy has decompressed the body already.
+    headers = [pair for pair in got.headers if pair[0].lower() != "content-encoding"]
     return _httpx().Response(got.status, headers=headers, stream=_body_class()(got))
 
 

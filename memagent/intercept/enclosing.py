@@ -21,7 +21,7 @@ def with_notes(wire: Wire, body: Json, notes: Sequence[Note], path: str) -> Json
 
 
 class _Enclosed:
-    """The `MessageAdapter` of one enclosed body."""
+    """The `MessageAdapter` of a model call's body that is enclosed in a count of tokens or a batch."""
 
     url, endpoint, inside = "", "", False
     secrets: tuple[str, ...] = ()
@@ -40,7 +40,10 @@ class _Enclosed:
 
 
 class EnclosingCall:
-    """It is no step. If a lost pin has it refused, it is sent once more without the thinking concerned."""
+    """A request for a count of tokens or a batch, which gets its pins but is not a step.
+
+    If it is refused because a pin is lost, it is sent once more without the thinking concerned.
+    """
 
     def __init__(self, content: bytes, path: str, services_for: Callable[[Request], Services]) -> None:
         self._content, self._path, self._services_for = content, path, services_for
@@ -75,6 +78,6 @@ class EnclosingCall:
         try:
             body = decode(self._content)
             new = enclosed.rewritten(body, self._path, change) if isinstance(body, dict) else body
-        except ValueError:  # it is not JSON, which is for the provider to say
+        except ValueError:  # The body is not JSON, and the provider will report that.
             return self._content
         return self._content if new == body else encode(new)

@@ -19,22 +19,25 @@ from .context import Route, pinning
 from .enclosing import EnclosingCall, with_notes
 from .gated import GatedStream
 
-_MOST_QUEUED = 256  # each keeps its request in memory until its reply is fetched
+_MOST_QUEUED = 256  # Each queued call keeps its request in memory until its reply is fetched.
 
 
 class Envelope(NamedTuple):
-    """All of a request but its body."""
+    """Everything in a request except its body."""
 
     method: str
     url: str
     path: str
     headers: Mapping[str, str]
-    secrets: tuple[str, ...]  # the keys in it
+    secrets: tuple[str, ...]  # the keys in the request's headers and query
     timeout: float | None  # seconds after which its client gives up
 
 
 class Poll(NamedTuple):
-    """The agent fetches a reply that its provider had queued. The call that asked for it records it."""
+    """A request that fetches a reply which the provider had queued.
+
+    The reply is recorded by the model call that first asked for it.
+    """
 
     body: bytes
     record_reply: Callable[[Callable[[], Reply]], None]
@@ -110,13 +113,13 @@ class Exchange:
         return response
 
     def gate(self, response: Response) -> GatedStream | None:
-        """If the agent is to get some of this stream only after its check, return what holds that back."""
+        """Return the gate that holds part of this stream back until its check, or None if nothing is held."""
         if isinstance(call := self._call, ModelCall) and call.holds != "nothing" and response.is_live:
             return GatedStream(call, self._wire, self._reply, self._services)
         return None
 
     def tap(self, response: Response) -> streams.Tap | None:
-        """If the agent is to read this response as it comes, return what must be shown each of its chunks."""
+        """Return a function to be shown each chunk of a live stream, or None for any other response."""
         if not (response.is_live and self._call):
             return None
         record = self._call.record_reply
@@ -146,7 +149,10 @@ class Exchange:
         return next((other for other in others if other.services.pins.has_seen(request)), own)
 
     def _redirected(self, read: Read) -> Read:
-        """A request that follows a joined reply must name the second one, which has the calls that ran."""
+        """Return the request with the id of a joined reply replaced by that of its second part.
+
+        The server keeps the stopped draft under the first id, and the calls that really ran under the second.
+        """
         follows, services = read.request.follows, self._services
         if not (follows and (kept_as := services.pins.redirected(follows, services.deadline()))):
             return read
@@ -155,7 +161,8 @@ class Exchange:
 
     def _reply(self, response: Json) -> Reply:
         reply, queued, caller = self._wire.reply(response), self._services.queued, self._route.caller
-        reply = reply._replace(model=reply.model or converse.model_in(self._envelope.path))  # it names none
+        # Converse's response names no model.
+        reply = reply._replace(model=reply.model or converse.model_in(self._envelope.path))
         key = caller.tenant, next(iter(reply.ids), "")
         if reply.queued and self._call:
             queued[key] = self._call.record_reply

@@ -15,7 +15,10 @@ from .context import met
 
 
 class GatedStream:
-    """Unless a call is stopped, the agent reads the same bytes as without us, and meets the same break."""
+    """Passes a stream to the agent, and holds back its tool calls until they have been checked.
+
+    Unless a call is stopped, the agent gets the same bytes and the same errors as without memagent.
+    """
 
     def __init__(
         self, call: ModelCall[bytes], wire: Wire, read: Callable[[Json], Reply], services: Services
@@ -24,7 +27,7 @@ class GatedStream:
         self._gate: Gate[Frame] = call.gate()
         self._partial = b""  # a frame that has not yet come whole
         self._complete = False
-        self._open = False  # nothing more is held, because the reply is over or cannot be read
+        self._open = False  # whether holding has ended, because the reply is over or cannot be read
 
     @property
     def holds(self) -> bool:
@@ -39,7 +42,9 @@ class GatedStream:
             yield from filter(None, map(self._feed, chunks))
         except Exception as raised:
             error = raised
-        with met():  # the agent reads wherever it likes, so the request would be met again
+        # The agent may read the stream inside a decorated call, where a second request would be intercepted
+        # again.
+        with met():
             final = self._call.run(send, held) if (held := self._held()) else None
         yield from self._end(held, final, error)
 
@@ -60,7 +65,7 @@ class GatedStream:
             yield rest
 
     def _feed(self, chunk: bytes) -> bytes:
-        """Return the bytes that the agent gets now."""
+        """Take the stream's next chunk, and return the bytes that the agent gets now."""
         if self._open:
             return chunk
         wire, gate, passing = self._wire, self._gate, b""
@@ -79,7 +84,8 @@ class GatedStream:
         return passing
 
     def _take(self, frame: Frame) -> bytes:
-        if frame.event is None:  # a comment keeps the connection alive, and commits us to nothing
+        # A comment only keeps the connection alive, so passing it on does not prevent a stop.
+        if frame.event is None:
             return _raw(self._gate.take(frame, Content())) if self._gate.held else frame.raw
         self._complete = self._complete or self._wire.completes(frame.event)
         return _raw(self._gate.take(frame, self._wire.content_of(frame.event)))

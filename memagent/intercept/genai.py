@@ -1,4 +1,4 @@
-"""Google's SDK sends with httpx, but an async call with aiohttp if that is installed.
+"""Intercept the calls of Google's SDK, which uses httpx, or aiohttp for async calls if that is installed.
 
 We read such a call in an httpx client, and hand each sending back to the SDK. It therefore still goes out
 with aiohttp, and has the SDK's own retries and errors.
@@ -13,8 +13,8 @@ from typing import Any
 from . import streams, transport, unread
 from .context import Find, Route, current, met, skipping
 
-_BY_AIOHTTP = "memagent_by_aiohttp"  # in the extensions of an agent's request: the function that sends it
-_ERROR = "memagent_error"  # in those of a response: what the SDK raised for it
+_BY_AIOHTTP = "memagent_by_aiohttp"  # This extension of an agent's request holds the function that sends it.
+_ERROR = "memagent_error"  # This extension of a response holds the error that the SDK raised for it.
 
 _OWN_AIOHTTP = (
     "Google's SDK sends it with aiohttp, which has settings that a borrowed call would lack. "
@@ -53,7 +53,10 @@ class _WithoutAiohttp:
 
 
 async def _send(client: Any, request: Any, **options: Any) -> Any:
-    """A borrowed call goes through httpx, because it may outlive the event loop of aiohttp's session."""
+    """Send an agent's request with aiohttp, and a borrowed call with httpx.
+
+    A borrowed call may outlive the event loop of aiohttp's session.
+    """
     send = request.extensions.get(_BY_AIOHTTP)
     return await (send(request) if send else client.send(request, **options))
 
@@ -93,7 +96,7 @@ def patch(module: Any) -> None:
 
 
 def tapped(client: Any, find: Find) -> Any:
-    """A stand-in for a `genai.Client` or its `aio`, with the same connections and credentials."""
+    """Return a stand-in for a `genai.Client` or its `aio`, with the same connections and credentials."""
     real = client._api_client
     api = _twin(real)
     api._httpx_client = transport.tapped(real._httpx_client, find)
@@ -124,7 +127,10 @@ async def _request_once(
 
 
 def _needs_aiohttp(api: Any) -> bool:
-    """Its settings may name a proxy or a certificate, which no call may go round."""
+    """Say whether the client has settings for aiohttp.
+
+    They may name a proxy or a certificate, which no call may bypass.
+    """
     try:
         options = api._http_options
         return bool(options.aiohttp_client or options.async_client_args or api._use_google_auth_async())
@@ -133,7 +139,7 @@ def _needs_aiohttp(api: Any) -> bool:
 
 
 def _rebound(part: Any, real: Any, api: Any) -> Any:
-    """Each part of a client, such as `models`, holds the object that sends."""
+    """Return a copy of a client, or of a part such as `models`, that sends with `api` in place of `real`."""
     if part is real:
         return api
     if getattr(part, "_api_client", None) is not real:
@@ -144,7 +150,10 @@ def _rebound(part: Any, real: Any, api: Any) -> Any:
 
 
 def _twin(real: Any) -> Any:
-    """These objects close their connections when collected. Only the real one may, and not early."""
+    """Return a shallow copy that does not close the real object's connections when it is collected.
+
+    The copy also keeps the real object alive, so that the connections are not closed early.
+    """
     twin: Any = object.__new__(_undying(real.__class__))
     vars(twin).update(vars(real), _memagent_real=real)
     return twin

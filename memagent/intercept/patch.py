@@ -29,7 +29,7 @@ _PATCHES: dict[str, Callable[[Any], None]] = {
     "urllib.request": unread.patch_urllib,
     "websockets.client": unread.patch_websockets,
 }
-_FOR_WRAP = ("botocore.auth", "websockets.client")  # these two only look on
+_FOR_WRAP = ("botocore.auth", "websockets.client")  # These two patches only observe, and change no request.
 _PATCHING = Lock()
 _patched: set[str] = set()
 
@@ -41,7 +41,7 @@ def routed(route: Route | None) -> AbstractContextManager[None]:
 
 
 def skip() -> AbstractContextManager[None]:
-    """Let the model calls inside pass unrecorded and with no new reminder, such as a judge's.
+    """Let the model calls inside the block, such as a judge's, pass unrecorded and with no new reminder.
 
     A call that carries signed thinking still gets the reminders to which that thinking is bound.
     """
@@ -62,7 +62,8 @@ def _patch(modules: Iterable[str]) -> None:
     with _PATCHING:
         for name in (name for name in modules if name not in _patched):
             if name in sys.modules or name.startswith("httpx"):
-                with suppress(ImportError):  # this waits for another thread that is importing it
+                # The import waits for any other thread that is importing the module.
+                with suppress(ImportError):
                     importlib.import_module(name)
             register_post_import_hook(partial(_apply, name), name)
             _patched.add(name)
@@ -71,7 +72,7 @@ def _patch(modules: Iterable[str]) -> None:
 def _apply(name: str, module: Any) -> None:
     try:
         _PATCHES[name](module)
-    except Exception as error:  # it would fail the host's import
+    except Exception as error:  # An exception here would make the host's import fail.
         logger().warning(
             "this version of a library cannot be patched, so its model calls pass unread. Use the proxy",
             module=name,

@@ -15,21 +15,21 @@ from .._support.lifecycle import Lock
 _SERVICES = ("bedrock", "aws-external-anthropic")
 _SIGNED_HEADERS = re.compile(r"SignedHeaders=([^,]+)")
 _BODY_HASH = "x-amz-content-sha256"
-_MOST_SIGNERS = 1024  # requests that are signed and not yet sent
+_MOST_SIGNERS = 1024  # the most requests that may be signed and not yet sent
 _lock = Lock()
 _signers: dict[str, "Signer"] = {}  # by the Authorization header that each made
 
 
 class Signer(NamedTuple):
     auth: Any  # botocore's SigV4Auth
-    names: list[str]  # of the headers that the SDK chose to sign
+    names: list[str]  # the headers that the SDK chose to sign
 
     @property
     def keys(self) -> tuple[str, ...]:
         return keys_of(self.auth.credentials)
 
     def sign(self, request: Any) -> None:
-        """An httpx request, in place."""
+        """Sign an httpx request in place."""
         from botocore.awsrequest import AWSRequest
 
         if request.headers.get(_BODY_HASH, "UNSIGNED-PAYLOAD") != "UNSIGNED-PAYLOAD":
@@ -49,7 +49,10 @@ def signer_of(headers: Mapping[str, str]) -> Signer | None:
 
 
 def keys_of(credentials: Any) -> tuple[str, ...]:
-    """The secret parts of botocore's credentials. The public names of some would fetch new ones."""
+    """Return the secret parts of botocore's credentials.
+
+    Private attributes are read where they exist, since the public ones may fetch new credentials.
+    """
     prefix = "_" if hasattr(credentials, "_secret_key") else ""
     keys = (getattr(credentials, prefix + name, None) for name in ("secret_key", "token"))
     return tuple(key for key in keys if key and isinstance(key, str))
@@ -69,7 +72,7 @@ def patch(module: Any) -> None:
 
 
 def _remember(auth: Any, request: Any) -> None:
-    of_boto3 = "client_config" in request.context  # we get those before they are signed
+    of_boto3 = "client_config" in request.context  # We intercept boto3's requests before they are signed.
     if of_boto3 or not auth._service_name.startswith(_SERVICES):
         return
     header = request.headers["Authorization"]

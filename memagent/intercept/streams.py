@@ -1,4 +1,4 @@
-"""Read an HTTP stream: beside the agent, in front of it, or to its end."""
+"""Read an HTTP stream in one of three ways: while the agent reads it, before the agent does, or whole."""
 
 import sys
 import time
@@ -13,7 +13,7 @@ from ..wire import Wire
 from ..wire.events import events_in
 from ..wire.shapes import Json
 
-Tap = Callable[[bytes], None]  # is shown each chunk that the agent reads
+Tap = Callable[[bytes], None]  # A tap is shown each chunk that the agent reads.
 
 
 def assembled(wire: Wire, stream: bytes, faults: Faults) -> Json | None:
@@ -57,7 +57,10 @@ async def atapped(read: Callable[..., Any], tap: Tap, *args: Any, **kwargs: Any)
 
 
 def drained(response: Any, until: float) -> bytes:
-    """Return the decompressed content. Past `until`, on the monotonic clock, the stream is given up."""
+    """Read a stream to its end, and return the decompressed content.
+
+    Raise TimeoutError once the monotonic clock passes `until`.
+    """
     chunks = []
     with closing(response):
         for chunk in response.iter_bytes():
@@ -84,7 +87,7 @@ def library_of(value: Any) -> ModuleType:
 
 
 def pass_through(response: Any, change: Callable[[Any], Any]) -> None:
-    """However the agent reads this response, it gets what `change` makes of the decompressed chunks."""
+    """Pass a response's decompressed chunks through `change`, in whichever way the agent reads them."""
     library = library_of(response)
     source = library.Response(200, headers=response.headers, stream=response.stream, request=response.request)
     for name in ("content-encoding", "content-length"):

@@ -1,4 +1,4 @@
-"""Meet model calls at `send` of httpx and httpx2, through which most SDKs send their requests."""
+"""Intercept model calls at `send` of httpx and httpx2, through which most SDKs send their requests."""
 
 import asyncio
 import copy
@@ -21,7 +21,8 @@ from .exchange import Envelope, Exchange
 
 # The two libraries have the same shape and no common base, so their objects are `Any` here.
 Sender = Callable[..., Any]
-_SDKS_OWN_CLIENT = "AsyncHttpxClientWrapper"  # what both SDKs make when they are given none
+# The OpenAI and Anthropic SDKs make this client when they are given none.
+_SDKS_OWN_CLIENT = "AsyncHttpxClientWrapper"
 
 
 class Sending(NamedTuple):
@@ -59,7 +60,10 @@ def patch(library: Any) -> None:
 
 
 def tapped(client: Any, find: Find) -> Any:
-    """Return a stand-in that shares all of an HTTP client's state. The SDKs insist on the real class."""
+    """Return a stand-in that shares all of an HTTP client's state, and whose model calls are intercepted.
+
+    It subclasses httpx's own class, because the SDKs insist on that.
+    """
     base = next(kind for kind in type(client).__mro__ if kind.__module__.split(".")[0] in ("httpx", "httpx2"))
     is_async = hasattr(client, "aclose")
 
@@ -98,7 +102,7 @@ def _send(find: Find, sending: Sending) -> Any:
             return Response(error if time.monotonic() < until else TimeoutError())
         return met.exchange.response(response, response.status_code, content, streamed=streamed)
 
-    with context.met():  # a wrapped client inside a decorated call is met once
+    with context.met():  # This keeps a wrapped client inside a decorated call from being intercepted twice.
         if (met := _intercept(route, sending)) and (call := met.exchange.prepare(sending.request.content)):
             send = partial(once, met)
             return _handed_over(met, call.run(send), send, is_async=False)
@@ -136,7 +140,10 @@ def _route(find: Find, request: Any) -> Route | None:
 
 
 def _intercept(route: Route, sending: Sending) -> _Intercepted | None:
-    """Return None, and warn if it is a model call, for a request that has to pass as it is."""
+    """Prepare a request for changing, or return None if it has to pass as it is.
+
+    A model call that has to pass unread causes a warning.
+    """
     request = sending.request
     with route.sidecar.faults.shield("request"):
         wire, signer = wire_for(request.url.path, request.method), signing.signer_of(request.headers)
@@ -246,7 +253,11 @@ class BorrowedClient:
         raise RuntimeError("no asyncio loop is running")
 
     def _after_closing(self, request: Any) -> Any:
-        """Through the client's own transport, which may be a proxy or a filter that no call may go round."""
+        """Send a request although the agent's client or event loop has been closed.
+
+        A custom client's own transport is still used, since it may be a proxy or a filter that no call may
+        bypass.
+        """
         if type(self._client).__name__ == _SDKS_OWN_CLIENT:
             with self._library.Client() as client:
                 return client.send(request)

@@ -21,12 +21,13 @@ SIGNED = (
     "with boto3, AnthropicBedrock or LiteLLM under the decorator or wrap"
 )
 _LIVE_APIS = re.compile(r"/responses$|/realtime$|BidiGenerateContent")
-_wrapped: "weakref.WeakValueDictionary[str, Sidecar]" = weakref.WeakValueDictionary()  # by host
+# the sidecars of wrapped clients, by host
+_wrapped: "weakref.WeakValueDictionary[str, Sidecar]" = weakref.WeakValueDictionary()
 
 
 class _OtherApi(NamedTuple):
     place: str  # a pattern for the end of the host and path
-    fields: tuple[str, ...]  # one of which the body has
+    fields: tuple[str, ...]  # the body has at least one of these fields
     name: str
     way_out: str
 
@@ -49,14 +50,14 @@ _ANY_OTHER = re.compile("(?:{})$".format("|".join(api.place for api in _OTHER_AP
 
 
 def may_be_a_call(method: str, url: str) -> bool:
-    """By its URL alone, in an API that we read or in one that we only know of."""
+    """Say whether a URL may be that of a model call, in an API that we read or one that we only know of."""
     if wire_for(path_of(url), method):
         return True
     return method == "POST" and bool(_ANY_OTHER.search(_place(url)))
 
 
 def is_a_call(url: str, body: Any) -> bool:
-    """Whether a POST is one that we would read. `body` is JSON, decoded or not."""
+    """Say whether a POST is a model call that we can read. `body` is JSON, decoded or not."""
     wire = None if enclosed.serves(path_of(url)) else wire_for(path_of(url))
     return bool(wire and wire.recognises(_decoded(body)))
 
@@ -64,7 +65,7 @@ def is_a_call(url: str, body: Any) -> bool:
 def warn(route: Route, cause: str) -> None:
     if route.caller.only_pins:
         return
-    route.caller.requests += 1  # or the decorator would add a guess of its own
+    route.caller.requests += 1  # Otherwise the decorator would also warn that it saw no model call.
     if not route.sidecar.settings.disabled:
         route.sidecar.faults.warn_once(f"a model call passes unread: {cause}")
 
@@ -94,7 +95,10 @@ def _decoded(body: Any) -> Any:
 
 
 def expect(host: str, sidecar: Sidecar) -> None:
-    """A wrapped client's WebSockets pass its HTTP client by, so only their host says whose they are."""
+    """Note a wrapped client's host, so that its calls over WebSockets can be warned about.
+
+    Those bypass its HTTP client, so only the host says which sidecar they belong to.
+    """
     _wrapped[host] = sidecar
 
 
