@@ -18,13 +18,16 @@ def thinks_by_default(model: str) -> bool:
 
 
 def token_limit(model: str) -> int:
-    """Thinking counts against it."""
+    """Return the most tokens that a reply may have.
+
+    Thinking counts towards this, so a model that thinks gets more.
+    """
     return 16_000 if thinks_by_default(model) else 4096
 
 
 def route_of(url: str, body: Json) -> ModelRoute:
     model = string(body.get("model")) or url.rpartition("/models/")[2].partition(":")[0]
-    # Vertex wants this in the body, and the model in the URL.
+    # Vertex wants the API's version in the body, and the model in the URL.
     patch = (
         {"model": None, "anthropic_version": version} if (version := body.get("anthropic_version")) else {}
     )
@@ -42,7 +45,7 @@ class MessagesApi(Api):
             {"name": tool["name"], "description": tool["description"], "input_schema": tool["parameters"]}
             for tool in prompt.tools
         ]
-        # At its default effort, such a model may think for longer than the agent waits.
+        # At its default effort, a model that thinks may take longer than the agent waits.
         effort: Json = {"output_config": {"effort": "low"}} if thinks_by_default(model) else {}
         return effort | {
             "model": model,

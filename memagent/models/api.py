@@ -15,8 +15,9 @@ from ..run import Turn
 from ..wire.shapes import Json
 from .prompt import Prompt
 
-Post = Callable[[Json], object]  # sends a body, and returns the response's
-Workarounds = dict[str, Callable[[Json], Json]]  # for a pattern in a refusal, the patch that the server wants
+Post = Callable[[Json], object]  # sends a request's body, and returns the response's body
+# Each key is a pattern in a server's refusal, and its function makes the patch that the server wants.
+Workarounds = dict[str, Callable[[Json], Json]]
 
 _LONGEST_RETRY_AFTER = 3600.0
 # Gemini writes `"retryDelay": "41s"`, OpenAI and Groq "try again in 1m2.5s", Azure "retry after 6 seconds".
@@ -31,13 +32,14 @@ class Completion(NamedTuple):
     reply: Turn
     usage: Usage
     cut_off: bool
-    model: str = ""  # as the server names it, which for a deployment or an alias is not as we did
+    model: str = ""  # the server's name for the model, which differs from ours for a deployment or an alias
 
 
 class Api(Protocol):
     takes_schema: bool = False  # whether its models may lack tools, and can be held to a JSON schema instead
     workarounds: ClassVar[Workarounds] = {}
-    dead_end: ClassVar[frozenset[str]] = frozenset()  # after all these refusals, another API is tried
+    # Once all these workarounds are needed, another API is tried.
+    dead_end: ClassVar[frozenset[str]] = frozenset()
 
     def body(self, model: str, prompt: Prompt) -> Json: ...
 
@@ -60,12 +62,15 @@ class ModelRoute:
     model: str
     api: Api
     url: str
-    patch: Json = field(default_factory=dict)  # for each body
+    patch: Json = field(default_factory=dict)  # is merged into the body of each call
     second: tuple[Api, str] | None = None  # another API of the same model, with its URL
 
 
 def merged(body: Json, patch: Json) -> Json:
-    """As a JSON merge patch: objects merge, anything else replaces, and null removes."""
+    """Return `body` with a JSON merge patch applied.
+
+    Objects merge, null removes a field, and any other value replaces the old one.
+    """
     body = dict(body)
     for name, value in patch.items():
         if value is None:

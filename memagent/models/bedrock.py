@@ -73,7 +73,10 @@ class ConverseApi(Api):
 
 
 def connect(endpoint: Endpoint, timeout: float) -> Post:
-    """boto3 finds the region and the credentials. A key in the settings is a Bedrock API key."""
+    """Return a function that sends a body to Bedrock.
+
+    The region and the credentials are found by boto3. A key in the settings is used as a Bedrock API key.
+    """
     import boto3
     from botocore import UNSIGNED, exceptions
     from botocore.config import Config

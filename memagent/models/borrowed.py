@@ -1,4 +1,4 @@
-"""A memory agent on the agent's own HTTP client, credentials and model."""
+"""Make a memory agent that borrows the agent's own HTTP client, credentials and model."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -31,14 +31,15 @@ _ROUTES: dict[Wire, Callable[[str, Json], ModelRoute]] = {
 }
 _MOST_MODELS = 4096
 
-# Fields that say where data may go, how long it may stay, or whose it is. Each gateway has its own.
+# These fields say where data may go, how long it may stay, or whose it is, so a borrowed call repeats them.
+# Each gateway has its own.
 _RESTRICTS = re.compile(
     r"geo\b|geo_|region|residen|location|retention|zdr|privacy|provider|routing|guardrail|billing"
     r"|data_(?:collection|policy)|(?:no.|disable_|turn_off_).*(?:log|fallback|cache)"
     r"|^(?:user|safety_identifier|preset|tags|cache|\w+_metadata|api_(?:base|key|version)|vertex_\w+)$",
     re.IGNORECASE,
 )
-# Headers about one request or one conversation of the agent, which ours is no part of.
+# These headers are about one request or conversation of the agent, so a borrowed call leaves them out.
 _OF_THE_AGENTS_OWN = re.compile(
     r"content-length|idempotency-key|x-client-request-id|originator|(?:session|thread|conversation)[-_]id"
     r"|x-(?:codex|oai|claude-code|openai-(?:internal|subagent|memgen))\b.*|amz-sdk-\S+"
@@ -51,7 +52,7 @@ class Answered(NamedTuple):
     headers: Mapping[str, str]
 
 
-Send = Callable[[str, bytes], Answered]  # is given a URL and a body
+Send = Callable[[str, bytes], Answered]  # sends a body to a URL
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class ClientConfig:
     send: Send
     secrets: tuple[str, ...]  # the agent's keys, which an error may echo
     patches: tuple[Json, ...]
-    subscription: bool  # the agent signs in with a plan that only the provider's own program may use
+    subscription: bool  # whether the agent signs in with a plan that only the provider's own program may use
 
     @classmethod
     def of(
@@ -81,7 +82,10 @@ class ClientConfig:
 
 
 def lendable(headers: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
-    """Those of the agent's headers, with names in lower case, that go on the memory agent's calls."""
+    """Return those of the agent's headers that the memory agent's calls carry too.
+
+    Their names must be in lower case.
+    """
     return [
         (name, "application/json" if name in ("accept", "x-amzn-bedrock-accept") else value)
         for name, value in headers
@@ -141,7 +145,9 @@ def _restrictions(body: Json) -> Json:
     kept = {name: value for name, value in body.items() if _restricts(name) and name != "client_metadata"}
     if body.get("store") is False:
         kept["store"] = False
-    if "metadata" in body and not body.get("store"):  # gateways route by it; OpenAI takes it only to store
+    # Gateways route by `metadata`, so it is kept. With `store`, it is for OpenAI's stored completions
+    # instead.
+    if "metadata" in body and not body.get("store"):
         kept["metadata"] = body["metadata"]
     return kept
 

@@ -1,4 +1,4 @@
-"""A named model's provider, server, key and client. Nothing else reads the providers' variables."""
+"""Resolve a named model's provider, server, key and client. Nothing else reads the providers' variables."""
 
 import os
 from contextlib import suppress
@@ -9,12 +9,13 @@ from typing import Any, Self
 from ..errors import SettingsError
 from ..settings import Settings
 
-# What a provider's SDK takes in place of a key.
+# A provider's SDK accepts these variables in place of a key.
 _TOKENS = {
     "anthropic": ("ANTHROPIC_AUTH_TOKEN",),
     "gemini": ("GOOGLE_API_KEY", "GOOGLE_GENAI_USE_VERTEXAI", "GOOGLE_GENAI_USE_ENTERPRISE"),
 }
-# boto3 has many ways to find credentials, Ollama needs none, and a program has its own login.
+# These need no key: boto3 has many ways to find credentials, Ollama needs none, and a program has its own
+# login.
 _KEYLESS = ("bedrock", "ollama", "claude-code", "codex")
 _EXTRAS = {"gemini": "google.genai", "bedrock": "boto3", "ollama": "ollama"}
 
@@ -24,11 +25,11 @@ class Endpoint:
     model: str  # PROVIDER:NAME
     base_url: str | None = None
     api_key: str | None = field(default=None, repr=False)
-    in_hooks: bool = False  # this process shares its variables with a coding agent
+    in_hooks: bool = False  # whether this process shares its environment with a coding agent
 
     @classmethod
     def of(cls, settings: Settings) -> Self:
-        """The memory model's."""
+        """Return the endpoint of the memory model that the settings name."""
         return cls(str(settings.model), settings.base_url, next(iter(settings.secrets), None))
 
     @property
@@ -41,7 +42,7 @@ class Endpoint:
 
     @property
     def server(self) -> str | None:
-        """None for the provider's own."""
+        """The server's URL, or None for the provider's own server."""
         given = self.base_url or os.environ.get(f"{self.provider.upper()}_BASE_URL")
         if given or self.provider != "ollama":
             return given
@@ -54,7 +55,10 @@ class Endpoint:
 
     @property
     def key(self) -> str | None:
-        """What to give a client. A server of the user's own may want no key, but the SDKs do."""
+        """The key to give a client.
+
+        A server of the user's own may need no key, but the SDKs insist on one, so they get a placeholder.
+        """
         given = self.api_key or os.environ.get(self.key_variable)
         return given or ("none" if self.server and not self._has_token else None)
 

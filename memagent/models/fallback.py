@@ -17,14 +17,15 @@ _PAUSE_FOR_EACH_SECOND_LOST = 10
 
 
 class Fallback:
-    """A memory model, with `rules` in its place from a failed call until one works again.
+    """A memory model, with `rules` in its place from a failed call until a call works again.
 
     After a pause, the model is tried at a review that holds no draft, so that the agent does not wait for it.
     """
 
     def __init__(self, model: MemoryAgent) -> None:
         self.model = model
-        self._retry_at: float | None = None  # on the monotonic clock; None while the model works
+        # when to try the model again, on the monotonic clock; None while it works
+        self._retry_at: float | None = None
         self._has_failed = False
         self._notices: list[str] = []
         self._caught_up: set[str] = set()  # the runs that `rules` has read since the model last answered
@@ -65,10 +66,13 @@ class Fallback:
             self._notices.append(f"memagent: {_NOTICE}. {mask(cause_of(error))}")
 
     def _for_rules(self, question: Question) -> Question:
-        """`rules` reads the whole run once, since the model need not have saved what `rules` can watch."""
+        """Return the question for `rules`, which the first time has the whole run as unread.
+
+        The model may not have saved the entries that `rules` needs.
+        """
         if question.ask == "decide" or (run := question.evidence.run.id) in self._caught_up:
             return question
-        if question.evidence.steps:  # a review with none may be of a changed instruction file alone
+        if question.evidence.steps:  # A review with no steps may be of a changed instruction file alone.
             self._caught_up.add(run)
         whole = range(question.evidence.steps + 1)
         return replace(question, unread=whole, evidence=replace(question.evidence, unread=whole))

@@ -14,7 +14,7 @@ from .prompt import Prompt
 
 _TAKES_A_LEVEL = re.compile(r"gemini-(?:[3-9]|\d\d|(?:flash|pro)-latest)")
 _TAKES_A_BUDGET = re.compile(r"gemini-2\.5-(?:pro|flash(?!-lite))")
-_MOST_PARTS = 4  # of one reply, each from a request of its own
+_MOST_PARTS = 4  # the most requests over which one reply may be continued
 _FILTERS = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR")
 _FOLLOWED = ("safetySettings", "modelArmorConfig", "labels")
 
@@ -55,7 +55,10 @@ class GeminiApi(Api):
         } | ({"tools": [{"functionDeclarations": declared}]} if declared else {})
 
     def exchange(self, post: Post, body: Json, prompt: Prompt) -> object:
-        """A reply that ends in `CONTINUATION` goes on when the same request is sent with its token."""
+        """Send a body, and return the whole response, joined from its parts.
+
+        A reply that ends in `CONTINUATION` goes on when the same request is sent with its token.
+        """
         parts: list[Json] = []
         counts: Counter[str] = Counter()  # each request is billed
         while len(parts) < _MOST_PARTS:
@@ -73,7 +76,7 @@ class GeminiApi(Api):
     def completion(self, response: Json) -> Completion:
         first = response["candidates"][0]
         cut_off = first.get("finishReason") in ("MAX_TOKENS", "CONTINUATION")
-        # One that was cut off while it thought has no parts, and still has to be paid for.
+        # A reply that was cut off while the model thought has no parts, but its cost must still be counted.
         reply = gemini.reply(response | {"candidates": [first | {"finishReason": "STOP"}]})
         return Completion(reply.turns[0], reply.usage, cut_off)
 
@@ -84,7 +87,10 @@ class GeminiApi(Api):
 
 
 def connect(endpoint: Endpoint, timeout: float) -> Post:
-    """The SDK's own variables choose between the Gemini API and Vertex."""
+    """Return a function that sends a body to Gemini.
+
+    The SDK's own variables choose between the Gemini API and Vertex.
+    """
     import google.genai as genai
 
     options: Json = {"base_url": endpoint.server, "timeout": int(timeout * 1000)}
@@ -103,7 +109,8 @@ def connect(endpoint: Endpoint, timeout: float) -> Post:
         except genai.errors.APIError as error:
             headers = getattr(error.response, "headers", {})
             raise refusal(endpoint.model, error.code, str(error.details), headers, endpoint.key) from None
-        except Exception as error:  # of whichever HTTP library the SDK has chosen, or of Google's sign-in
+        except Exception as error:
+            # The error comes from whichever HTTP library the SDK has chosen, or from Google's sign-in.
             timed_out = "Timeout" in type(error).__name__
             raise ModelError(f"cannot reach {endpoint.model}: {error!r}", timed_out=timed_out) from None
         content = string(got.sdk_http_response and got.sdk_http_response.body)

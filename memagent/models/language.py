@@ -1,4 +1,4 @@
-"""A language model as the memory agent, over any API, and what we have learned that it can do."""
+"""Use a language model as the memory agent, over any API, and learn what the model can do."""
 
 import re
 import time
@@ -18,23 +18,28 @@ from .api import Api, Completion, Post, merged
 from .parsing import read_calls, without_thinking
 from .prompt import Prompt, build
 
-_MOST_SECONDS_IDLE = 8.0  # between the tries of one call, while the agent may be waiting
+_MOST_SECONDS_IDLE = 8.0  # the longest total pause between the tries of one call, as the agent may be waiting
 _BACK_OFF = wait_random_exponential(0.3)
 _A_BROKEN_CALL = re.compile(r"pars|fail|malformed|generat")
 _MISSES_THAT_PROVE = 2
-# Calls as JSON before tools are tried again. A refusal costs little to repeat, a small model's reply much.
+# These are the numbers of calls that ask for JSON before tools are tried again. Repeating a refusal is cheap,
+# but repeating a small model's useless reply is not.
 _AFTER_A_REFUSAL, _AFTER_REPLIES, _LONGEST_STINT = 4, 32, 512
 
 
 @dataclass
 class ModelCapabilities:
-    """Whether a model can call tools. The fallback to JSON expires, and tool calls are then tried again."""
+    """What has been learned about a model, above all whether it can call tools.
+
+    The fallback to JSON expires, and tool calls are then tried again.
+    """
 
     needs_json: bool = False
     calls_tools: bool = False
-    tried: bool = False  # until then a reply is kept short: a small model may ramble for minutes
+    # Until the model has been tried, its replies are kept short, since a small model may ramble for minutes.
+    tried: bool = False
     workarounds: frozenset[str] = frozenset()  # the changes with which a refused request went through
-    not_before: float = 0.0  # on the monotonic clock, since it asked us to wait
+    not_before: float = 0.0  # the monotonic time until which the server has asked us to wait
     misses: int = 0  # replies in a row that called none of the tools on offer
     _stint: int = 0
     _left: int = 0
@@ -81,7 +86,7 @@ class LanguageModel:
 
     def answer(self, question: Question) -> Answer:
         usage = Usage()
-        for _ in range(3):  # at worst a short try, a whole one, and one as JSON
+        for _ in range(3):  # At worst there is a short try, a full one, and one that asks for JSON.
             brief = not self.capabilities.tried
             completion, as_json = self._complete(question)
             usage += completion.usage
@@ -93,13 +98,16 @@ class LanguageModel:
         return Answer(calls, usage, fault)
 
     def say(self, system: str, text: str) -> Completion:
-        """A call with no tools."""
+        """Make a call that offers no tools."""
         return self.send(Prompt(system, (), text, []))
 
     def _learn(
         self, completion: Completion, calls: list[ToolCall], fault: str, as_json: bool, brief: bool
     ) -> bool:
-        """Whether the model can call tools. Return whether to ask again at once, in another way."""
+        """Note what a completion shows about the model's use of tools.
+
+        Return whether to ask again at once, in another way.
+        """
         capabilities = self.capabilities
         if completion.reply.calls:
             capabilities.called_tools()
@@ -115,12 +123,16 @@ class LanguageModel:
         return not calls and (capabilities.needs_json or (brief and completion.cut_off))
 
     def _complete(self, question: Question) -> tuple[Completion, bool]:
-        """With whether it was asked for JSON."""
+        """Ask the model, and return its completion together with whether it was asked for JSON.
+
+        If the server refuses tools or JSON, the other form is tried.
+        """
         capabilities, as_json = self.capabilities, self.capabilities.needs_json
         try:
             return self._ask(question, as_json), as_json
         except ModelError as error:
-            if error.timed_out and capabilities.misses and not as_json:  # it went on rambling
+            # The model has probably gone on rambling instead of calling a tool.
+            if error.timed_out and capabilities.misses and not as_json:
                 capabilities.missed()
             said = str(error).lower()
             refused = (self.api.takes_schema or self.second) and error.status in (400, 404, 422, 500, 501)
@@ -147,7 +159,7 @@ class LanguageModel:
         with tracing.span("chat", self.model, about) as annotate:
             completion = self._with_workarounds(prompt)
             annotate(tracing.of_usage(completion.usage))
-        if completion.usage.cost is not None:  # a program knows what its call cost
+        if completion.usage.cost is not None:  # A coding agent's program reports the cost of its own call.
             return completion
         usage = prices.priced(completion.usage, self.provider, self.model, self.url)
         if usage.cost is None and completion.model:
@@ -155,9 +167,12 @@ class LanguageModel:
         return completion._replace(usage=usage)
 
     def _with_workarounds(self, prompt: Prompt) -> Completion:
-        """Change the request as each refusal says. A workaround is kept only if it works."""
+        """Send a prompt, and change the request as each refusal says.
+
+        A workaround is kept only if it works.
+        """
         workarounds = self.capabilities.workarounds
-        refusal: ModelError | None = None  # of the tools
+        refusal: ModelError | None = None  # the first refusal that mentions tools
         while True:
             api, post = self._api_for(prompt, workarounds)
             body = api.body(self.model, prompt)

@@ -1,4 +1,4 @@
-"""The memory agent that the `model` setting names, reached through its provider's SDK or its program."""
+"""Make the memory agent that the `model` setting names, reached through its provider's SDK or its program."""
 
 import os
 from collections.abc import Callable
@@ -23,7 +23,7 @@ from .small import SmallModel
 
 T = TypeVar("T")
 
-# The providers whose SDKs are extras.
+# The SDKs of these providers are optional extras.
 _EXTRAS: dict[str, tuple[Api, Callable[[Endpoint, float], Post]]] = {
     "gemini": (gemini.GeminiApi(), gemini.connect),
     "bedrock": (bedrock.ConverseApi(), bedrock.connect),
@@ -32,7 +32,10 @@ _EXTRAS: dict[str, tuple[Api, Callable[[Endpoint, float], Post]]] = {
 
 
 def named(settings: Settings, *, in_hooks: bool = False) -> MemoryAgent | None:
-    """In a coding agent's hooks, and for a program anywhere, `rules` carries on while the model fails."""
+    """Return the memory agent that the settings name, or None if they name none.
+
+    In a coding agent's hooks, and wherever the model is a program, `rules` carries on while the model fails.
+    """
     if not isinstance(settings.model, str):
         own: MemoryAgent | None = settings.model
         return own
@@ -49,7 +52,8 @@ def check_key(endpoint: Endpoint) -> None:
     try:
         endpoint.check_key("the memory model")
     except SettingsError:
-        # A coding agent that finds a key in the provider's own variable bills its own calls to it.
+        # In the hooks, the provider's own variable is not suggested: a coding agent that finds a key there
+        # bills its own calls to it.
         theirs = "" if endpoint.in_hooks else f"{endpoint.key_variable} or "
         raise SettingsError(f"{endpoint.model} needs a key: set {theirs}MEMAGENT_API_KEY") from None
 
@@ -77,7 +81,10 @@ def language_model(endpoint: Endpoint, timeout: float) -> LanguageModel:
 
 
 def _lazily(endpoint: Endpoint, make: Callable[[], T]) -> Callable[[], T]:
-    """A client is made at the first review, since keys may be loaded late. A fork needs its own sockets."""
+    """Return a function that makes the client on first use, once in each process.
+
+    Keys may be loaded late, and a forked child needs its own sockets.
+    """
 
     @lru_cache(maxsize=1)
     def of(_process: int) -> T:

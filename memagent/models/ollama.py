@@ -13,9 +13,10 @@ from .api import Api, Completion, ModelRoute, Post, refusal
 from .endpoint import Endpoint
 from .prompt import Prompt
 
-# With other values than the agent's, the server would load the model anew for each of us in turn.
+# These options are copied from the agent's request. If ours differed, the server would reload the model
+# whenever the caller changed.
 _OF_THE_LOADED_MODEL = ("num_ctx", "num_batch", "num_gpu", "main_gpu", "use_mmap", "num_thread")
-# In tokens. The server cuts a prompt that is longer than its context, and does not say so.
+# These sizes are in tokens. The server silently cuts a prompt that is longer than its context.
 _SERVERS_CONTEXT, _USUAL_CONTEXT, _LARGE_CONTEXT = 4096, 16_384, 32_768
 _LEAST_REPLY, _LEAST_OF_THE_RUN = 1024, 1024
 _SHORTEST_BLOCK = 400  # characters
@@ -48,7 +49,10 @@ class OllamaApi(Api):
         return body | {"options": options}
 
     def exchange(self, post: Post, body: Json, prompt: Prompt) -> object:
-        """Fit the prompt into the context that the agent or the user chose, unless no review could fit."""
+        """Send a body, with its prompt shortened to fit the context that the agent or the user chose.
+
+        A context that is too small for any review is enlarged.
+        """
         if not isinstance(context := nested(body, "options", "num_ctx"), int):
             return post(body)
         if context < _most_tokens(replace(prompt, blocks=())) + _LEAST_OF_THE_RUN + _LEAST_REPLY:
@@ -71,7 +75,10 @@ def _messages(prompt: Prompt) -> list[Json]:
 
 
 def _most_tokens(prompt: Prompt) -> int:
-    """Estimate generously: many open models spend a token on each digit, and more than usual on code."""
+    """Estimate a prompt's tokens generously.
+
+    Many open models spend a token on each digit, and more than usual on code.
+    """
     text = "".join([json.dumps(prompt.tools), prompt.system, *prompt.blocks, prompt.ask])
     return count_tokens(text) * 4 // 3 + len(re.findall(r"\d", text))
 

@@ -13,7 +13,7 @@ from .prompt import Prompt
 
 _OLD_LIMIT, _NEW_LIMIT = "max_tokens", "max_completion_tokens"
 _CALLS_TOOLS = re.compile(r"claude|gemini|\bgpt-\d|^o\d")
-# GPT-5.1 to 5.4 reason only when asked to.
+# These models reason by default. GPT-5.1 to 5.4 reason only when asked to.
 _REASONS = re.compile(r"(?:^|/)o\d|\bgpt-oss|\bgpt-5(?![.\d]|-chat)")
 _LACKS_RESPONSES = "api.responses"  # the scope that a restricted OpenAI key is missing
 _TOOLS_WITH_EFFORT = "tools with reasoning"
@@ -44,13 +44,17 @@ def route_of_responses(url: str, body: Json) -> ModelRoute:
 
 
 def route_of_chat(url: str, body: Json) -> ModelRoute:
-    """A deployment's name need not say what model it is, so the agent's own request says what it takes."""
+    """Return how to call the model of an agent's Chat Completions request.
+
+    A deployment's name need not say what model it is, so the fields of the agent's request show what it
+    takes.
+    """
     model = string(body.get("model")) or url.rpartition("/deployments/")[2].partition("/")[0]
     reasons = _NEW_LIMIT in body or (_OLD_LIMIT not in body and "reasoning_effort" in body)
     effort = body.get("reasoning_effort")
     api = ChatApi(_NEW_LIMIT if reasons else _OLD_LIMIT * (_OLD_LIMIT in body), effort)
     other = url.replace(api.path, ResponsesApi.path)
-    if at_openai(url):  # its newer models call tools while they reason only through Responses
+    if at_openai(url):  # OpenAI's newer models can both reason and call tools only through Responses.
         return ModelRoute("openai", model, ResponsesApi(), other, second=(api, url))
     if _DEPLOYMENT.search(other):  # Azure serves Responses outside a deployment's path, with no API version
         other = re.sub(r"api-version=[^&]*&?", "", _DEPLOYMENT.sub("/openai/v1/", other)).rstrip("?&")
@@ -98,14 +102,15 @@ class ChatApi(Api):
     dead_end = frozenset({_TOOLS_WITH_EFFORT, _CHAT_EFFORT})
 
     def __init__(self, limit: str = "", agents_effort: object = None) -> None:
-        """`limit` is the name of the field for the most tokens, if it is known."""
+        """Set up the API. `limit` is the name of the field for the token limit, if that is known."""
         self._limit, self._agents_effort = limit, agents_effort
 
     def body(self, model: str, prompt: Prompt) -> Json:
         reasons = gpt_version(model) >= (5,) or re.match(r"o\d", model)
         limit = self._limit or (_NEW_LIMIT if reasons else _OLD_LIMIT)
         brief = prompt.brief and limit == _OLD_LIMIT and not _CALLS_TOOLS.search(model)
-        # Gateways pass Claude's hints on. Other servers cache by themselves, and some take only a string.
+        # Gateways pass Claude's cache hints on. Other servers cache by themselves, and some take only a
+        # string.
         hinted = "claude" in model and prompt.breaks
         content = prompt.parts("text", CACHE_HINT) if hinted else "".join([*prompt.blocks, prompt.ask])
         messages = [{"role": "system", "content": prompt.system}, {"role": "user", "content": content}]
@@ -139,7 +144,8 @@ class ResponsesApi(Api):
         self._agents_effort = agents_effort
 
     def body(self, model: str, prompt: Prompt) -> Json:
-        # From GPT-5.6 the cache would otherwise break after the ask, which no later prompt shares.
+        # From GPT-5.6 on, the cache's breakpoint would otherwise come after the prompt's closing question,
+        # which no later prompt shares.
         explicit = gpt_version(model) >= (5, 6)
         parts = prompt.parts(
             "input_text", {"prompt_cache_breakpoint": {"mode": "explicit"}} if explicit else {}

@@ -14,7 +14,7 @@ _DECODER = json.JSONDecoder(strict=False)
 
 
 def read_calls(reply: Turn) -> tuple[list[ToolCall], str]:
-    """The calls that can be read, and what was wrong with the rest."""
+    """Return the calls that can be read from a reply, and a fault that describes any broken ones."""
     if reply.calls:
         found = [_call(call.name, call.input.get(UNNAMED, call.input)) for call in reply.calls]
         expected = len(found)
@@ -28,7 +28,7 @@ def read_calls(reply: Turn) -> tuple[list[ToolCall], str]:
 
 
 def first_object(reply: str) -> dict[str, Any] | None:
-    """The JSON object with which a reply begins, after any words or a code fence."""
+    """Return the first JSON object in a reply, after any words or a code fence, or None if it is broken."""
     text = without_thinking(reply)
     try:
         found: dict[str, Any] = _DECODER.raw_decode(text, text.index("{"))[0]
@@ -42,7 +42,7 @@ def without_thinking(text: str) -> str:
 
 
 def _written_calls(text: str) -> Iterator[ToolCall | None]:
-    """Every JSON object with a call's shape, even inside a larger one that was cut off."""
+    """Yield every JSON object that has a call's shape, even inside a larger one that was cut off."""
     start = text.find("{")
     while start >= 0:
         end = start + 1

@@ -30,7 +30,8 @@ from .prompt import Prompt
 
 _LOGGED_OUT = re.compile(r"\b401\b|not logged in|/login|(?:log|sign) ?in again|unauthorized", re.IGNORECASE)
 _OUT_OF_QUOTA = re.compile(r"\b429\b|hit your .*limit|usage limit|quota|credit balance", re.IGNORECASE)
-_SKILL, _MOST_SKILLS = re.compile(r"\$([A-Za-z0-9_:-]{1,64})"), 1000  # one argument holds 128 KB
+# The skills are capped because one argument of a command can hold only 128 KB.
+_SKILL, _MOST_SKILLS = re.compile(r"\$([A-Za-z0-9_:-]{1,64})"), 1000
 _running: set["subprocess.Popen[bytes]"] = set()
 
 
@@ -105,7 +106,10 @@ class Program(Api):
         return [*_objects(output)], said or f"it exited with {process.returncode} and printed nothing"
 
     def _failure(self, said: str) -> ModelError:
-        """None of these is tried again at once: the program has done its own retries."""
+        """Return the error for a program's failure.
+
+        It is never retried at once, since the program has done its own retries.
+        """
         shown = one_line(mask(said), 200)
         if _OUT_OF_QUOTA.search(said):
             return QuotaError(f"`{self.command}` is out of quota: {shown}", 429)
@@ -117,10 +121,11 @@ class Program(Api):
 class ClaudeCode(Program):
     command, login = "claude", "claude auth login"
     _VARIABLES: ClassVar[Mapping[str, str]] = {
-        "CLAUDE_CODE_DISABLE_ATTACHMENTS": "1",  # or `@path` in a run's text sends that file, unmasked
+        # Otherwise `@path` in a run's text would send that file, unmasked.
+        "CLAUDE_CODE_DISABLE_ATTACHMENTS": "1",
         "CLAUDE_CODE_MAX_RETRIES": "1",
-        "DISABLE_PROMPT_CACHING": "1",  # the prompt is one block, so each call would pay to cache it in vain
-        "CLAUDECODE": "",  # a hook inherits it, and it marks a nested session
+        "DISABLE_PROMPT_CACHING": "1",  # The prompt is one block, so each call would pay to cache it in vain.
+        "CLAUDECODE": "",  # A hook inherits this variable, which would mark a nested session.
     }
 
     def _ask(self, body: Json, folder: Path) -> Json:
@@ -179,7 +184,8 @@ class Codex(Program):
         self._catalog = self._catalog or self._catalog_without_tools(folder)
         (folder / "models.json").write_text(self._catalog)
         servers = ", ".join(f"{json.dumps(name)} = {{enabled = false}}" for name in self._mcp_servers())
-        # `$name` in a run's text would add the user's skill of that name to the request.
+        # `$name` in a run's text would add the user's skill of that name to the request, so such skills are
+        # turned off.
         names = [*dict.fromkeys(_SKILL.findall(body["text"]))][:_MOST_SKILLS]
         skills = ", ".join(f"{{name = '{name}', enabled = false}}" for name in names)
         settings = [*self._SETTINGS, f"mcp_servers={{{servers}}}", f"skills.config=[{skills}]"]
@@ -230,7 +236,10 @@ PROGRAMS: dict[str, type[Program]] = {"claude-code": ClaudeCode, "codex": Codex}
 
 
 def _objects(output: bytes) -> Iterator[Json]:
-    """Claude Code prints a list of records in place of one if its settings say `verbose`."""
+    """Yield the JSON objects in a program's output.
+
+    Claude Code prints a list of records in place of one if its settings say `verbose`.
+    """
     for line in output.splitlines():
         with suppress(ValueError):
             found = json.loads(line)
@@ -242,7 +251,7 @@ def _objects(output: bytes) -> Iterator[Json]:
 def _end(process: "subprocess.Popen[bytes]") -> None:
     """End a program, and all that it has started."""
     _running.discard(process)
-    with suppress(OSError, AttributeError):  # they have all ended, or this is Windows
+    with suppress(OSError, AttributeError):  # The processes have all ended, or this is Windows.
         os.killpg(process.pid, signal.SIGKILL)
     process.kill()
 

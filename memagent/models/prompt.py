@@ -12,7 +12,7 @@ from ..memory.reminder import day
 from ..wire.shapes import Json
 
 _OFFERED = {"review": tools.TOOLS, "update": tools.UPDATES, "decide": tools.DECISIONS}
-# Under a grammar, these bounds stop a small model that would go on for ever.
+# When a JSON schema constrains the reply, these bounds stop a small model that would go on for ever.
 _MOST_OPERATIONS, _LONGEST_STRING = 6, 240
 _MOST_RELATED = 3
 
@@ -24,14 +24,13 @@ class Prompt:
     ask: str
     tools: list[Json]
     schema: Json | None = None  # set instead of `tools` for a model that cannot call any
-    breaks: frozenset[int] = (
-        frozenset()
-    )  # the blocks with which a later prompt will share all up to their end
+    # These are the blocks that end a prefix which a later prompt will share.
+    breaks: frozenset[int] = frozenset()
     cache_key: str = ""
-    brief: bool = False  # the reply is to be cut off early
+    brief: bool = False  # whether the reply gets a low token limit
 
     def parts(self, kind: str, hint: Json) -> list[Json]:
-        """The blocks and the ask as content parts, with a provider's cache hint at each break."""
+        """Return the blocks and the ask as content parts, with a provider's cache hint at each break."""
         texts = enumerate((*self.blocks, self.ask))
         return [
             {"type": kind, "text": text} | (hint if index in self.breaks else {}) for index, text in texts
@@ -56,7 +55,8 @@ def build(question: Question, as_json: bool = False, decisions: Collection[str] 
     breaks = frozenset(question.window.shared if schedule.strides else {0})
     if not as_json:
         return Prompt(system, blocks, ask, offered, breaks=breaks, cache_key=question.evidence.run.id)
-    # Such a model is small. It is spared the arguments that do not matter here, and must give those that do.
+    # A model that needs JSON is small. It is spared the arguments that do not matter here, and must give
+    # those that do.
     wanted = {"cue": schedule.cues or schedule.sorts_drafts, "lasting": bool(question.evidence.run.scope)}
     unwanted = {name for name in wanted if not wanted[name]} | (set() if wanted["lasting"] else {"context"})
     wanted |= {"keys": True}
@@ -77,11 +77,12 @@ def build(question: Question, as_json: bool = False, decisions: Collection[str] 
         parts["decision"] = _one_of(decisions, parameters)
     if question.ask != "review":
         return Prompt(system, blocks, ask, [], json_object(parts, list(parts)))
-    related = question.related()[:_MOST_RELATED]  # it will not look back at the bank by itself
+    related = question.related()[:_MOST_RELATED]  # A small model will not look back at the bank by itself.
     facts = {"related": question.bank.cited(related), "news": question.news, "checking": bool(question.draft)}
     ask = question.hints + templates.render("small", **facts)
-    # Handed a list to fill, it fills it at every step; offered a way out, it always takes that. So it first
-    # says what kind of step this was, and code rules out the kinds that cannot be.
+    # A small model that is given a list to fill fills it at every step, and one that is offered a way out
+    # always takes it. So the model first says what kind of step this was, and code rules out the kinds that
+    # are impossible.
     forms = [
         {"step": {"enum": ["new fact", "choice"] if related or question.draft else ["new fact"]}, **parts}
     ]
@@ -109,7 +110,10 @@ def _system(question: Question) -> str:
 
 
 def _parameters(whole: Json, unwanted: set[str], wanted: set[str]) -> Json:
-    """What a model writes first steers what follows, so evidence comes before its own words."""
+    """Return a tool's parameters for a small model, with the keys and quotes first.
+
+    What a model writes first steers what follows, so the evidence comes before its own words.
+    """
     names = sorted(whole["properties"], key=lambda name: (name not in ("key", "keys"), "quote" not in name))
     properties = {name: _bounded(name, whole["properties"][name]) for name in names if name not in unwanted}
     return json_object(

@@ -13,29 +13,34 @@ class Wire(Protocol):
     HISTORY: str  # the field of a request that holds its messages
 
     def serves(self, method: str, path: str) -> bool:
-        """A POST is a step. A GET asks for a reply that was queued, and ends in that reply's id."""
+        """Say whether this API has the route.
+
+        A POST is a step. A GET fetches a reply that was queued, and its path ends in that reply's id.
+        """
 
     def recognises(self, body: Any) -> bool:
-        """An application may have a route of the same name."""
+        """Say whether a body is this API's, since an application may have a route of the same name."""
 
     def read(self, body: Json) -> Request:
-        """What it cannot read it passes over: whatever else a request holds, its pins must be found.
+        """Read a request's turns and tools.
 
-        It is also given bodies with only the end of a history, from a reply on.
+        Anything that cannot be read is skipped, since the request's pins must be found whatever else it
+        holds. The body may hold only the end of a history, from a reply on.
         """
 
     def conclude(self, request: Request, body: Json, path: str) -> Request:
-        """Add what depends on the whole request: can a note go into it, does it resume, does it compact?"""
+        """Add what depends on the whole request: whether it takes a note, resumes a reply, or compacts."""
 
     def prefers_inside(self, body: Json) -> bool:
-        """Whether a note as a message of its own would cost the model its earlier reasoning."""
+        """Say whether a note as a message of its own would cost the model its earlier reasoning."""
 
     def place(
         self, body: Json, note: str, *, inside: bool, before: int | None = None, path: str = ""
     ) -> Json:
-        """A copy with `note` at the end, or before the reply at `before`: as a message, or inside one.
+        """Return a copy of the body with `note` at the end, or before the reply at position `before`.
 
-        `path` is the request's, for an API that names its model only there.
+        With `inside`, the note joins the preceding message instead of being a message of its own. `path` is
+        the request's path, for an API that names its model only there.
         """
 
     def without_thinking(self, body: Json, position: int) -> Json: ...
@@ -43,10 +48,10 @@ class Wire(Protocol):
     def reply(self, response: Json) -> Reply: ...
 
     def completes(self, event: Json) -> bool:
-        """Whether a stream holds a whole reply once this event has come."""
+        """Say whether a stream holds a whole reply once this event has come."""
 
     def assemble(self, events: list[Json]) -> Json:
-        """The response that a complete stream stands for."""
+        """Return the response that a complete stream stands for."""
 
     def content_of(self, event: Json) -> Content:
         """Say what one event of a stream holds."""
@@ -55,7 +60,7 @@ class Wire(Protocol):
         """Return the events with which `shown` becomes one reply that ends as `second` does.
 
         `held` is the rest of the stopped draft. `gap` goes between two texts that would run together. Signed
-        thinking is valid only after what it was written after, so that of the second reply is left out.
+        thinking is valid only in its original place, so the second reply's is left out.
         """
 
 
@@ -63,7 +68,7 @@ WIRES: tuple[Wire, ...] = (chat, responses, messages, gemini, converse, invoke, 
 
 
 def wire_for(path: str, method: str = "POST") -> Wire | None:
-    """The API that a request may belong to. Its body has the last word."""
+    """Return the API that a request may belong to by its path. Only its body can confirm that."""
     path = path.rstrip("/")
     if method == "POST" and enclosed.serves(path):
         return messages  # the answer is not read, so any API whose errors are JSON will do

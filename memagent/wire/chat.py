@@ -1,4 +1,4 @@
-"""OpenAI Chat Completions."""
+"""Read and change the requests and replies of OpenAI's Chat Completions."""
 
 from dataclasses import replace
 from itertools import takewhile
@@ -25,8 +25,10 @@ from .shapes import (
 
 STREAM = SSE
 HISTORY = "messages"
-_THOUGHTS = ("thinking_blocks", "reasoning_details")  # where LiteLLM and OpenRouter put Claude's
-_REASONING = ("reasoning", "reasoning_content")  # servers differ in what they call it
+# LiteLLM and OpenRouter put Claude's thinking in these fields.
+_THOUGHTS = ("thinking_blocks", "reasoning_details")
+# Servers differ in which of these fields holds the reasoning.
+_REASONING = ("reasoning", "reasoning_content")
 _SOURCES: dict[str, Source] = {
     "system": "system",
     "developer": "system",
@@ -83,7 +85,10 @@ def _call(call: Json) -> Call:
 
 
 def prefers_inside(body: Json) -> bool:
-    """Open reasoning models and older Claude models drop all reasoning from before the last user message."""
+    """Say whether a note must go inside the last tool result.
+
+    Open reasoning models and older Claude models drop all reasoning from before the last user message.
+    """
     messages = objects(body["messages"])
     if not messages or role_of(messages[-1]) != "tool":
         return False

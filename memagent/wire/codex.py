@@ -1,4 +1,4 @@
-"""What Codex says in the user's role, and how it compacts a history. It speaks Responses."""
+"""Recognise what Codex itself writes in the user's role, and how it compacts a history over Responses."""
 
 import re
 from collections.abc import Mapping
@@ -23,7 +23,7 @@ _KIND = re.compile(r'"request_kind"\s*:\s*"(\w+)"')
 
 
 def user_message(text: str) -> Turn:
-    """A message with the role `user`, under the source that really wrote it."""
+    """Return a message that has the role `user` as a turn of the source that really wrote it."""
     text = text.strip()
     if _OUTPUT.match(text):
         return Turn("tool", text)
@@ -35,7 +35,10 @@ def user_message(text: str) -> Turn:
 
 
 def reread(request: Request, body: Json) -> Request:
-    """If the request is Codex's: with each turn under its real source, and a compaction known as one."""
+    """Return a request of Codex with each turn under its real source, and with a compaction marked as one.
+
+    Any other request is returned unchanged.
+    """
     metadata = string(nested(body, "client_metadata", _METADATA))
     opening = takewhile(lambda turn: turn.source != "agent", request.turns)
     if not (metadata or any("<environment_context>" in t.text for t in opening if t.source == "user")):
@@ -48,14 +51,17 @@ def reread(request: Request, body: Json) -> Request:
 
 
 def thread_of(headers: Mapping[str, str]) -> str:
-    """The id of the conversation that a request goes on with. A sub-agent shares only the session's."""
+    """Return the id of the Codex conversation that a request continues, or "".
+
+    The thread's id is preferred, since a sub-agent shares its session's id with the main agent.
+    """
     if "session-id" not in headers or _kind(headers.get(_METADATA, "")) not in ("turn", "compaction"):
         return ""
     return headers.get("thread-id") or headers["session-id"]
 
 
 def _turn(turn: Turn) -> Turn:
-    if turn.text.startswith(_BRINGS_SUMMARY):  # after this line comes the model's own reply
+    if turn.text.startswith(_BRINGS_SUMMARY):  # The summary after this line is the model's own reply.
         return Turn("agent", turn.text.partition("\n")[2], position=turn.position)
     return user_message(turn.text)
 

@@ -1,4 +1,7 @@
-"""Bedrock's Converse. A block has no type: the name of its one field says what it is."""
+"""Read and change the requests and replies of Bedrock's Converse.
+
+A block has no type there: the name of its one field says what it is.
+"""
 
 import json
 import re
@@ -17,7 +20,8 @@ HISTORY = "messages"
 _PATH = re.compile(r"/model/(.+)/converse(?:-stream)?$")
 _SPEAKERS = ("user", "assistant")
 _MAY_BE_CLAUDE = re.compile(r"anthropic|claude|^arn:")
-_TAKES_TEXT_AFTER_RESULTS = re.compile(r"anthropic|claude|amazon\.nova")  # Llama and Mistral refuse it
+# Llama and Mistral refuse such text.
+_TAKES_TEXT_AFTER_RESULTS = re.compile(r"anthropic|claude|amazon\.nova")
 _INDEX = "contentBlockIndex"
 _MEDIA = ("image", "video", "audio", "document")
 
@@ -76,7 +80,7 @@ def _agent_turn(blocks: list[Json], position: int) -> Turn:
 
 def _results(blocks: list[Json]) -> Iterator[Turn]:
     for result in _all(blocks, "toolResult"):
-        # Never False, since many loops say "success" whatever happened.
+        # `failed` is never False, since many loops say "success" whatever happened.
         failed = result.get("status") == "error" or None
         yield Turn("tool", _text(result.get("content")), (), string(result.get("toolUseId")), failed=failed)
 
@@ -104,7 +108,10 @@ def prefers_inside(body: Json) -> bool:
 
 
 def place(body: Json, note: str, *, inside: bool, before: int | None = None, path: str = "") -> Json:
-    """After any cache point, so that the prefix which it marks is one that later requests share."""
+    """Return a copy of the body with `note` in the last user message, or in the one before `before`.
+
+    The note goes after any cache point, so that the cached prefix is one that later requests share.
+    """
     messages = list(body[HISTORY])
     last = _last_spoken(messages, len(messages) if before is None else before)
     blocks = list(messages[last]["content"])
@@ -122,7 +129,10 @@ def place(body: Json, note: str, *, inside: bool, before: int | None = None, pat
 
 
 def _ending_with(content: list[Json], note: str) -> list[Json]:
-    """Some models take only one block in a result."""
+    """Return a result's content with `note` at its end.
+
+    The note joins the last text if there is one, since some models take only one block in a result.
+    """
     if content and (text := string(nested(content[-1], "text"))):
         return [*content[:-1], content[-1] | {"text": f"{text}\n\n{note}"}]
     return [*content, {"text": note}]

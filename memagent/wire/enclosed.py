@@ -1,4 +1,4 @@
-"""Requests that are no model calls, and yet enclose the body of one: a count of tokens, or a batch."""
+"""Handle requests that are not model calls but enclose the body of one: a count of tokens, or a batch."""
 
 import re
 from base64 import b64decode, b64encode
@@ -22,7 +22,10 @@ def serves(path: str) -> bool:
 
 
 def rewritten(body: Json, path: str, change: Callable[["Wire", Json, str], Json]) -> Json:
-    """Return a copy in which `change` has replaced each enclosed body. It also gets the API and path."""
+    """Return a copy in which `change` has replaced each enclosed body.
+
+    `change` is given the body's API, the body and the path.
+    """
     if isinstance(batch := body.get("requests"), list):
         changed = (
             item | {"params": change(messages, params, path)} if (params := nested(item, "params")) else item

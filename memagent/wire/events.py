@@ -1,4 +1,4 @@
-"""The events of a stream: how they are cut from its bytes, written back, and joined with another's."""
+"""Cut a stream's bytes into events, write events back, and join the events of two streams."""
 
 import struct
 import zlib
@@ -8,16 +8,17 @@ from typing import Any, NamedTuple
 from .shapes import Json, decode, encode, kind_of, nested, string
 
 _PRELUDE, _CHECKSUM = 12, 4  # bytes at the start and the end of an AWS frame
-_EVENT_TYPE = b"\x0b:event-type\x07"  # the header's length, its name, and that a string follows
+# the length of the header's name, the name, and the type code for a string
+_EVENT_TYPE = b"\x0b:event-type\x07"
 
 
 class Content(NamedTuple):
     """What one event of a stream holds."""
 
-    shows: bool = False  # text, or anything else that the agent should get at once
-    calls: bool = False  # some part of a call of the agent's own tools
+    shows: bool = False  # whether it has text, or anything else that the agent should get at once
+    calls: bool = False  # whether it has part of a call of the agent's own tools
     text: str = ""
-    thinks: bool = False  # thinking that may be signed, and so is valid only as the start of its own reply
+    thinks: bool = False  # whether it has thinking that may be signed, and so is valid only in its own reply
 
 
 class Frame(NamedTuple):
@@ -29,10 +30,13 @@ class Framing(NamedTuple):
     content_type: str
     cut: Callable[[bytes], tuple[list[Frame], bytes]]  # returns the whole frames, and the bytes after them
     write: Callable[[Json], bytes]
-    keep_alive: bytes  # what a client reads past
+    keep_alive: bytes  # bytes that keep the connection alive, and that a client ignores
 
     def is_stream(self, content_type: str, *, whole: bool) -> bool:
-        """Whether to pass a reply on as it comes. Unless it is `whole` already, that is any but JSON."""
+        """Say whether a response with this content type is a stream.
+
+        If the response has not yet arrived `whole`, any type but JSON counts as one.
+        """
         return self.content_type in content_type or not (whole or "json" in content_type)
 
 
@@ -68,7 +72,10 @@ def _object_in(data: bytes) -> Json | None:
 
 
 def _one_line(event: Json) -> bytes:
-    """Some clients also end a line at Unicode's own separators, so those are escaped."""
+    """Encode an event as one line.
+
+    Unicode's own line separators are escaped, since some clients end a line at them.
+    """
     line = encode(event)
     for separator in "\x85\u2028\u2029":
         line = line.replace(separator.encode(), b"\\u%04x" % ord(separator))
@@ -76,7 +83,10 @@ def _one_line(event: Json) -> bytes:
 
 
 def _cut_aws(stream: bytes) -> tuple[list[Frame], bytes]:
-    """Each event as `{its type: its payload}`. A Bedrock API key needs no botocore, so we cannot use its."""
+    """Cut AWS event frames from a stream, each with its event as `{type: payload}`.
+
+    The parser in botocore cannot be used, since a client with a Bedrock API key need not have botocore.
+    """
     frames, start = [], 0
     while len(stream) - start >= _PRELUDE:
         length, of_headers = struct.unpack_from(">II", stream, start)

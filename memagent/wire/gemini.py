@@ -1,4 +1,4 @@
-"""Gemini's generateContent, on the Gemini API and on Vertex.
+"""Read and change the requests and replies of Gemini's generateContent, on the Gemini API and on Vertex.
 
 A thought signature is not bound to what came before it, so no reminder is pinned. The model's own parts are
 never touched.
@@ -19,12 +19,12 @@ from ..run import Call, Request, Tool, Turn
 from .events import SSE, Content, begin_with
 from .shapes import Json, Reply, nested, numbered, objects, role_of, string, text_of, tools_of
 
-STREAM = SSE._replace(keep_alive=b"")  # Google's SDK takes a comment for the start of an error
+STREAM = SSE._replace(keep_alive=b"")  # Google's SDK takes a comment for the start of an error.
 HISTORY = "contents"
 _PATH = re.compile(r"/([^/:]+):(?:g|streamG)enerateContent$")
 _HEARD = ("", "user", "function", "tool")
 _HOSTED_PARTS = ("executableCode", "codeExecutionResult", "toolCall", "toolResponse")
-_NOTE = "memagent"  # the field of a function's response that holds ours
+_NOTE = "memagent"  # the field of a function's response that holds our note
 _snake_case = cache(to_snake)
 
 
@@ -61,7 +61,8 @@ def conclude(request: Request, body: Json, path: str) -> Request:
     last = _last_known(body[HISTORY], len(body[HISTORY]))
     cached_tools = bool(field(body, "cachedContent")) and any(turn.calls for turn in request.turns)
     changeable = last >= 0 and role_of(body[HISTORY][last]) != "model"
-    if token := _as_key(field(body, "continuationToken")):  # it must be the same request as before
+    # A request that continues a reply must be the same as before, so it takes no new note.
+    if token := _as_key(field(body, "continuationToken")):
         begun = Turn("agent", "", signature=token, position=len(body[HISTORY]))
         request, changeable = replace(request, resumes=begun), False
     return replace(request, changeable=changeable, has_tools=request.has_tools or cached_tools)
@@ -76,7 +77,10 @@ def continuation_token(response: Json) -> str:
 
 
 def _as_key(token: Any) -> str:
-    """The SDK decodes a token, and sends it back in the other alphabet of Base64."""
+    """Return a token in one canonical form.
+
+    The SDK decodes a token, and sends it back in the other alphabet of Base64.
+    """
     return string(token).replace("+", "-").replace("/", "_").rstrip("=")
 
 
@@ -100,7 +104,7 @@ def _tools(listed: Any) -> tuple[Tool, ...]:
 
 
 def _reply_turns(parts: list[Json], position: int) -> Iterator[Turn]:
-    """The reply, and the results of the code that the provider ran for it."""
+    """Yield the reply, and then the results of any code that the provider ran for it."""
     text = "".join(string(part.get("text")) for part in parts if not part.get("thought"))
     calls = [call_of(call) for part in parts if (call := field(part, "functionCall"))]
     code = [field(part, "executableCode") for part in parts]
@@ -122,7 +126,10 @@ def call_of(call: Any) -> Call:
 
 
 def result_of(answer: Any) -> Turn:
-    """A `functionResponse`. Harnesses wrap a plain text in a field, whose name says nothing."""
+    """Return a `functionResponse` as a tool's turn.
+
+    Harnesses wrap a plain text in a field whose name says nothing, so that field is unwrapped.
+    """
     response = nested(answer, "response")
     error = nested(response, "error")
     names = (
@@ -138,7 +145,7 @@ def result_of(answer: Any) -> Turn:
 
 
 def text_in(content: Any) -> str:
-    """Thoughts are left out, and an image or a file leaves only its kind."""
+    """Return the text of some content, without thoughts. An image or a file leaves only its kind."""
     texts = []
     for part in parts_of(content):
         if media := field(part, "inlineData") or field(part, "fileData"):
@@ -154,7 +161,10 @@ def parts_of(content: Any) -> list[Json]:
 
 
 def field(value: Any, name: str) -> Any:
-    """The API also takes `functionCall` as `function_call`, which is how Python clients write it."""
+    """Return a field by its name in camel case or in snake case.
+
+    The API also takes `functionCall` as `function_call`, which is how Python clients write it.
+    """
     return nested(value, name) or nested(value, _snake_case(name))
 
 
@@ -163,7 +173,11 @@ def prefers_inside(body: Json) -> bool:
 
 
 def place(body: Json, note: str, *, inside: bool, before: int | None = None, path: str = "") -> Json:
-    """Results must be as many as calls, and a text after them begins a new turn, without the reasoning."""
+    """Return a copy of the body with `note` inside the last function result, or else as a further text.
+
+    There must be as many results as calls, and a text after them would begin a new turn, without the
+    reasoning.
+    """
     contents = list(body[HISTORY])
     last = _last_known(contents, len(contents) if before is None else before)
     parts = parts_of(contents[last]["parts"])
@@ -236,7 +250,10 @@ def content_of(event: Json) -> Content:
 
 
 def join(shown: list[Json], held: list[Json], second: list[Json], gap: str) -> list[Json]:
-    """The signature that the provider asks for is on the call itself, so the second reply stays whole."""
+    """Return the second reply's events under the first reply's id.
+
+    Nothing is left out, since the signature that the provider asks for is on the call itself.
+    """
     begin_with(gap, (part for part in _streamed_parts(second) if not part.get("thought")), "text")
     identity = {name: shown[-1][name] for name in ("responseId", "createTime") if name in shown[-1]}
     return [event | identity for event in second]

@@ -1,4 +1,7 @@
-"""Bedrock's InvokeModel for Claude: Messages, with the model in the path and each event in an AWS frame."""
+"""Read and change Bedrock's InvokeModel for Claude.
+
+It is Anthropic's Messages, with the model in the path and each event in an AWS frame.
+"""
 
 import re
 from base64 import b64decode, b64encode
@@ -29,7 +32,7 @@ def model_in(path: str) -> str:
 
 
 def recognises(body: Any) -> bool:
-    """Each maker of models has a body of its own on this path."""
+    """Say whether a body is for Claude. Each maker of models has a body of its own on this path."""
     return messages.recognises(body) and "anthropic_version" in body
 
 

@@ -1,4 +1,4 @@
-"""Anthropic Messages."""
+"""Read and change the requests and replies of Anthropic's Messages."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -62,7 +62,10 @@ def conclude(request: Request, body: Json, path: str) -> Request:
 
 
 def _token(body: Json) -> str:
-    """With one, the provider takes up a reply that was paused or refused, if the request is the same."""
+    """Return the request's token for resuming a reply that was paused or refused, or "".
+
+    The provider honours the token only if the request is otherwise the same.
+    """
     credit = body.get("fallback_credit_token")
     return string(nested(body, "resumption", "token") or nested(credit, "token") or credit)
 
@@ -76,7 +79,10 @@ def _resuming(request: Request, body: Json, token: str) -> Request:
 
 
 def _takes_text(messages: list[Json]) -> bool:
-    """While a hosted tool waits for the agent's own tools, the turn may hold nothing but their results."""
+    """Say whether a text may be added to the last user turn.
+
+    While a hosted tool waits for the agent's own tools, the turn may hold nothing but their results.
+    """
     end = _end_of_turn(messages, len(messages))
     if not end or role_of(messages[end - 1]) != "user":
         return False
@@ -91,7 +97,7 @@ def _takes_text(messages: list[Json]) -> bool:
 
 
 def turns_of(message: Json, position: int = 0) -> Iterator[Turn]:
-    """An assistant's message is one turn."""
+    """Yield the turns of one message. An assistant's message is a single turn."""
     role, blocks = message["role"], _blocks(message["content"])
     if role == "assistant":
         yield _agent_turn(blocks, position)
@@ -104,7 +110,7 @@ def turns_of(message: Json, position: int = 0) -> Iterator[Turn]:
 
 
 def _reply_turns(blocks: list[Json], position: int) -> Iterator[Turn]:
-    """A compaction, the reply itself, and the results of its hosted tools."""
+    """Yield any compaction, then the reply itself, and then the results of its hosted tools."""
     compactions = [block for block in blocks if kind_of(block) == "compaction" and _summary(block)]
     for block in compactions:
         yield compaction(_summary(block), string(block.get("content")), position)
@@ -130,7 +136,7 @@ def _agent_turn(blocks: list[Json], position: int) -> Turn:
 def _result(block: Json) -> Turn:
     content = block.get("content")
     failed = block.get("is_error") or kind_of(content).endswith("_error") or nested(content, "return_code")
-    # Never False, since many loops say `is_error: false` whatever happened.
+    # `failed` is never False, since many loops say `is_error: false` whatever happened.
     return Turn("tool", text_of(content), (), string(block.get("tool_use_id")), failed=bool(failed) or None)
 
 
@@ -144,7 +150,8 @@ def place(body: Json, note: str, *, inside: bool, before: int | None = None, pat
     at_end = before is None or (_token(body) and before >= len(messages) - 1)
     last, ours = messages[end - 1], {"type": "text", "text": note}
     if at_end and (marker := body.pop("cache_control", None)):
-        # A top-level marker means "the last block", which would now be ours and never be seen again.
+        # A top-level cache marker means "the last block". That would now be our note, which no later request
+        # has, so the marker moves to the block before it.
         *blocks, final = _blocks(last["content"])
         last = last | {"content": [*blocks, final | {"cache_control": final.get("cache_control") or marker}]}
     if _would_end_thinking(messages[:end], string(body.get("model")) or path):
@@ -159,7 +166,7 @@ def place(body: Json, note: str, *, inside: bool, before: int | None = None, pat
 
 
 def _would_end_thinking(messages: list[Json], model: str) -> bool:
-    """Whether text after the last tool result would cost the model its thinking.
+    """Say whether text after the last tool result would cost the model its thinking.
 
     No such model binds its thinking to the history, so the pin need not record this choice.
     """
@@ -250,7 +257,10 @@ def _blocks(content: Any) -> list[Json]:
 
 
 def _end_of_turn(messages: list[Json], end: int) -> int:
-    """A system message must stay right before the reply, so ours goes in front of it."""
+    """Return the index after the last user or assistant message before `end`.
+
+    A system message must stay right before the reply, so our note goes in front of it.
+    """
     while end and role_of(messages[end - 1]) not in _SPEAKERS:
         end -= 1
     return end

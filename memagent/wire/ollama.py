@@ -1,4 +1,4 @@
-"""Ollama's /api/chat. Its messages are nearly those of Chat Completions."""
+"""Read and change Ollama's /api/chat, whose messages are nearly those of Chat Completions."""
 
 from itertools import takewhile
 from typing import Any
@@ -22,7 +22,10 @@ def serves(method: str, path: str) -> bool:
 
 
 def recognises(body: Any) -> bool:
-    """Many a web application has this route, and takes `model`, `messages` and `stream` there too."""
+    """Say whether a body is Ollama's, by the fields that only Ollama has.
+
+    Many web applications have this route too, and also take `model`, `messages` and `stream` there.
+    """
     spoken = [message for message in objects(nested(body, HISTORY)) if role_of(message) in _ROLES]
     if not (spoken and string(body.get("model")) and body.keys() & _OWN_FIELDS):
         return False
@@ -41,14 +44,17 @@ def _turn(message: Json, position: int = 0) -> Turn:
 
 
 def prefers_inside(body: Json) -> bool:
-    """Templates drop all thinking from before the last user message."""
+    """Say whether a note must go inside the last tool result.
+
+    The models' templates drop all thinking from before the last user message.
+    """
     messages = body[HISTORY]
     this_turn = takewhile(lambda message: role_of(message) != "user", reversed(messages))
     return role_of(messages[-1]) == "tool" and any(nested(message, "thinking") for message in this_turn)
 
 
 def without_thinking(body: Json, position: int) -> Json:
-    return body  # none of it is signed
+    return body  # Ollama's thinking is never signed.
 
 
 def reply(response: Json) -> Reply:

@@ -1,4 +1,4 @@
-"""Read a request. One that only appends messages to a recent one is read from there, not from its start."""
+"""Read a request's body. If it only appends messages to a recent request, just the new part is read."""
 
 from collections import deque
 from contextlib import suppress
@@ -9,7 +9,7 @@ from . import Wire
 from .shapes import Json, decode
 
 _RECENT = 8
-_WORTH_KEEPING = range(2**14, 2**24)  # bytes
+_WORTH_KEEPING = range(2**14, 2**24)  # the sizes in bytes of the bodies that are kept
 _MOST_MEDIA = 2**18
 
 
@@ -26,10 +26,10 @@ class Reader:
         self._recent: deque[Read] = deque(maxlen=_RECENT)
 
     def read(self, wire: Wire, content: bytes) -> Read | None:
-        """None if the body is not this API's."""
+        """Read a request's body, or return None if it is not this API's."""
         for old in list(self._recent):
             if old.wire is wire and (new := _appended(old, content)):
-                with suppress(ValueError):  # another thread was first
+                with suppress(ValueError):  # Another thread has removed it already.
                     self._recent.remove(old)
                 break
         else:
@@ -46,7 +46,10 @@ class Reader:
 
 
 def _mostly_media(read: Read) -> bool:
-    """An image is quick to read again, and would stay in memory long after its run has ended."""
+    """Say whether a body is mostly images or files.
+
+    Such a body is not kept: it is quick to read again, and would stay in memory long after its run has ended.
+    """
     if len(read.content) < _MOST_MEDIA:
         return False
     turns = read.request.turns
@@ -55,13 +58,14 @@ def _mostly_media(read: Read) -> bool:
 
 
 def _appended(old: Read, content: bytes) -> Read | None:
-    """If `content` is the old bytes with more items at the end of the history, and no other change."""
+    """Read `content` if it only adds items to the end of the old request's history, or else return None."""
     at = _common_length(old.content, content)
     tail = old.content[at:]
     if not (tail.startswith(b"]") and content[at : at + 1] == b"," and content.endswith(tail)):
         return None
     try:
-        # Both parse only if that bracket closes a list at the top. The fields after it say which one.
+        # Both parts parse only if that bracket closes a top-level list. The number of fields after it says
+        # which list that is.
         field = list(old.body)[-len(decode(b'{"":[' + tail))]
         items = decode(b"[" + content[at + 1 : len(content) - len(tail)] + b"]")
     except (ValueError, IndexError):
@@ -73,7 +77,7 @@ def _appended(old: Read, content: bytes) -> Read | None:
 
 
 def _read_on(old: Read, body: Json) -> Request:
-    """From the last reply on, since the new items may belong to it."""
+    """Read a grown request from its last known reply on, since the new items may belong to that reply."""
     wire, turns = old.wire, old.request.turns
     replies = (index for index in reversed(range(len(turns))) if turns[index].source == "agent")
     if (first := next(replies, None)) is None:

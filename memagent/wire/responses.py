@@ -1,4 +1,4 @@
-"""OpenAI Responses."""
+"""Read and change the requests and replies of OpenAI's Responses."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -43,7 +43,7 @@ def serves(method: str, path: str) -> bool:
 
 
 def recognises(body: Any) -> bool:
-    if isinstance(nested(body, "prompt"), dict):  # a stored one, which names the model
+    if isinstance(nested(body, "prompt"), dict):  # A stored prompt names the model itself.
         return True
     has_input = isinstance(nested(body, "input"), str | list) or nested(body, "previous_response_id")
     return isinstance(nested(body, "model"), str) and bool(has_input or body.get("conversation"))
@@ -73,9 +73,12 @@ def conclude(request: Request, body: Json, path: str) -> Request:
 
 
 def turns_of(items: Iterable[Json], *, compactions: bool = False) -> list[Turn]:
-    """One response spreads over several items, which become one turn again, before its hosted results."""
+    """Turn items into turns.
+
+    The items of one response are joined into one turn, followed by its hosted tools' results.
+    """
     turns: list[Turn] = []
-    reply: int | None = None  # the index of the one that further items would belong to
+    reply: int | None = None  # the index of the reply that further items would belong to
     for position, item in enumerate(items):
         if kind_of(item) == "compaction" and compactions:
             turns.append(compaction(string(item.get("encrypted_content")), position=position))
@@ -128,13 +131,19 @@ def _hosted_result(item: Json, turn: Turn) -> Iterator[Turn]:
 
 
 def _signature(item: Json) -> str:
-    """Of Claude's thinking, behind OpenRouter or LiteLLM. OpenAI's own reasoning is bound to nothing."""
+    """Return the signature of Claude's thinking in an item from OpenRouter or LiteLLM, or "".
+
+    OpenAI's own reasoning is not bound to the history, so it needs no pin.
+    """
     packed = string(item.get("encrypted_content"))
     return string(item.get("signature")) or (packed if packed.startswith('[{"') else "")
 
 
 def prefers_inside(body: Json) -> bool:
-    """Before GPT-5.6, a user message begins a turn, and the model sees no reasoning from earlier turns."""
+    """Say whether a note must go inside the last tool result.
+
+    Before GPT-5.6, a user message begins a turn, and the model sees no reasoning from earlier turns.
+    """
     items, context = _items(body), nested(body, "reasoning", "context")
     if not items or kind_of(items[-1]) not in _TAKE_TEXT or context == "all_turns":
         return False
@@ -183,7 +192,11 @@ def _is_hosted(item: Json) -> bool:
 
 
 def completes(event: Json) -> bool:
-    """The agent may leave a background response's stream at once, and fetch the reply later."""
+    """Say whether this event ends a reply.
+
+    The first event of a background response counts too, since the agent may leave that stream at once and
+    fetch the reply later.
+    """
     queued = kind_of(event) == "response.created" and nested(event, "response", "background")
     return bool(queued) or kind_of(event) in ("response.completed", "response.incomplete")
 
@@ -195,7 +208,11 @@ def assemble(events: list[Json]) -> Json:
 
 
 def content_of(event: Json) -> Content:
-    """All reasoning counts as signed, because OpenAI refuses a history that lacks the item after it."""
+    """Say what one event of a stream holds.
+
+    All reasoning counts as signed, because OpenAI refuses a history in which a reasoning item lacks the item
+    that followed it.
+    """
     items = objects([event.get("item")]) + objects(nested(event, "response", "output"))
     reasons = any("reasoning" in kind_of(part) for part in (event, event.get("item"), event.get("part")))
     calls = any(kind_of(item).endswith("_call") and not _is_hosted(item) for item in items)
@@ -220,7 +237,10 @@ def join(shown: list[Json], held: list[Json], second: list[Json], gap: str) -> l
 def spliced(
     shown: list[Json], held: list[Json], second: list[Json], gap: str, signature: Callable[[Json], str]
 ) -> list[Json]:
-    """Like `join`, but each id stays as it is. `signature` finds that of Claude's thinking in an item."""
+    """Join two streams as `join` does, but leave each id as it is.
+
+    `signature` returns the signature of Claude's thinking in an item.
+    """
     _begin_with(gap, second)
     drafted, output = assemble(shown + held)["output"], assemble(second)["output"]
     done = {event.get(_INDEX): event["item"] for event in shown + held if kind_of(event) == _ITEM_DONE}
@@ -237,7 +257,10 @@ def spliced(
 
 
 def _begin_with(gap: str, events: list[Json]) -> None:
-    """A stream gives its text in pieces, and again at the end of its part, its item and its response."""
+    """Put `gap` before the first text of a stream, in every place where the stream gives that text.
+
+    It comes in pieces, and again at the end of its part, its item and its response.
+    """
     begin_with(gap, (e for e in events if kind_of(e) == "response.output_text.delta"), "delta")
     begin_with(gap, (e for e in events if kind_of(e) == "response.output_text.done"), "text")
     parts = objects([e.get("part") for e in events if kind_of(e) == "response.content_part.done"])

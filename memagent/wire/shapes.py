@@ -1,4 +1,4 @@
-"""What the APIs have in common."""
+"""The types and helpers that the providers' APIs have in common."""
 
 import json
 import re
@@ -17,7 +17,8 @@ Json = dict[str, Any]
 THINKING = ("thinking", "redacted_thinking")
 _COMPACTION = "compaction"
 _FIRST_TO_KEEP_THINKING = {"opus": (4, 5), "sonnet": (4, 6), "haiku": (5, 0)}
-# What a document, a search's hit or a hosted tool's result has to say. The rest is ids, or is encrypted.
+# These fields hold the text of a document, a search result or a hosted tool's result. The other fields are
+# ids, or are encrypted.
 _SAYING = (
     "title",
     "url",
@@ -35,14 +36,14 @@ _SAYS_SOMETHING = ("document", "logs", "_result", "_error")
 
 class Reply(NamedTuple):
     turns: list[Turn]  # one, unless the agent asked for several choices
-    ids: tuple[str, ...] = ()  # under which the server keeps it
+    ids: tuple[str, ...] = ()  # the ids under which the server keeps the reply
     hosted: bool = False  # whether the provider ran tools of its own for it
-    model: str = ""  # it and the usage say what a stopped draft has cost
+    model: str = ""  # the model and the usage give the cost of a stopped draft
     usage: Usage = Usage()
-    results: tuple[Turn, ...] = ()  # of the hosted tools
-    tokens: tuple[str, ...] = ()  # with which the same request can be taken up again
-    queued: bool = False  # it is still to come, under its first id
-    blank: bool = False  # the model ended its turn at once, with nothing at all
+    results: tuple[Turn, ...] = ()  # the results of the hosted tools
+    tokens: tuple[str, ...] = ()  # the tokens with which the same request can resume the reply
+    queued: bool = False  # whether the reply is still to come, under its first id
+    blank: bool = False  # whether the model ended its turn at once, with no content
 
 
 def decode(content: bytes) -> Any:
@@ -60,7 +61,7 @@ def encode(body: Json) -> bytes:
 
 
 def text_of(content: Any) -> str:
-    """The text of a message's content. An image or a file leaves only its kind."""
+    """Return the text of a message's content. An image or a file leaves only its kind."""
     if isinstance(content, str):
         return content
     if isinstance(content, list):
@@ -79,7 +80,8 @@ def text_of(content: Any) -> str:
 def _said_in(block: Json) -> str:
     if not kind_of(block).endswith(_SAYS_SOMETHING):
         return ""
-    if isinstance(source := block.get("source"), dict):  # a document's, which may be a PDF's bytes
+    # A document's source may be a PDF's bytes, so only its text is kept.
+    if isinstance(source := block.get("source"), dict):
         block = block | {"source": source.get("data" if kind_of(source) == "text" else "content")}
     return text_of([block.get(name) for name in _SAYING])
 
@@ -93,7 +95,7 @@ def objects(value: Any) -> list[Json]:
 
 
 def nested(value: Any, *names: str) -> Any:
-    """None if any of these fields is not there."""
+    """Return the value at this path of fields, or None if any of them is missing."""
     for name in names:
         value = value.get(name) if isinstance(value, dict) else None
     return value
@@ -108,7 +110,7 @@ def role_of(message: Any) -> str:
 
 
 def signature_of(blocks: Any) -> str:
-    """Of the first of Claude's thinking blocks among these, as Anthropic or a gateway writes them."""
+    """Return the signature of Claude's first thinking block, in Anthropic's or a gateway's form."""
     for block in objects(blocks):
         thinks = block.get("type") in THINKING or string(block.get("format")).startswith("anthropic")
         if thinks and (signature := string(block.get("signature") or block.get("data"))):
@@ -117,7 +119,10 @@ def signature_of(blocks: Any) -> str:
 
 
 def compaction(identity: str, summary: str = "", position: int = 0) -> Turn:
-    """The reply that stands for all turns before it. Its call's id lets the next request find the run."""
+    """Return the reply that stands for all turns before it.
+
+    It has a made-up call, whose id lets the next request find the run.
+    """
     call = Call.of(_COMPACTION, "", digest(identity))
     return Turn("agent", summary, (call,), tool=_COMPACTION, position=position)
 
@@ -127,7 +132,7 @@ def is_compaction(turn: Turn) -> bool:
 
 
 def numbered(turns: Iterable[Turn]) -> list[Turn]:
-    """With each call's place in its reply as its id, and in the result that answers it.
+    """Return the turns with each call's id replaced by its index in its reply, and the results to match.
 
     Where ids are optional, harnesses drop them or make up their own, and a reply would not be known again.
     """
@@ -147,7 +152,7 @@ def numbered(turns: Iterable[Turn]) -> list[Turn]:
 
 
 def tools_of(listed: Any) -> tuple[Tool, ...]:
-    """The tools in a request's list, in OpenAI's or Anthropic's form."""
+    """Return the tools in a request's list, which may be in OpenAI's or Anthropic's form."""
     tools: list[Tool] = []
     for entry in objects(listed):
         inner = entry.get("function") or entry.get("custom")
@@ -160,7 +165,7 @@ def tools_of(listed: Any) -> tuple[Tool, ...]:
 
 
 def _read_only(tool: Json) -> bool | None:
-    """MCP's hint, which some harnesses pass on."""
+    """Return MCP's hint on whether a tool only reads, which some harnesses pass on."""
     hints = tool["annotations"] if isinstance(tool.get("annotations"), dict) else tool
     hint = hints.get("readOnlyHint", hints.get("read_only"))
     return hint if isinstance(hint, bool) else None
@@ -172,7 +177,7 @@ def gpt_version(model: str) -> tuple[int, ...]:
 
 
 def drops_thinking(model: str) -> bool:
-    """Whether the name is that of a model which loses its earlier thinking at any text from the user."""
+    """Say whether a model loses its earlier thinking at any text from the user, judged by its name."""
     model = model.lower()
     if found := re.search(r"claude-(?:(?:opus|sonnet|haiku)-)?(\d)(?:[-.](\d)(?!\d))?", model):
         version = int(found[1]), int(found[2] or 0)
@@ -194,7 +199,10 @@ def openai_usage(response: Json, read: str, written: str) -> Usage:
 
 
 def with_text(content: Any, note: str, kind: str) -> Any:
-    """`content` with `note` at its end. A string stays one, since some servers take nothing else."""
+    """Return `content` with `note` at its end.
+
+    A string stays a string, since some servers take nothing else.
+    """
     if isinstance(content, list):
         return [*content, {"type": kind, "text": note}]
     return f"{content}\n\n{note}" if content else note
