@@ -15,7 +15,7 @@ _HEADER = re.compile(
 _AWS_SIGNED = re.compile(r"AWS4-\S+ Credential=([^/,]+)")
 _MOST_REMEMBERED = 64
 _remembered: tuple[str, ...] = ()
-# the environment as last seen, and the keys in it
+# This is the environment as last seen, and the keys in it.
 _environment: tuple[dict[Any, Any], tuple[str, ...]] = ({}, ())
 
 

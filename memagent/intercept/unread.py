@@ -21,7 +21,7 @@ SIGNED = (
     "with boto3, AnthropicBedrock or LiteLLM under the decorator or wrap"
 )
 _LIVE_APIS = re.compile(r"/responses$|/realtime$|BidiGenerateContent")
-# the sidecars of wrapped clients, by host
+# These are the sidecars of wrapped clients, by host.
 _wrapped: "weakref.WeakValueDictionary[str, Sidecar]" = weakref.WeakValueDictionary()
 
 

@@ -97,7 +97,7 @@ def live_versions(held: tuple[Entry, ...], new: Entry, *, across_tools: bool = F
 class Bank:
     status: str = ""
     live: dict[str, tuple[Entry, ...]] = field(default_factory=dict)
-    # each name's last version number, even after a deletion
+    # This holds each name's last version number, even after a deletion.
     versions: dict[str, int] = field(default_factory=dict)
     # This says whether an entry is out of force, as when it is muted. It is set in the bank that a memory
     # agent sees.

@@ -29,7 +29,7 @@ class Window:
     blocks: tuple[str, ...] = ()
     first: int = 1
     last: int = 0
-    # the names of the entries and the texts of the passages in the window
+    # These are the names of the entries and the texts of the passages in the window.
     shown: frozenset[str] = frozenset()
     draft_at: int = 0  # the block that holds the draft of the next step, if any
 

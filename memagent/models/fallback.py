@@ -24,7 +24,7 @@ class Fallback:
 
     def __init__(self, model: MemoryAgent) -> None:
         self.model = model
-        # when to try the model again, on the monotonic clock; None while it works
+        # This says when to try the model again, on the monotonic clock; None while it works.
         self._retry_at: float | None = None
         self._has_failed = False
         self._notices: list[str] = []

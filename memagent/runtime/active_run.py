@@ -57,7 +57,7 @@ class ActiveRun:
         self.run, self.fingerprint = fingerprint.run, fingerprint
         self._services, self._on_progress = services, on_progress
         self._shadow = services.settings.shadow or bool(self.run.held_out)
-        # whether `check` must see each whole reply before the agent's loop does
+        # This says whether `check` must see each whole reply before the agent's loop does.
         self.holds_drafts = services.schedule.sees_drafts
         self.holds_streams = services.schedule.checks_drafts and not self._shadow
         self._agent = None if services.settings.disabled else services.agent
@@ -71,9 +71,9 @@ class ActiveRun:
         # Nobody has waited for this job, so its reminder goes with a later call.
         self._pending: Job | None = None
         self._recalling: Job | None = None  # the last job in which code picked the scope's rules to recall
-        # whether this run has yet to start the closing reviews that dead processes left undone
+        # This says whether this run has yet to start the closing reviews that dead processes left undone.
         self._may_adopt = services.live and self.run.feeds_scope
-        # the last reminder sent, which a retry of the same call gets again
+        # This is the last reminder sent, which a retry of the same call gets again.
         self._sent: Injection | None = None
 
     def before_call(

@@ -36,7 +36,7 @@ class Closing:
         self.pending_reviews = services.store.pending_reviews
         self._agent: MemoryAgent | None = None
         self._tried: tuple[_Ending | None, Job | None, int] = None, None, 0
-        # the last reply, with the number of the step that it may become
+        # This is the last reply, with the number of the step that it may become.
         self.last_reply: tuple[int, Step] | None = None
         self.scope, self.longest_wait, self.seen = memory.run.scope, services.wait_at_exit, 0.0
         self.run_id = memory.run.id

@@ -9,7 +9,7 @@ from .messages import Response
 
 E = TypeVar("E")  # an event, in the form that the agent reads
 
-# which part of a stream is held back until its draft has been checked
+# This says which part of a stream is held back until its draft has been checked.
 Holds = Literal["nothing", "calls", "everything"]
 
 
@@ -17,7 +17,7 @@ class Held(NamedTuple):
     """A stream that has ended, and whose last events are still held back from the agent."""
 
     draft: Response
-    # joins what the agent was shown with a later reply, into one response
+    # This joins what the agent was shown with a later reply, into one response.
     join: Callable[[Response], Response]
     begun: bool  # whether the agent has got any event; if so, it keeps this reply's id and thinking
     shown: str  # the text that the agent has read

@@ -23,7 +23,7 @@ _TOO_LONG = re.compile(r"too long|too large|context[ _](?:length|window|size)")
 
 class Note(NamedTuple):
     text: str  # If this is empty, the thinking of the reply at `before` is dropped instead.
-    # whether the text is appended to the preceding message, instead of being a message of its own
+    # This says whether the text is appended to the preceding message, instead of being a message of its own.
     inside: bool
     before: int | None = None  # the position of the reply that the note goes before; None means the end
 
@@ -50,7 +50,7 @@ class Outgoing(NamedTuple, Generic[M]):
     """One sending of a request."""
 
     messages: M
-    # whether to read a stream to its end first, so that the draft can be used if it fails
+    # This says whether to read a stream to its end first, so that the draft can be used if it fails.
     buffer: bool = False
     within: float | None = None  # seconds, after which the sender answers with a TimeoutError
     attempt: int = 0  # 0 for the first sending of one call of the agent, 1 for the second

@@ -55,7 +55,7 @@ class ModelCall(Generic[M]):
         self._step = 0  # the number of the step that the request asks for
         self._in_context: InContext = everything
         self._reminder: Placed[M] | None = None  # the reminder in the request whose reply the agent is to get
-        # the reminder that stopped a draft, while the second request is under way
+        # This is the reminder that stopped a draft, while the second request is under way.
         self._stop: Placed[M] | None = None
         self._sendings, self._holds_drafts, self._checked = 0, False, False
         self.holds: Holds = "nothing"  # which part of a stream is held back

@@ -19,7 +19,7 @@ from .deadline import Deadline
 _MOST_KNOWN = 200_000
 _REPLY = "reply"  # This prefix sets the digest of a reply's id apart from that of a signature.
 _LINK = "link"  # This prefix marks a link, which names the last pinned reminder in a reply's request.
-# stands for a reply that we saw arrive, and whose request had no new reminder
+# This stands for a reply that we saw arrive, and whose request had no new reminder.
 _OURS_UNPINNED = Pin(id="unpinned")
 
 

@@ -23,7 +23,7 @@ class CueWatch:
     def __init__(self, memory: Memory, recorder: Recorder) -> None:
         self._memory, self._recorder = memory, recorder
         self._rules, self._read_from = Watch(), (recorder.erasure_version, memory.run.opening)
-        # each sentence that has been noticed, with the number of steps at that time
+        # This holds each sentence that has been noticed, with the number of steps at that time.
         self._judged: dict[str, int] = {}
 
     def why_passes(self, draft: Draft, in_context: InContext) -> str:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from .shapes import Json, decode, encode, kind_of, nested, string
 
 _PRELUDE, _CHECKSUM = 12, 4  # bytes at the start and the end of an AWS frame
-# the length of the header's name, the name, and the type code for a string
+# This is the length of the header's name, the name, and the type code for a string.
 _EVENT_TYPE = b"\x0b:event-type\x07"
 
 
