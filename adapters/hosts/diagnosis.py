@@ -52,7 +52,7 @@ def try_model(settings: Settings) -> Usage:
     trial |= {"disabled": False, "max_cost": math.inf}
     sidecar = Sidecar.of(settings.model_copy(update=trial), live=False)
     run = sidecar.open_run([Turn("user", "Say hello.")], sidecar.caller())
-    # A small model only updates the bank.
+    # A small model is not asked to decide on a reminder in this trial.
     run.before_call(force="update" if settings.small_model else "review")
     if not (review := run.last_review) or review.fault:
         raise ModelError(f"the memory call failed: {review.fault if review else 'it was never made'}")
