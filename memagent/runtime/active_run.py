@@ -394,6 +394,7 @@ class ActiveRun:
         with self._lock:
             newest = self._worker.job
             is_twin = self._worker.busy and newest and newest.reads and newest.steps == job.steps
+            is_twin = is_twin and newest and (newest.closing is None) == (job.closing is None)
             self._pending = newest if newest and is_twin and not job.draft else self._worker.start(job)
             return self._pending
 

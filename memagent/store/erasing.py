@@ -16,7 +16,7 @@ from .._support.terms import keywords
 from .._support.text import squeeze
 from ..memory.bank import Entry
 from ..memory.history import History
-from . import erased, index, lasting, lineage, rows, tombstones
+from . import erased, index, lasting, lineage, muting, rows, tombstones
 from .scrubbing import Scrubber, name_saved, runs_of, stored_run
 from .tables import entries, mutes, passages, pins, reviews, runs, scopes, steps
 from .tombstones import Placed
@@ -119,6 +119,9 @@ def _erase_in(db: Connection, scope: str, run_ids: set[str], versions: Mapping[i
     lasting.drop(db, [*versions])
     live = lasting.versions(db, scope, entries.c.live) if gone else ()
     gone -= {(version.entry.key, version.entry.quote) for version in live}
+    words = {squeeze(quote) for _, quote in gone}
+    if muted := [mute.key for mute in muting.of_scope(db, scope) if squeeze(mute.words) in words]:
+        muting.remove(db, scope, muted)
     for run_id in run_ids:
         _drop_run(db, run_id, lambda entry: (entry.key, entry.quote) in gone)
     scrubber = Scrubber(

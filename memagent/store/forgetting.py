@@ -133,7 +133,7 @@ def _without_parts(values: set[str]) -> list[str]:
 
 
 def _text_of(entry: Entry) -> str:
-    return f"{entry.content}\n{entry.quote}\n{entry.cue}"
+    return f"{entry.content}\n{entry.quote}\n{entry.cue}\n{entry.context}"
 
 
 def _system_prompts(held: Iterable[StoredRun]) -> set[str]:

@@ -19,7 +19,18 @@ from .tables import entries, passages, pins, reviews, runs, steps
 
 # Only these fields of a stored row hold a run's words. The others hold values that our code reads, and must
 # not be blanked.
-_TEXTS = {"text", "arguments", "content", "quote", "status", "cue", "refused", "fault", "feedback_note"}
+_TEXTS = {
+    "text",
+    "arguments",
+    "content",
+    "quote",
+    "status",
+    "cue",
+    "context",
+    "refused",
+    "fault",
+    "feedback_note",
+}
 
 
 @dataclass(frozen=True)

@@ -249,6 +249,13 @@ ERASURES = {
 }
 
 
+@pytest.mark.parametrize("how", ERASURES)
+def test_the_mute_of_an_erased_entry_goes_with_it(store, run, how):
+    memagent.Store(store).mute("s", "home", HOME.quote)
+    ERASURES[how](memagent.Store(store))
+    assert "quixote" not in everything_in(store)
+
+
 @pytest.mark.parametrize("store", ["postgresql"], indirect=True)
 @pytest.mark.parametrize("how", ERASURES)
 def test_postgresqls_statistics_hold_no_erased_text(client, store, run, how):
