@@ -21,6 +21,7 @@ from memagent.memory.sorting import draft_of
 from memagent.models.named import named
 from memagent.models.rules import Rules
 from memagent.models.rules.listing import rules_in
+from memagent.models.rules.recall import retold
 from memagent.run import Step, Turn
 from memagent.runtime.deadline import Deadline
 from memagent.runtime.recorder import Injection
@@ -70,16 +71,18 @@ class Hooks:
                 event = self._host.event(given | {"transcript_path": path and str(folder / path)})
                 conversation = self._conversation(event.session, event.sub_agent, folder, deadline)
                 if note := conversation.answer(event, deadline):
-                    return self._worded(name, note, conversation.reader)
+                    return self._worded(name, note, conversation.reader, folder)
         return HookAnswer({})
 
-    def _worded(self, name: str, note: Injection | str, reader: TranscriptReader) -> HookAnswer:
+    def _worded(self, name: str, note: Injection | str, reader: TranscriptReader, folder: Path) -> HookAnswer:
         """Put a note into the host's form. If a reminder stops a draft, the person is told too."""
         if isinstance(note, str):
             return HookAnswer(self._host.output(name, note))
         output, reminder = self._host.output(name, note.note), note.review.reminder
         if reminder and note.review.stopped:
-            line = one_line(f"memagent stopped a draft. {reminder.text}", _LONGEST_LINE)
+            line = one_line(
+                f"memagent stopped a draft. {_naming_files(reminder, reader.files, folder)}", _LONGEST_LINE
+            )
             keys = _keys_to_mute(reminder, reader.files) if reader.run.run.scope else []
             commands = ", or ".join(f"`memagent mute {shlex.quote(key)}`" for key in keys)
             output["systemMessage"] = f"{line} If that was wrong, run {commands}." if keys else line
@@ -253,6 +256,22 @@ class Conversation:
                     self._waiting = None
                     self._caught_up.set()
                     return
+
+
+def _naming_files(reminder: Reminder, files: Sequence[InstructionFile], folder: Path) -> str:
+    """Return a reminder's text for the person, who knows a rule by its file and not as the system prompt."""
+    text, others = reminder.text, []
+    for entry in (entry for entry in reminder.entries if entry.source == "system"):
+        listing = [file for file in files if any(rule.key == entry.key for rule in rules_in(file.text))]
+        quoted = [file for file in files if entry.quote and squeeze(entry.quote) in squeeze(file.text)]
+        if not (paths := [Path(file.path) for file in listing or quoted]):
+            continue
+        name = " and ".join(str(p.relative_to(folder) if p.is_relative_to(folder) else p) for p in paths)
+        if (said := retold(entry)) in text:
+            text = text.replace(said, said.replace("The system prompt", name, 1))
+        else:  # a memory model has used words of its own
+            others.append(name)
+    return f"From {' and '.join(dict.fromkeys(others))}: {text}" if others else text
 
 
 def _keys_to_mute(reminder: Reminder, files: Sequence[InstructionFile]) -> list[str]:

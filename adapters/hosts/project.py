@@ -1,11 +1,13 @@
 """Find a project's git repository, and work out the settings for its hooks."""
 
 import os
+import re
+import subprocess
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from memagent._support.text import digest
+from memagent.errors import SettingsError
 from memagent.settings import DEFAULT_STORE, Settings
 from memagent.store.location import is_path
 
@@ -26,15 +28,38 @@ def main_checkout(folder: Path) -> Path:
     return common.parent if common.name == ".git" else common
 
 
-def keep_out_of_git(path: Path) -> None:
-    """Have git ignore a personal settings file in this clone only, through `.git/info/exclude`."""
-    exclude, line = main_checkout(path.parent) / ".git/info/exclude", f"**/{path.parent.name}/{path.name}"
-    with suppress(OSError):  # there is no repository
-        exclude.parent.mkdir(exist_ok=True)
-        with exclude.open("ab+") as file:
-            file.seek(0)
-            if line.encode() not in file.read().splitlines():
-                file.write(f"\n{line}\n".encode())
+def is_tracked(path: Path, folder: Path) -> bool:
+    """Whether the repository that `folder` is in tracks this file, or the file to which it links."""
+    return any(_git(folder, "ls-files", "--", str(name)) for name in {path, path.resolve()})
+
+
+def set_ignored(path: Path, folder: Path, *, ignored: bool) -> bool:
+    """Put a file of `folder` on this clone's own ignore list, or take it off. Say whether there is a list.
+
+    All worktrees share the list, so each entry has a comment that says whose it is.
+    """
+    if not (found := _git(folder, "rev-parse", "--git-path", "info/exclude", "--show-prefix")):
+        return False
+    name, prefix = found.split("\n")[:2]
+    pattern = re.sub(r"[][*?\\]", r"\\\g<0>", prefix + path.relative_to(folder).as_posix())
+    exclude, entry = folder / name, os.fsencode(f"\n# memagent's personal hooks in {path}\n/{pattern}\n")
+    try:
+        before = exclude.read_bytes() if exclude.exists() else b""
+        if (entry in before) != ignored:
+            exclude.parent.mkdir(exist_ok=True)
+            exclude.write_bytes(before + entry if ignored else before.replace(entry, b""))
+    except OSError as error:
+        raise SettingsError(f"{exclude} cannot be written: {error.strerror}") from None
+    return True
+
+
+def _git(folder: Path, *arguments: str) -> str:
+    """Return what git prints, which is nothing if there is no git or no repository."""
+    try:
+        command = ["git", "--literal-pathspecs", *arguments]
+        return os.fsdecode(subprocess.check_output(command, cwd=folder, stderr=subprocess.DEVNULL))
+    except (OSError, subprocess.CalledProcessError):
+        return ""
 
 
 def flags_in(arguments: Sequence[str]) -> dict[str, str]:

@@ -28,13 +28,13 @@ Yes = Annotated[bool, Option("--yes", help="Do not ask.")]
 
 
 @app.command()
-def scopes(store: options.Store = None) -> None:
+def scopes(store: options.NearestStore = None) -> None:
     """List the scopes."""
     say(*Store(store).scopes())
 
 
 @app.command("list")
-def list_(scope: Scope, as_json: options.AsJson = False, store: options.Store = None) -> None:
+def list_(scope: Scope, as_json: options.AsJson = False, store: options.NearestStore = None) -> None:
     """List the live entries."""
     opened = Store(store)
     _print(opened.entries(_known(opened, scope)), as_json)
@@ -49,7 +49,7 @@ def search(
     ] = 10,
     as_json: options.AsJson = False,
     embedder: options.Embedder = None,
-    store: options.Store = None,
+    store: options.NearestStore = None,
 ) -> None:
     """Search the entries, and the raw steps of the scope's runs."""
     opened = Store(store, embedder=embedder)
@@ -57,7 +57,9 @@ def search(
 
 
 @app.command()
-def history(key: Key, scope: Scope, as_json: options.AsJson = False, store: options.Store = None) -> None:
+def history(
+    key: Key, scope: Scope, as_json: options.AsJson = False, store: options.NearestStore = None
+) -> None:
     """List every version of a key."""
     opened = Store(store)
     if not (versions := opened.history(_known(opened, scope), key)):
@@ -71,7 +73,7 @@ def set_(
     text: Annotated[str, Argument(help="What holds from now on.")],
     scope: Scope,
     as_json: options.AsJson = False,
-    store: options.Store = None,
+    store: options.NearestStore = None,
 ) -> None:
     """Add or correct a lasting entry, as the operator. No memory agent can replace or delete it."""
     opened = Store(store)
@@ -79,7 +81,7 @@ def set_(
 
 
 @app.command()
-def export(scope: Scope, store: options.Store = None) -> None:
+def export(scope: Scope, store: options.NearestStore = None) -> None:
     """Print every version of every entry, one JSON object a line."""
     opened = Store(store)
     _print(opened.export(_known(opened, scope)), as_json=True)
@@ -91,7 +93,7 @@ def import_(
     file: Annotated[
         Path, Argument(help="What `export` printed; - is standard input.", readable=False)
     ] = Path("-"),
-    store: options.Store = None,
+    store: options.NearestStore = None,
 ) -> None:
     """Add exported entries: all of them or, if one is wrong, none."""
     exported = decoding.load(file)
@@ -113,7 +115,7 @@ def forget(
         bool, Option("--in-others", help="Also take the values out of other live entries.")
     ] = False,
     yes: Yes = False,
-    store: options.Store = None,
+    store: options.NearestStore = None,
 ) -> None:
     """Erase a fact: its entry, and its addresses, numbers, names and ids wherever the scope holds them."""
     opened = Store(store)
@@ -138,7 +140,7 @@ def erase(
         str | None, Option(help="A run, with its forks and the entries that came from them.")
     ] = None,
     yes: Yes = False,
-    store: options.Store = None,
+    store: options.NearestStore = None,
 ) -> None:
     """Erase a whole scope or a whole run."""
     if (scope is None) == (run is None):
@@ -155,7 +157,7 @@ def prune(
     days: Annotated[float, Option(min=0, help="Erase what is older than this.")],
     scope: Annotated[str | None, Option(envvar="MEMAGENT_SCOPE", help="By default, the whole store.")] = None,
     yes: Yes = False,
-    store: options.Store = None,
+    store: options.NearestStore = None,
 ) -> None:
     """Erase old runs and old versions of entries."""
     opened = Store(store)

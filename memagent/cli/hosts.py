@@ -70,6 +70,11 @@ def install(
             f"{kept}.", "Nothing was changed. For hooks of your own, which then run in its place, add --user."
         )
         return
+    if not (user or shared) and project.is_tracked(path, folder):
+        raise SettingsError(
+            f"git tracks {path}, so your own paths were not written into it: "
+            "add --user for hooks of your own, or --shared for hooks that the team can commit"
+        )
     settings = project.settings_for(folder, project.flags_in(flags))
     settings_file.installing(chosen, path, flags)  # a file that cannot be read is named before any question
     has_model = "model" in project.flags_in(flags) or os.environ.get("MEMAGENT_MODEL")
@@ -78,14 +83,14 @@ def install(
         settings = project.settings_for(folder, project.flags_in(flags))
     if not _made([settings_file.installing(chosen, path, flags, shared=shared), *moves], dry_run):
         return
+    in_git = not user and project.set_ignored(path, folder, ignored=not shared)
     say(f"{chosen.title} has memagent's hooks in {path}", _describe(settings, for_all=user))
     say(*(f"The older hooks were moved out of {move.path}." for move in moves if move.before != move.after))
-    if path == personal:
-        project.keep_out_of_git(path)
-    elif shared:
+    if shared:
         say("Commit that file. The hooks run for each colleague who has `memagent` on the PATH.")
-    elif not user:
-        say("That file now holds your own paths. For hooks that a team can commit, add --shared.")
+    elif not user and path != personal:
+        holds = "That file now holds your own paths" + ", so git ignores it in this clone" * in_git
+        say(f"{holds}. For hooks that a team can commit, add --shared.")
     say(chosen.after_install, "`memagent doctor` shows whether they fire.", "", *what_to_expect(settings))
 
 
@@ -93,7 +98,7 @@ def uninstall(
     host: HostArgument, user: User = False, shared: Shared = False, dry_run: DryRun = False
 ) -> None:
     """Take your hooks out of a coding agent's settings, or the team's if you have none. The store stays."""
-    from memagent.adapters.hosts import HOSTS, client, settings_file
+    from memagent.adapters.hosts import HOSTS, client, project, settings_file
 
     chosen, folder = HOSTS[host], Path.cwd()
     paths = (
@@ -108,6 +113,8 @@ def uninstall(
         say(f"{paths[-1]} has no hooks of memagent's")
     elif _made(edits, dry_run):
         client.dismiss(host)
+        if not user:  # a host's personal file stays ignored, since it may hold other settings of the user's
+            project.set_ignored(chosen.settings_file(folder), folder, ignored=False)
         say(*(f"memagent's hooks are out of {edit.path}. The store is as it was." for edit in edits))
         say(
             *(

@@ -27,7 +27,7 @@ def feedback(
     mark: Annotated[Mark, Argument(case_sensitive=False, help="Whether the reminder was worth saying.")],
     note: Annotated[str, Option(metavar="TEXT", help="Why, in your own words.")] = "",
     scope: Among = None,
-    store: options.Store = None,
+    store: options.NearestStore = None,
 ) -> None:
     """Mark a sent or would-be reminder as good or bad."""
     Store(store).set_feedback(run, step, mark is Mark.good, note, scope=scope)
@@ -43,7 +43,7 @@ def outcome(
     run_column: Annotated[str, Option(metavar="HEADER", help="The file's column that names the run.")] = "",
     outcome_column: Annotated[str, Option(metavar="HEADER", help="The file's column of outcomes.")] = "",
     scope: Among = None,
-    store: options.Store = None,
+    store: options.NearestStore = None,
 ) -> None:
     """Say how one run ended, or many, so that `stats` can compare the two sides of a holdout."""
     from ..recordings.outcomes import passed_of

@@ -1,6 +1,7 @@
 """The flags that commands share: the settings, and those by which `runs` and `stats` select runs."""
 
 import inspect
+import os
 import re
 import time
 from collections.abc import Callable, Collection, Iterator
@@ -8,13 +9,14 @@ from contextlib import contextmanager
 from datetime import datetime
 from functools import update_wrapper
 from inspect import Parameter
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Option
 
 from ..errors import StoreError
-from ..settings import TENANT_MARK, Settings
+from ..settings import DEFAULT_STORE, TENANT_MARK, Settings
 from .console import complain
 
 if TYPE_CHECKING:
@@ -22,6 +24,25 @@ if TYPE_CHECKING:
 
     from ..store.selection import Selection
 
+
+def _nearest_store(given: str | None) -> str | None:
+    """If no store is named and this folder has none, return the one that the hooks keep for its repository."""
+    if given is not None or os.environ.get("MEMAGENT_STORE") or Path(DEFAULT_STORE).exists():
+        return given
+    from memagent.adapters.hosts.project import main_checkout
+
+    at_the_top = main_checkout(Path.cwd()) / DEFAULT_STORE
+    return str(at_the_top) if at_the_top.exists() else None
+
+
+NearestStore = Annotated[
+    str | None,
+    Option(
+        callback=_nearest_store,
+        help="A path or a database URL. The default is .memagent/store.db, here or else at the top of the "
+        "repository.",
+    ),
+]
 Store = Annotated[
     str | None, Option(help="A path, a database URL or :memory:. The default is .memagent/store.db.")
 ]

@@ -50,7 +50,7 @@ def runs(
     sort: Annotated[Order, Option(help="The greatest comes first.")] = Order.started,
     limit: Annotated[int, Option(min=1, help="How many runs to list.")] = 50,
     as_json: options.AsJson = False,
-    store: options.Store = None,
+    store: options.NearestStore = None,
 ) -> None:
     """List the stored runs, the newest first."""
     from ..store import reads
@@ -104,7 +104,7 @@ def show(
     context: typer.Context,
     run: Annotated[str, typer.Argument(help="A run's id, the start of one, its name, or 'last'.")] = "last",
     as_json: options.AsJson = False,
-    store: options.Store = None,
+    store: options.NearestStore = None,
 ) -> None:
     """Show one run: its steps, reviews, reminders and reasons for silence, and its bank."""
     from ..store import reads

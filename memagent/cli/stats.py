@@ -27,7 +27,7 @@ def stats(
     since: options.Since = None,
     until: options.Until = None,
     as_json: options.AsJson = False,
-    store: options.Store = None,
+    store: options.NearestStore = None,
 ) -> None:
     """Sum up what memory did across runs: reminders, marks, the holdout, silences, faults and cost."""
     from ..store.stats import stats

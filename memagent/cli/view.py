@@ -38,7 +38,7 @@ def view(
     ] = None,
     limit: Annotated[int, Option(min=1, help="How many runs a page of the list, or the file, holds.")] = 200,
     browser: Annotated[bool, Option("--open", help="Open the page in a browser.")] = False,
-    store: options.Store = None,
+    store: options.NearestStore = None,
 ) -> None:
     """Show the stored runs in a browser: a local page, or with --out one HTML file."""
     settings = options.settings_of(context)

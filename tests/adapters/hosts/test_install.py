@@ -11,7 +11,7 @@ from daemons import runtime_folder  # noqa: F401
 from loopback import Raw, Say
 from typer.testing import CliRunner
 
-from memagent import SettingsError
+from memagent import SettingsError, StoreError
 from memagent.adapters.hosts import HOSTS, client, settings_file
 from memagent.adapters.hosts.daemon import Service
 from memagent.adapters.hosts.jsonc import Document
@@ -334,3 +334,50 @@ def test_without_a_terminal_or_with_a_model_or_for_a_team_it_asks_nothing(monkey
 def test_the_help_names_the_true_default():
     said = memagent("install", "--help").stdout
     assert ("check (the default)" in said, "standard (the default)" in said) == (True, False)
+
+
+def git(*arguments):
+    return subprocess.check_output(["git", *arguments], text=True)
+
+
+@pytest.mark.parametrize("host", ["codex", "gemini", "opencode"])
+@pytest.mark.parametrize("undo", [("uninstall",), ("install", "--shared")])
+def test_git_ignores_a_projects_file_for_as_long_as_it_holds_personal_paths(host, undo, monkeypatch):
+    git("init", "-q")
+    before = (exclude := Path(".git/info/exclude").absolute()).read_bytes()
+    Path("app [1]").mkdir()
+    monkeypatch.chdir("app [1]")
+    memagent("install", host, "--dry-run")
+    assert exclude.read_bytes() == before
+    for _ in range(2):
+        assert "git ignores it" in memagent("install", host).stdout
+    assert git("status", "--porcelain") == ""
+    memagent(*undo, host)
+    assert exclude.read_bytes() == before
+
+
+@pytest.mark.parametrize("host", FILES)
+def test_personal_paths_are_not_written_into_a_file_that_git_tracks(host):
+    git("init", "-q")
+    before = (path := saved(THEIRS, FILES[host])).read_bytes()
+    git("add", "-f", FILES[host])
+    with pytest.raises(SettingsError, match=r"git tracks.*--user.*--shared"):
+        memagent("install", host)
+    assert path.read_bytes() == before
+    assert [memagent("install", host, flag).exit_code for flag in ("--user", "--shared")] == [0, 0]
+
+
+def test_commands_find_the_hooks_store_from_a_sub_folder(monkeypatch, stored):
+    git("init", "-q")
+    fire("UserPromptSubmit")
+    (history,) = stored()
+    memagent("bank", "set", "tabs", "Indent with tabs.", "--scope", "project")
+    Path("src").mkdir()
+    monkeypatch.chdir("src")
+    for command in ("runs", "show"):
+        assert history.run.id[:6] in memagent(command).stdout
+    assert [memagent(*command).exit_code for command in (["stats"], ["view", "--out", "a.html"])] == [0, 0]
+    assert "with tabs" in memagent("bank", "list", "--scope", "project").stdout
+    monkeypatch.setenv("MEMAGENT_STORE", "other.db")
+    with pytest.raises(StoreError, match=r"other\.db"):
+        memagent("runs")

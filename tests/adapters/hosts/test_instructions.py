@@ -124,9 +124,12 @@ def test_a_repository_imports_only_its_own_files_and_the_user_imports_any():
 @pytest.mark.parametrize(
     "name", ["home/.claude/CLAUDE.md", "up/repo/.claude/rules/a.md", "up/repo/AGENTS.md"]
 )
-def test_a_ban_in_any_of_the_files_stops_a_draft(name):
+def test_a_ban_in_any_of_the_files_stops_a_draft_and_the_person_reads_which_file(name):
     write(name, RULE)
-    assert "system prompt" in started().step(EDIT)[0][0]
+    session = started()
+    line = session.send("PreToolUse", **session.draft(EDIT)[0])["systemMessage"]
+    shown = Path(name).absolute() if name.startswith("home") else name.removeprefix("up/repo/")
+    assert line.startswith(f'memagent stopped a draft. {shown} said: "{RULE}"')
 
 
 @pytest.mark.parametrize("restarts", [False, True])
