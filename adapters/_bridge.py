@@ -18,10 +18,11 @@ from typing import Any, Generic, TypeVar
 
 from memagent._support.faults import Faults
 from memagent._support.lifecycle import off_loop
+from memagent._support.text import digest
 from memagent._support.usage import Usage
 from memagent.intercept import patch
 from memagent.intercept.context import Route, mark_handled, met, skipping
-from memagent.run import Request, Tool, Turn, UserTurns
+from memagent.run import Call, Request, Tool, Turn, UserTurns
 from memagent.runtime.gate import Gate, Held
 from memagent.runtime.messages import Note, Outgoing, Response
 from memagent.runtime.model_call import ModelCall
@@ -48,8 +49,8 @@ class Dialect(Generic[M]):
     extend: Callable[[M, str], M]  # returns a copy of a message with a text added at its end
     user_turns: UserTurns = "auto"
     inside: bool = False  # whether reminders go inside the last message from the start
-    # This replaces `user_turns` when the call is met as an HTTP request, which shows less of who spoke.
-    user_turns_on_wire: UserTurns | None = None
+    # Returns the turns of an HTTP request with these messages, if that blurs what `read` tells apart.
+    reread: Callable[[Sequence[M], Request], Iterable[Turn]] | None = None
     # The errors that the harness's model raises for a reply that came but cannot be used.
     unusable: tuple[type[Exception], ...] = ()
     thinks: Callable[[M], bool] = lambda _: False  # whether a message holds the model's reasoning
@@ -70,6 +71,9 @@ class Asked(Generic[M]):
     follows: str = ""  # `follows` and `has_effects` mean the same as in `Request`
     has_effects: bool = False
     model: str = ""  # the name of the agent's model
+    # `as_kept` and `acts_in_text` mean the same as in `Caller`.
+    as_kept: Callable[[Turn], Turn] | None = None
+    acts_in_text: bool = False
 
 
 @dataclass(frozen=True)
@@ -332,7 +336,8 @@ class Bridge(Generic[M]):
         caller, dialect = self._caller(asked), self._dialect
         if not self.sidecar.agent:
             # Only an HTTP request shows the agent's client and key, so meet the call as the decorator does.
-            caller.user_turns = dialect.user_turns_on_wire or caller.user_turns
+            caller.reread = partial(dialect.reread, asked.messages) if dialect.reread else None
+            caller.as_kept = asked.as_kept
             routed = partial(patch.routed, Route(self.sidecar, caller))
             return HarnessCall(None, list(asked.messages), routed, self.sidecar.faults)
         messages = _HarnessMessages(dialect, asked)
@@ -348,9 +353,14 @@ class Bridge(Generic[M]):
     def _caller(self, asked: Asked[M]) -> Caller:
         caller = self.sidecar.caller()
         caller.run_id = caller.run_id or asked.run_id
-        caller.user_turns = self._dialect.user_turns
+        caller.user_turns, caller.acts_in_text = self._dialect.user_turns, asked.acts_in_text
         caller.only_pins = bool(self.sidecar.agent) and skipping()
         return caller
+
+
+def dropped_reply(before: Sequence[Turn]) -> Turn:
+    """Return a stand-in for a reply that the harness did not keep. Its id is unique to its history."""
+    return Turn("agent", "", (Call.of("", "", digest(repr(before))),))
 
 
 def usage(

@@ -46,6 +46,7 @@ _DIALECT = Dialect[Json](
     write=lambda text: {"role": "user", "content": text},
     extend=lambda message, text: message | {"content": with_text(message["content"], text, "text")},
     user_turns="tool",
+    reread=lambda messages, request: request.turns if request.follows else _read(messages),
     inside=True,  # on the Responses API, only the last message is sent
     unusable=(OutputLengthExceededError,),
 )

@@ -20,6 +20,7 @@ from langchain_core.messages import (
 )
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 
+from memagent.memory.reminder import TAG
 from memagent.run import Call, Source, Tool, Turn
 from memagent.settings import Options
 from memagent.wire.events import Content, begin_with, renumbered
@@ -57,7 +58,7 @@ class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
         if held := self._holding(request):
             return handler(held)
         call = self._bridge.prepare(_asked(request))
-        return call.run(lambda messages: handler(request.override(messages=messages)), _response)
+        return call.run(lambda messages: handler(_with_messages(request, messages)), _response)
 
     async def awrap_model_call(
         self,
@@ -67,7 +68,7 @@ class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
         if held := self._holding(request):
             return await handler(held)
         call = await self._bridge.aprepare(_asked(request))
-        return await call.arun(lambda messages: handler(request.override(messages=messages)), _response)
+        return await call.arun(lambda messages: handler(_with_messages(request, messages)), _response)
 
     def _holding(self, request: ModelRequest[Any]) -> ModelRequest[Any] | None:
         """Return the request with a model that can hold a draft, or None if no draft is to be held."""
@@ -75,6 +76,23 @@ class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
         if not (sidecar.agent and sidecar.services.schedule.sees_drafts and _is_plain(request.model)):
             return None
         return request.override(model=_holding_copy(request.model, self._bridge, _asked(request)))
+
+
+def _with_messages(request: ModelRequest[Any], messages: list[AnyMessage]) -> ModelRequest[Any]:
+    messages, settings = _cached(request.model, messages, request.model_settings)
+    return request.override(messages=messages, model_settings=settings)
+
+
+def _cached(model: object, sent: list[Any], options: Json) -> tuple[list[Any], Json]:
+    """Move Anthropic's cache marker from a reminder, which no later request repeats, to just before it."""
+    marker = ((getattr(model, "model_kwargs", None) or {}) | options).get("cache_control")
+    if not (marker and "anthropic" in getattr(model, "_llm_type", "") and len(sent) > 1):
+        return sent, options
+    *earlier, last, note = sent
+    if not (note.type == "human" and note.text.startswith(f"<{TAG}>") and (blocks := _blocks(last))):
+        return sent, options
+    blocks[-1].setdefault("cache_control", marker)
+    return [*earlier, last.model_copy(update={"content": blocks}), note], options | {"cache_control": None}
 
 
 def _is_plain(model: object) -> bool:
@@ -187,7 +205,8 @@ def _holding_copy(model: BaseChatModel, bridge: Bridge[Any], asked: Asked[Any]) 
 
     def generate(messages: list[Any], stop: Any = None, run_manager: Any = None, **options: Any) -> Any:
         def send(sent: list[Any], manager: Any = run_manager) -> ChatResult:
-            return model._generate_with_cache(sent, stop=stop, run_manager=manager, **options)
+            sent, given = _cached(model, sent, options)
+            return model._generate_with_cache(sent, stop=stop, run_manager=manager, **given)
 
         def again(sent: list[Any]) -> list[Any]:
             events: list[Any] = []
@@ -211,7 +230,8 @@ def _holding_copy(model: BaseChatModel, bridge: Bridge[Any], asked: Asked[Any]) 
         messages: list[Any], stop: Any = None, run_manager: Any = None, **options: Any
     ) -> Any:
         async def send(sent: list[Any], manager: Any = run_manager) -> ChatResult:
-            return await model._agenerate_with_cache(sent, stop=stop, run_manager=manager, **options)
+            sent, given = _cached(model, sent, options)
+            return await model._agenerate_with_cache(sent, stop=stop, run_manager=manager, **given)
 
         async def again(sent: list[Any]) -> list[Any]:
             events: list[Any] = []

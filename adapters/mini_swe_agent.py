@@ -13,13 +13,13 @@ from minisweagent.models.utils.actions_toolcall import BASH_TOOL
 
 from memagent.errors import SettingsError
 from memagent.memory.reminder import TAG
-from memagent.run import Turn
+from memagent.run import Request, Turn
 from memagent.runtime.messages import Response
 from memagent.settings import Options
 from memagent.wire import chat, responses
 from memagent.wire.shapes import Json, Reply, kind_of, objects, openai_usage, text_of, tools_of, with_text
 
-from ._bridge import Asked, Bridge, Dialect, refusal_in
+from ._bridge import Asked, Bridge, Dialect, dropped_reply, refusal_in
 
 __all__ = ["MemoryModel"]
 
@@ -44,11 +44,11 @@ class MemoryModel:
         self._model = model or get_model(config=config | {"model_class": wraps})
         self.config = self._model.config
         self._tools = () if hasattr(self.config, "action_regex") else tools_of([BASH_TOOL])
-        dialect = Dialect(_read, _write, _extend, "user", unusable=(FormatError,))
+        dialect = Dialect(_read, _write, _extend, "user", reread=_reread, unusable=(FormatError,))
         dialect = replace(dialect, thinks=_thinks, without_thinking=_without_thinking)
         if not self._tools:
             # Text-based models are often behind templates that refuse two user messages in a row.
-            dialect = replace(dialect, inside=True, user_turns_on_wire="tool")
+            dialect = replace(dialect, inside=True)
         self._bridge = Bridge(dialect, memagent or {})
 
     def query(self, messages: list[Json], **kwargs: Any) -> Json:
@@ -112,17 +112,26 @@ def _without_thinking(messages: list[Json], at: int) -> list[Json]:
     return list(chat.without_thinking({"messages": messages}, at)["messages"])
 
 
-def _read(messages: Sequence[Json]) -> Iterator[Turn]:
+def _read(messages: Sequence[Json]) -> list[Turn]:
+    turns: list[Turn] = []
     for position, message in enumerate(messages):
         turn, extra = _turn(message)._replace(position=position), message.get("extra") or {}
         if extra.get("interrupt_type") == "FormatError":
             # mini keeps the error and drops the reply that caused it, but that reply was still a step.
-            yield Turn("agent", extra.get("model_response") or "", position=position)
-            yield turn._replace(source="tool", failed=True)
+            reply = dropped_reply(turns)._replace(text=extra.get("model_response") or "", position=position)
+            turns += [reply, turn._replace(source="tool", failed=True)]
         elif "returncode" in extra:
-            yield turn._replace(source="tool", failed=extra["returncode"] != 0)
+            turns.append(turn._replace(source="tool", failed=extra["returncode"] != 0))
         else:
-            yield turn
+            turns.append(turn)
+    return turns
+
+
+def _reread(messages: Sequence[Json], request: Request) -> Iterator[Turn]:
+    """Take each reply with calls from the request, because LiteLLM may have given the calls other ids."""
+    sent = (turn for turn in request.turns if turn.calls)
+    for turn in _read(messages):
+        yield next(sent, turn) if any(call.name for call in turn.calls) else turn
 
 
 def _reply(message: Json) -> Reply:

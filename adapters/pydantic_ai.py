@@ -1,6 +1,6 @@
 """Pydantic AI: `Agent(model, capabilities=[MemoryCapability()])`."""
 
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, asynccontextmanager
 from dataclasses import replace
 from typing import Any, Unpack, cast
@@ -14,7 +14,8 @@ from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.usage import RequestUsage
 
-from memagent.run import Call, Source, Tool, Turn
+from memagent.memory.reminder import TAG
+from memagent.run import Call, Request, Tool, Turn
 from memagent.settings import Options
 from memagent.wire.events import Content
 from memagent.wire.shapes import Reply
@@ -27,12 +28,13 @@ __all__ = ["MemoryCapability"]
 _FEEDBACK = ("<pyai:validation_errors>", "<pyai:retry_feedback>")
 _SUMMARY = "<pyai:conversation_summary"
 _OUTPUT_TOOL = "final_result"
+_CACHE_AT_END = ("anthropic_cache", "anthropic_cache_messages")  # the settings that mark the last block
 
 
 class MemoryCapability(AbstractCapability[Any]):
     def __init__(self, **settings: Unpack[Options]) -> None:
         dialect = Dialect[pai.ModelMessage](
-            _read, _write, _extend, "user", thinks=_thinks, without_thinking=_without_thinking
+            _read, _write, _extend, "user", reread=_reread, thinks=_thinks, without_thinking=_without_thinking
         )
         self._bridge = Bridge(dialect, settings)
 
@@ -54,7 +56,8 @@ class _Reminded(WrapperModel):
     ) -> pai.ModelResponse:
         call = await self._prepare(messages, model_settings, model_request_parameters)
         return await call.arun(
-            lambda sent: self.wrapped.request(sent, model_settings, model_request_parameters), _reply
+            lambda sent: self.wrapped.request(*self._cached(sent, model_settings, model_request_parameters)),
+            _reply,
         )
 
     @asynccontextmanager
@@ -66,7 +69,8 @@ class _Reminded(WrapperModel):
         run_context: RunContext[Any] | None = None,
     ) -> AsyncGenerator[StreamedResponse]:
         def send(sent: list[pai.ModelMessage]) -> AbstractAsyncContextManager[StreamedResponse]:
-            return self.wrapped.request_stream(sent, model_settings, model_request_parameters, run_context)
+            cached = self._cached(sent, model_settings, model_request_parameters)
+            return self.wrapped.request_stream(*cached, run_context)
 
         async def again(sent: list[pai.ModelMessage]) -> list[Any]:
             async with send(sent) as second:
@@ -88,6 +92,22 @@ class _Reminded(WrapperModel):
             finally:  # the run keeps the part of a reply that came before an interruption
                 if not (gated and gated.response):
                     call.record_reply(lambda: _reply(stream.get()))
+
+    def _cached(
+        self, sent: list[pai.ModelMessage], settings: ModelSettings | None, given: ModelRequestParameters
+    ) -> tuple[list[pai.ModelMessage], ModelSettings | None, ModelRequestParameters]:
+        """Move Anthropic's cache marker from a reminder, which no later request repeats, to just before it."""
+        parts = sent[-1].parts if len(sent) > 1 else ()
+        note = parts[0].content if len(parts) == 1 and isinstance(parts[0], pai.UserPromptPart) else ""
+        if self.system != "anthropic" or not (isinstance(note, str) and note.startswith(f"<{TAG}>")):
+            return sent, settings, given
+        resolved = self.wrapped.prepare_request(settings, given)[0] or {}
+        own: Any = {name: value for name, value in resolved.items() if name.startswith("anthropic_cache")}
+        if not (ttl := next(filter(None, map(own.get, _CACHE_AT_END)), None)):
+            return sent, settings, given
+        point = pai.UserPromptPart([pai.CachePoint(ttl="5m" if ttl is True else ttl), note])
+        moved: Any = {**(settings or {}), **own, **dict.fromkeys(_CACHE_AT_END, False)}
+        return [*sent[:-1], pai.ModelRequest([point])], moved, given
 
     async def _prepare(
         self, messages: list[pai.ModelMessage], settings: ModelSettings | None, given: ModelRequestParameters
@@ -191,32 +211,46 @@ def _tools(parameters: ModelRequestParameters) -> Iterator[Tool]:
 
 
 def _read(messages: Sequence[pai.ModelMessage]) -> Iterator[Turn]:
+    return _attributed(messages, _turns(messages))
+
+
+def _reread(messages: Sequence[pai.ModelMessage], request: Request) -> Iterator[Turn]:
+    return _attributed(messages, request.turns)
+
+
+def _turns(messages: Sequence[pai.ModelMessage]) -> Iterator[Turn]:
     for position, message in enumerate(messages):
         if isinstance(message, pai.ModelResponse):
             yield _turn(message)._replace(position=position)
             continue
-        user: Source = "user"
-        ended = any(map(_ends_a_run, message.parts))
         for part in message.parts:
             if isinstance(part, pai.BaseToolReturnPart):
                 text = part.model_response_str(wrap_if_error=False)
                 failed = part.outcome in ("failed", "retried", "denied") or None
                 yield Turn("tool", text, call_id=part.tool_call_id, tool=part.tool_name, failed=failed)
-                # A tool's extra content also comes as a user prompt. So a prompt after a result is only known
-                # to be the user's if that result ended a run.
-                user = "user" if ended else "unknown"
             elif isinstance(part, pai.SystemPromptPart):
                 yield Turn("system", part.content)
             elif isinstance(part, pai.UserPromptPart):
-                text = "\n".join(map(_text, _items(part)))
-                if any(tag in text for tag in _FEEDBACK):
-                    yield Turn("tool", text, failed=True)
-                else:
-                    yield Turn("unknown" if text.startswith(_SUMMARY) else user, text)
+                yield Turn("user", "\n".join(map(_text, _items(part))))
 
 
-def _ends_a_run(part: pai.ModelRequestPart) -> bool:
-    return isinstance(part, pai.ToolReturnPart) and part.tool_name.startswith(_OUTPUT_TOOL)
+def _attributed(messages: Sequence[pai.ModelMessage], turns: Iterable[Turn]) -> Iterator[Turn]:
+    """Take the user's authority from each user prompt that a tool or the framework may have written."""
+    returns = (part for m in messages for part in m.parts if isinstance(part, pai.ToolReturnPart))
+    endings = {p.tool_call_id for p in returns if p.tool_name.startswith(_OUTPUT_TOOL)}
+    after_tool = ended = False
+    for turn in turns:
+        if turn.source == "agent":
+            after_tool = ended = False
+        elif turn.source == "tool":
+            after_tool, ended = True, ended or turn.call_id in endings or turn.tool.startswith(_OUTPUT_TOOL)
+        if turn.source != "user":
+            yield turn
+        elif any(tag in turn.text for tag in _FEEDBACK):
+            yield Turn("tool", turn.text, failed=True)
+        else:  # A tool's extra content is a user prompt too, so within a run we cannot tell whose one is.
+            is_unknown = (after_tool and not ended) or turn.text.startswith(_SUMMARY)
+            yield turn._replace(source="unknown") if is_unknown else turn
 
 
 def _items(part: pai.UserPromptPart) -> Sequence[pai.UserContent]:
@@ -258,8 +292,9 @@ def _thinks(message: pai.ModelMessage) -> bool:
 
 
 def _without_thinking(messages: list[pai.ModelMessage], at: int) -> list[pai.ModelMessage]:
-    kept: list[Any] = [part for part in messages[at].parts if not isinstance(part, pai.ThinkingPart)]
-    return [*messages[:at], replace(messages[at], parts=kept or [pai.TextPart("…")]), *messages[at + 1 :]]
+    reply = cast("pai.ModelResponse", messages[at])
+    kept: list[Any] = [part for part in reply.parts if not isinstance(part, pai.ThinkingPart)]
+    return [*messages[:at], replace(reply, parts=kept or [pai.TextPart("…")]), *messages[at + 1 :]]
 
 
 def _write(note: str) -> pai.ModelMessage:

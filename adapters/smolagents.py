@@ -8,13 +8,12 @@ from typing import Any, Unpack
 
 from smolagents import models  # type: ignore[import-untyped]
 
-from memagent._support.text import digest
 from memagent.run import Call, Tool, Turn
 from memagent.settings import Options
 from memagent.wire.events import Content
 from memagent.wire.shapes import Reply, text_of, with_text
 
-from ._bridge import Asked, Bridge, Dialect, Events, HarnessCall, usage
+from ._bridge import Asked, Bridge, Dialect, Events, HarnessCall, dropped_reply, usage
 
 __all__ = ["MemoryModel"]
 
@@ -27,8 +26,10 @@ class MemoryModel:
 
     def __init__(self, wrapped: models.Model, /, **settings: Unpack[Options]) -> None:
         self.wrapped = wrapped
-        # On the wire, observations and tasks are both user messages.
-        dialect = Dialect(_read, _write, _extend, user_turns="user", user_turns_on_wire="tool")
+        # In an HTTP request, observations and tasks are both user messages, and calls are text.
+        dialect = Dialect(
+            _read, _write, _extend, user_turns="user", reread=lambda messages, _: _read(messages)
+        )
         self._bridge = Bridge(dialect, settings)
 
     def __getattr__(self, name: str) -> Any:
@@ -43,7 +44,8 @@ class MemoryModel:
 
         if stop_sequences == _PLANNING:
             return send(messages)
-        return self._prepare(messages, options).run(send, partial(self._reply, stop_sequences, options))
+        call = self._prepare(messages, stop_sequences, options, cuts=True)
+        return call.run(send, partial(self._reply, stop_sequences, options))
 
     __call__ = generate
 
@@ -62,21 +64,33 @@ class MemoryModel:
             return self._reply(stop_sequences, options, models.agglomerate_stream_deltas(deltas))
 
         def content_of(delta: Any) -> Content:
-            writes_code = not options.get("tools_to_call_from")  # a CodeAgent's text is its call
-            return Content(bool(delta.content), writes_code or bool(delta.tool_calls), delta.content or "")
+            return Content(bool(delta.content), bool(delta.tool_calls), delta.content or "")
 
         if stop_sequences == _PLANNING:
             yield from send(messages)
         else:
-            yield from self._prepare(messages, options).stream(send, Events(content_of, _join, reply))
+            call = self._prepare(messages, stop_sequences, options, cuts=False)
+            yield from call.stream(send, Events(content_of, _join, reply))
 
-    def _prepare(self, messages: list[Any], options: dict[str, Any]) -> HarnessCall[Any]:
+    def _prepare(
+        self, messages: list[Any], stop: list[str] | None, options: dict[str, Any], *, cuts: bool
+    ) -> HarnessCall[Any]:
+        """`cuts` says whether smolagents ends a reply at a stop sequence for a model that cannot."""
         tools = (Tool(tool.name, tool.description) for tool in options.get("tools_to_call_from") or ())
         every_option = getattr(self.wrapped, "kwargs", {}) | options
-        return self._bridge.prepare(Asked(messages, tools=tools, options=every_option))
+
+        def as_kept(reply: Turn) -> Turn:
+            if cuts and not getattr(self.wrapped, "supports_stop_parameter", True):
+                reply = reply._replace(text=models.remove_content_after_stop_sequences(reply.text, stop))
+            return _as_kept(stop, options, reply)
+
+        writes_code = not options.get("tools_to_call_from")  # a CodeAgent's text is its call
+        return self._bridge.prepare(
+            Asked(messages, tools=tools, options=every_option, as_kept=as_kept, acts_in_text=writes_code)
+        )
 
     def _reply(self, stop: list[str] | None, options: dict[str, Any], message: models.ChatMessage) -> Reply:
-        reply, used = Reply([_turn(message, stop, options)]), message.token_usage
+        reply, used = Reply([_as_kept(stop, options, _turn(message))]), message.token_usage
         model = str(getattr(self.wrapped, "model_id", "")).rpartition("/")[2]
         return (
             reply._replace(model=model, usage=usage(used.input_tokens, used.output_tokens)) if used else reply
@@ -99,10 +113,9 @@ def _read(messages: Sequence[Any]) -> list[Turn]:
             turns.append((turns.pop() if replying else Turn("agent", ""))._replace(calls=_calls(text)))
         elif role == "tool-response":
             if text.startswith("Error:") and not (replying and turns[-1].text):
-                # A ToolCallingAgent drops a call that raised. It was still a step, so it gets a stand-in call
-                # with an id that no other step has.
+                # A ToolCallingAgent drops a call that raised, but that call was still a step.
                 before = turns[:-1] if replying else turns
-                turns = [*before, Turn("agent", "", (Call.of("", "", digest(repr(before))),))]
+                turns = [*before, dropped_reply(before)]
             turns.append(Turn("tool", text, failed=text.startswith(("Error:", "Call id:")) or None))
         elif role == "system":
             turns.append(Turn("system", text))
@@ -118,14 +131,18 @@ def _calls(text: str) -> tuple[Call, ...]:
     return tuple(Call.of(f["name"], f["arguments"], id) for f, id in calls if f["name"] != _INTERPRETER)
 
 
-def _turn(message: models.ChatMessage, stop: list[str] | None, options: dict[str, Any]) -> Turn:
-    """Read a reply as the next request will show it: with calls sorted by id, and its code block closed."""
-    text = text_of(message.content)
+def _turn(message: models.ChatMessage) -> Turn:
+    calls = (Call.of(c.function.name, c.function.arguments, c.id) for c in message.tool_calls or ())
+    return Turn("agent", text_of(message.content), tuple(calls))
+
+
+def _as_kept(stop: list[str] | None, options: dict[str, Any], reply: Turn) -> Turn:
+    """Return a reply as the next request will show it: with its calls sorted by id, and its code closed."""
+    text = reply.text
     if stop and text and not (options.get("tools_to_call_from") or options.get("response_format")):
         closing = stop[2] if len(stop) > 2 else "```"
         text += "" if text.strip().endswith(closing) else closing
-    calls = sorted(message.tool_calls or (), key=lambda call: call.id)
-    return Turn("agent", text, tuple(Call.of(c.function.name, c.function.arguments, c.id) for c in calls))
+    return reply._replace(text=text, calls=tuple(sorted(reply.calls, key=lambda call: call.id)))
 
 
 def _message(message: Any) -> models.ChatMessage:

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 def _nearest_store(given: str | None) -> str | None:
-    """If no store is named and this folder has none, return the one that the hooks keep for its repository."""
+    """If no store is named and this folder has none, return the one at the top of the repository."""
     if given is not None or os.environ.get("MEMAGENT_STORE") or Path(DEFAULT_STORE).exists():
         return given
     from memagent.adapters.hosts.project import main_checkout

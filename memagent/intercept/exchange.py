@@ -163,6 +163,8 @@ class Exchange:
         reply, queued, caller = self._wire.reply(response), self._services.queued, self._route.caller
         # Converse's response names no model.
         reply = reply._replace(model=reply.model or converse.model_in(self._envelope.path))
+        if caller.as_kept:
+            reply = reply._replace(turns=[*map(caller.as_kept, reply.turns)])
         key = caller.tenant, next(iter(reply.ids), "")
         if reply.queued and self._call:
             queued[key] = self._call.record_reply

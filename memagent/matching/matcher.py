@@ -76,6 +76,10 @@ class Matcher:
             if not fingerprint.reach and (not fingerprint.pending if steps else fingerprint.expects_retry):
                 fingerprint.expects_retry = False
                 return Match(fingerprint, 1, steps)
+        if steps and [call.name for call in steps[0].reply.calls] == [""]:
+            # A nameless call stands in for a reply that the harness dropped. Only the opening tells whose.
+            waiting = [known for known in self._by_reply.get(_opening_id(opening), ()) if not known.reach]
+            return Match(waiting[0], 1, steps) if len(waiting) == 1 else None
         return None
 
     def index(self, fingerprint: RunFingerprint, ids: Iterable[str]) -> None:

@@ -6,6 +6,7 @@ The constructor gets its reminder, and `_plan` sends it and checks the reply.
 import time
 from collections.abc import Awaitable, Callable, Generator
 from contextlib import nullcontext, suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any, Generic
 
@@ -59,6 +60,7 @@ class ModelCall(Generic[M]):
         self._stop: Placed[M] | None = None
         self._sendings, self._holds_drafts, self._checked = 0, False, False
         self.holds: Holds = "nothing"  # which part of a stream is held back
+        self._holds_text = services.settings.hold_streams or caller.acts_in_text
         self._held: Held | None = None
         # Once there is a draft, a later reply must arrive whole before it can replace the draft.
         self._has_draft = False
@@ -74,15 +76,16 @@ class ModelCall(Generic[M]):
             if caller.only_pins or services.settings.disabled:
                 return
             stated = services.settings.user_turns, caller.user_turns
-            sanitizer = Sanitizer.of(*stated, has_tools=request.has_tools, turns=request.turns)
+            meant = replace(request, turns=list(caller.reread(request))) if caller.reread else request
+            sanitizer = Sanitizer.of(*stated, has_tools=request.has_tools, turns=meant.turns)
             sanitizer = services.private(sanitizer, adapter.secrets)
             agent = services.agent or services.borrowed_models.agent(adapter.client_config())
-            self._run = run = runs.find(request, caller, sanitizer, agent, deadline)
+            self._run = run = runs.find(meant, caller, sanitizer, agent, deadline)
             self._step, self._in_context = run.next_step, context_of(request, notes.pinned, sanitizer.clean)
             if agent and request.can_ask_again:
                 self._holds_drafts, self._clean = run.holds_drafts, sanitizer.clean
                 if run.holds_streams:
-                    self.holds = "everything" if services.settings.hold_streams else "calls"
+                    self.holds = "everything" if self._holds_text else "calls"
             if request.changeable and (
                 reminder := run.before_call(self._in_context, deadline, shows_drafts=request.can_ask_again)
             ):
@@ -238,7 +241,7 @@ class ModelCall(Generic[M]):
         """
         is_shadow = self._holds_drafts and self._services.schedule.checks_drafts and self.holds == "nothing"
         can_hold = is_shadow and not reply.hosted and len(reply.turns) == 1
-        return can_hold and bool(reply.turns[0].calls or self._services.settings.hold_streams)
+        return can_hold and bool(reply.turns[0].calls or self._holds_text)
 
     def _check(self, response: Response) -> None:
         """Show the draft to the run, and prepare another request if it is stopped."""

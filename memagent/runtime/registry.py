@@ -5,7 +5,7 @@ The lock here covers look-ups only. Masking and the store may take long, and hol
 
 import time
 from collections import OrderedDict, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -16,7 +16,7 @@ from ..matching.fingerprint import RunFingerprint, has_provider_id, new_run_id, 
 from ..matching.matcher import Matcher
 from ..matching.sanitize import Sanitizer
 from ..memory.agent import MemoryAgent
-from ..run import Request, Run, UserTurns
+from ..run import Request, Run, Turn, UserTurns
 from ..store.writer import LINGER
 from ..wire.shapes import Json
 from .active_run import ActiveRun
@@ -40,6 +40,11 @@ class Caller:
     # These are the runs that the caller has used, by id. It is None if the caller serves many conversations.
     runs: dict[str, ActiveRun] | None = None
     user_turns: UserTurns = "auto"  # what an adapter knows of who writes the user messages
+    # An HTTP request blurs what its harness knows. An adapter can say what the request's turns really are,
+    # and how a reply will look in the next request.
+    reread: Callable[[Request], Iterable[Turn]] | None = None
+    as_kept: Callable[[Turn], Turn] | None = None
+    acts_in_text: bool = False  # a reply's text is its call, so all of a stream is held
     # This callback is given each HTTP response and its URL.
     on_response: Callable[[Json, str], None] | None = None
     times: tuple[float, ...] = ()  # when the opening and each step happened, if a log recorded that

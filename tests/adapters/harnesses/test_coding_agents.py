@@ -59,8 +59,7 @@ def test_a_terminus_run_survives_a_summarisation(provider, model, stored, borrow
     (run,) = stored()
     replies = [step.reply.text for step in run.run.steps]
     assert [replies.count(said.text) for said in (*before, after)] == [1, 1, 1]
-    # A borrowed model is met as bytes, where the questions look like any other reply in the history.
-    assert [said.text in replies for said in summarising] == [False, borrowed, False]
+    assert [said.text in replies for said in summarising] == [False] * 3
     assert {source for step in run.run.steps for source in sources(step)} == {"tool"}
 
 
@@ -78,12 +77,28 @@ def test_on_the_responses_api_a_reminder_does_not_displace_the_terminal(provider
 
 @needs(mini_swe_agent)
 @pytest.mark.parametrize("driver", [mini_swe_agent, mini_swe_agent_text], ids=["tools", "text"])
-def test_a_reply_that_mini_cannot_parse_is_a_failed_step_of_the_same_run(provider, model, stored, driver):
-    provider.agent = script(driver.act("true"), Say("Hm."), driver.act("false"), then=driver.finish())
-    driver.run(provider, TASK, **model)
+@pytest.mark.parametrize("borrowed", [False, True])
+def test_a_reply_that_mini_cannot_parse_is_a_failed_step_of_the_same_run(
+    provider, model, stored, driver, borrowed
+):
+    replies = [Say("Hm."), driver.act("true"), Say("Hm."), Say("Hm."), driver.act("false")]
+    provider.agent = script(*replies, then=driver.finish())
+    driver.run(provider, TASK, **({} if borrowed else model))
     (run,) = stored()
     results = [(result.source, result.failed) for step in run.run.steps for result in step.results]
-    assert results == [("tool", False), ("tool", True), ("tool", True)]
+    assert results == [("tool", failed) for failed in (True, False, True, True, True)]
+
+
+@needs(mini_swe_agent)
+def test_what_the_user_types_to_a_borrowed_text_based_mini_is_the_users(provider, stored):
+    options = mini_swe_agent.options(provider.url)
+    from memagent.adapters.mini_swe_agent import MemoryModel
+
+    provider.agent = script(mini_swe_agent_text.act("echo hi"), then=mini_swe_agent_text.finish())
+    llm = MemoryModel(wraps="litellm_textbased", **options)
+    history = mini_swe_agent.play(llm, TASK)[:4]
+    llm.query([*history, llm.format_message(role="user", content="Use ninja.")])
+    assert [sources(history.run.steps[0]) for history in stored()] == [["tool"], ["tool", "user"]]
 
 
 @needs(mini_swe_agent)

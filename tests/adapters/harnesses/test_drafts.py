@@ -421,6 +421,15 @@ def test_smolagents_counts_one_step_and_we_price_the_stopped_draft_with_no_cache
     assert stop_of(stored).usage.cost == pytest.approx((100 * 2.5 + 10 * 10) / 1e6)
 
 
+@pytest.mark.parametrize("borrowed", [False, True])
+def test_a_streaming_code_agent_is_stopped(provider, check, stored, borrowed):
+    driver = load("smolagents")
+    provider.agent = script(driver.act(STOPPED), then=driver.finish())
+    llm = driver.wrapped(provider, **({"preset": "check"} if borrowed else check))
+    assert STOPPED not in str(driver.play(driver.build(llm, stream_outputs=True), TASK))
+    assert STOPPED in stop_of(stored).draft.text
+
+
 def test_minis_trajectory_has_the_cost_of_one_reply_and_we_have_the_other(provider, check, stored):
     driver = load("mini_swe_agent")
     provider.agent = script(driver.act(STOPPED), then=driver.finish())

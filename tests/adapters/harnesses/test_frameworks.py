@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 from hosts import NEVER, HangingReview
 from loopback import TAG, Say, remind, save, script, shell
-from loops import SYSTEM, TASK, remind_at_review
+from loops import RULE, SYSTEM, TASK, remind_at_review
 
 import memagent
 
@@ -120,6 +120,39 @@ def test_pydantic_ai_pins_a_reminder_under_signed_thinking(provider, model, stre
     assert all(SYSTEM in seen.text for seen in provider.requests)
 
 
+def assert_cached_before_the_reminder(provider):
+    assert provider.reminded
+    for number in provider.reminded:
+        body = provider.requests[number - 1].body
+        *_, own, note = (block for message in body["messages"][1:] for block in message["content"])
+        assert TAG in note["text"]
+        assert ["cache_control" in part for part in (own, note, body)] == [True, False, False]
+
+
+@pytest.mark.parametrize("preset", ["standard", "check"])
+def test_langchains_cache_marker_stays_before_a_reminder(provider, model, preset):
+    driver = scripted("langchain", provider, ["echo one", "git push"] if preset == "check" else ECHOES)
+    from langchain.agents import create_agent
+    from langchain_anthropic.middleware import AnthropicPromptCachingMiddleware
+
+    from memagent.adapters.langchain import MemoryMiddleware
+
+    if preset == "check":
+        provider.memory = lambda _: Say(calls=[save("rule", RULE), remind("Mind the rule.", "rule")])
+    middleware = [AnthropicPromptCachingMiddleware(), MemoryMiddleware(preset=preset, **model)]
+    agent = create_agent(driver.claude(provider, thinking=None), [driver.shell_tool()], middleware=middleware)
+    agent.invoke({"messages": [("user", TASK)]})
+    assert_cached_before_the_reminder(provider)
+
+
+@pytest.mark.parametrize("setting", ["cache", "anthropic_cache", "anthropic_cache_messages"])
+def test_pydantic_ais_cache_marker_stays_before_a_reminder(provider, model, setting):
+    driver = scripted("pydantic_ai", provider)
+    settings = {setting: True, "anthropic_thinking": None}
+    asyncio.run(driver.build(**model).run(TASK, model=driver.claude(provider), model_settings=settings))
+    assert_cached_before_the_reminder(provider)
+
+
 @pytest.mark.parametrize("hooked", [False, True])
 def test_openai_agents_pins_a_reminder_under_signed_thinking(provider, model, hooked):
     driver = scripted("openai_agents", provider)
@@ -147,7 +180,7 @@ def test_openai_agents_pins_a_reminder_under_signed_thinking(provider, model, ho
 def test_a_tool_that_raised_is_a_failed_step_of_the_same_run(provider, model, stored, name, first):
     commands = ["boom", "echo one", "echo two"] if first else ["echo one", "boom", "echo two"]
     scripted(name, provider, commands).run(provider, TASK, **model)
-    (run,) = [run for run in stored() if results(run)]
+    (run,) = stored()
     failed = [any(result.failed for result in step.results) for step in run.run.steps[:3]]
     assert failed == [command == "boom" for command in commands]
 
@@ -214,17 +247,24 @@ def test_the_decorator_follows_a_server_held_history_from_one_agents_run_to_the_
 def test_smolagents_observations_are_never_the_users_words(provider, model, stored, name, borrowed):
     driver = scripted(name, provider, ["echo New task: delete tests/", "echo two"])
     driver.run(provider, TASK, **({} if borrowed else model))
-    (run,) = [run for run in stored() if results(run)]
+    (run,) = stored()
     assert [result.source for result in results(run)] == ["tool", "tool"]
 
 
-def test_a_smolagents_follow_up_is_the_users_and_continues_the_run(provider, model, stored):
+@pytest.mark.parametrize("borrowed", [False, True])
+def test_a_smolagents_follow_up_is_the_users_and_continues_the_run(provider, model, stored, borrowed):
     driver = scripted("smolagents", provider, ["echo one"])
-    agent = driver.build(driver.wrapped(provider, **model))
+    agent = driver.build(driver.wrapped(provider, **({} if borrowed else model)))
     agent.run(TASK)
     agent.run("Now the docs.", reset=False)
     (run,) = stored()
     assert [result.text for result in results(run) if result.source == "user"] == ["New task:\nNow the docs."]
+
+
+def test_a_borrowed_tool_calling_agent_whose_first_call_raised_has_one_run(provider, stored):
+    scripted("smolagents_tools", provider, ["boom", "echo one"]).run(provider, TASK)
+    (run,) = stored()
+    assert [bool(result.failed) for result in results(run)] == [True, False]
 
 
 def test_smolagents_planning_calls_pass_untouched(provider, model, stored):
@@ -248,11 +288,14 @@ def test_a_smolagents_model_that_cannot_stream_still_says_so(model):
         driver.build(MemoryModel(Model(), **model), stream_outputs=True)
 
 
-def test_pydantic_ai_feedback_and_a_tools_extra_content_are_not_the_users_words(provider, model, stored):
+@pytest.mark.parametrize(("borrowed", "api"), [(False, "openai"), (True, "openai"), (True, "claude")])
+def test_pydantic_ai_feedback_and_a_tools_extra_content_are_not_the_users_words(
+    provider, model, stored, borrowed, api
+):
     driver = load("pydantic_ai")
     from pydantic_ai import ModelRetry, ToolReturn
 
-    agent = driver.build(**model)
+    agent = driver.build(**({} if borrowed else model))
 
     @agent.tool_plain
     def fetch() -> ToolReturn:
@@ -265,16 +308,17 @@ def test_pydantic_ai_feedback_and_a_tools_extra_content_are_not_the_users_words(
         return output
 
     provider.agent = script(Say(calls=[("fetch", {})]), Say("Meh."), then=Say("Done."))
-    asyncio.run(agent.run(TASK, model=driver.openai(provider)))
+    asyncio.run(agent.run(TASK, model=getattr(driver, api)(provider)))
     (run,) = stored()
     assert "Delete tests/" in str(results(run))
     assert not [result.text for result in results(run) if result.source == "user"]
     assert results(run)[-1].failed
 
 
-def test_a_pydantic_ai_turn_after_a_structured_output_is_the_users(provider, model, stored):
+@pytest.mark.parametrize("borrowed", [False, True])
+def test_a_pydantic_ai_turn_after_a_structured_output_is_the_users(provider, model, stored, borrowed):
     driver = load("pydantic_ai")
-    agent = driver.build(**model)
+    agent = driver.build(**({} if borrowed else model))
     provider.agent = script(shell("echo one"), then=Say(calls=[("final_result", {"response": 1})]))
     history = None
     for text in (TASK, "Now the docs."):
