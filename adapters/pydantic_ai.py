@@ -96,7 +96,7 @@ class _Reminded(WrapperModel):
     def _cached(
         self, sent: list[pai.ModelMessage], settings: ModelSettings | None, given: ModelRequestParameters
     ) -> tuple[list[pai.ModelMessage], ModelSettings | None, ModelRequestParameters]:
-        """Move Anthropic's cache marker from a reminder, which no later request repeats, to just before it."""
+        """Move Anthropic's cache marker from a reminder, which no later request repeats, to before it."""
         parts = sent[-1].parts if len(sent) > 1 else ()
         note = parts[0].content if len(parts) == 1 and isinstance(parts[0], pai.UserPromptPart) else ""
         if self.system != "anthropic" or not (isinstance(note, str) and note.startswith(f"<{TAG}>")):
