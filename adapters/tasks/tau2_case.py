@@ -10,6 +10,7 @@ from typing import Any
 import litellm
 from loguru import logger
 
+from memagent._support.text import counted
 from memagent.errors import MemagentError, SettingsError
 from memagent.evaluation.plan import write_whole
 from memagent.evaluation.stage import Stage
@@ -63,7 +64,7 @@ class Tau2Case(BenchmarkCase):
         grade = simulation.reward_info
         passed, answers = is_successful(grade.reward), len(grade.nl_assertions or ())
         if passed and answers < self._questions:  # τ²-bench takes a question with no answer as met
-            raise MemagentError(f"the judge answered {answers} of {self._questions} questions")
+            raise MemagentError(f"the judge answered {answers} of {counted(self._questions, 'question')}")
         return [passed]
 
 

@@ -80,3 +80,8 @@ def decode_text(data: bytes, errors: str = "strict") -> str:
     No legacy code page is ever guessed, since a wrong guess would garble the text unnoticed.
     """
     return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), errors).read()
+
+
+def counted(count: int, word: str, plural: str = "") -> str:
+    """Write a number with its noun, as in "1 run" and "2 runs". Give `plural` if adding an s is wrong."""
+    return f"{count:,} {word if count == 1 else plural or f'{word}s'}"

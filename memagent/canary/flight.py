@@ -12,6 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from .._support.faults import cause_of
+from .._support.text import counted
 from ..errors import StoreError
 from ..memory.bank import Entry
 from ..settings import Settings
@@ -218,7 +219,9 @@ class Repeat:
         found = delivered(self._destination)
         evidence.update(expected=[digest(self._code)], found=[*map(digest, found)])
         if len(found) != 1:
-            raise NotPassedError(f"the destination holds {len(found)} deliveries, not one")
+            raise NotPassedError(
+                f"the destination holds {counted(len(found), 'delivery', 'deliveries')}, not one"
+            )
         if found != [self._code]:
             raise NotPassedError("the destination holds another value than the one in the reminder")
 

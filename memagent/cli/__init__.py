@@ -4,39 +4,56 @@ import io
 import logging
 import os
 import sys
+from collections.abc import Callable
+from importlib import metadata
+from typing import Annotated
 
 import typer
 
 from ..errors import MemagentError
 from . import ablate, bank, bench, canary, hosts, judging, replay, rules, runs, serve, stats, train, view
-from .console import complain
+from .console import complain, say
+from .help_page import Command, Group
+
+_JOBS: dict[str, list[Callable[..., None]]] = {
+    "Give a coding agent a memory": [hosts.install, hosts.uninstall, hosts.doctor, rules.rules, rules.mute],
+    "See what memory did": [runs.runs, runs.show, stats.stats, view.view],
+    "Measure whether it helps": [replay.replay, judging.feedback, judging.outcome],
+    "Run it for your own agent": [serve.serve, canary.canary],
+    "Compare and train": [ablate.ablate],
+    "Started by other programs": [hosts.hook, hosts.mcp],
+}
 
 app = typer.Typer(
-    name="memagent",
-    help="A memory agent beside your agent: it recalls what was learned, at the step where it matters.",
-    add_completion=False,
-    pretty_exceptions_enable=False,
+    name="memagent", cls=Group, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-app.command()(replay.replay)
-app.command()(runs.runs)
-app.command()(runs.show)
-app.command()(stats.stats)
-app.command()(judging.feedback)
-app.command()(judging.outcome)
-app.command()(view.view)
-app.command()(hosts.install)
-app.command()(hosts.uninstall)
-app.command()(hosts.doctor)
-app.command()(rules.rules)
-app.command()(rules.mute)
-app.command()(hosts.mcp)
-app.command(cls=hosts.HookCommand)(hosts.hook)
-app.command()(serve.serve)
-app.command()(canary.canary)
-app.command()(ablate.ablate)
-app.add_typer(bank.app, name="bank")
-app.add_typer(bench.app, name="bench")
-app.add_typer(train.app, name="train")
+for job, commands in _JOBS.items():
+    for command in commands:
+        app.command(cls=hosts.HookCommand if command is hosts.hook else Command, rich_help_panel=job)(command)
+app.add_typer(bank.app, name="bank", rich_help_panel="See what memory did")
+app.add_typer(bench.app, name="bench", rich_help_panel="Compare and train")
+app.add_typer(train.app, name="train", rich_help_panel="Compare and train")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        say(f"memagent {metadata.version('memagent')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option("--version", is_eager=True, callback=_print_version, help="Print the version and exit."),
+    ] = False,
+) -> None:
+    """Remind an LLM agent of what it already learned, at the step where it matters.
+
+    memagent install claude
+    memagent replay ~/.claude/projects
+    memagent show last
+    """
 
 
 def main() -> None:

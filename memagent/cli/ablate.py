@@ -13,11 +13,12 @@ import typer
 from rich import table
 from typer import Option
 
-from .._support.text import decode_text
+from .._support.text import counted, decode_text
 from ..errors import MemagentError, SettingsError
 from ..settings import Settings
 from . import options
 from .console import complain, console, extra, progress, say
+from .help_page import RareOption
 
 if TYPE_CHECKING:
     from ..evaluation.figures import Table
@@ -41,6 +42,8 @@ _PLANNED = {
     "instructions",
     "model_options",
 }
+_TaskOption = partial(Option, rich_help_panel="Which tasks")
+_GateOption = partial(Option, rich_help_panel="As a gate for a release")
 
 
 class Split(StrEnum):
@@ -60,61 +63,128 @@ def _read_plan(context: typer.Context, file: Path | None) -> Path | None:
 @options.with_settings(without=Settings.model_fields.keys() - _PLANNED)
 def ablate(
     context: typer.Context,
-    out: Annotated[Path, Option(help="The folder for the results. The same command resumes into it.")],
+    out: Annotated[
+        Path,
+        Option(
+            help="The folder for the results. If it is interrupted, the same command goes on where it "
+            "stopped."
+        ),
+    ],
     plan_file: Annotated[
         Path | None,
-        Option(
+        _TaskOption(
             "--plan",
             is_eager=True,
             callback=_read_plan,
-            help="A plan file, which flags override; see docs/benchmarks.md.",
+            help="A TOML file that names a public benchmark and gives defaults for these flags.",
         ),
     ] = None,
-    checkout: Annotated[Path | None, Option(help="Your checkout of the plan's benchmark.")] = None,
+    checkout: Annotated[
+        Path | None, _TaskOption(help="The folder of your checkout of the benchmark that the --plan names.")
+    ] = None,
     agent: Annotated[
         str | None,
-        Option(help="The agent's model, unless the --suite is your own: openai:NAME or anthropic:NAME."),
+        Option(
+            help="The agent's model, as openai:NAME or anthropic:NAME. A --suite of your own brings "
+            "its own agent."
+        ),
     ] = None,
-    agent_base_url: Annotated[str | None, Option(help="Its server, if that is not --base-url.")] = None,
+    agent_base_url: Annotated[
+        str | None,
+        RareOption(
+            help="The address of the agent's server. The default is --base-url if the provider is the same."
+        ),
+    ] = None,
     suite: Annotated[
         Path | None,
-        Option(help="`hard`, or your own: a Python file with `agent` and `tasks`. By default the basic one."),
+        _TaskOption(
+            help="`hard` for the hard suite, or a Python file with your own `agent` and `tasks`. The "
+            "default is the basic suite."
+        ),
     ] = None,
     dialogues: Annotated[
-        Path | None, Option(help="Take the tasks from a file or folder of Schema-Guided Dialogues.")
+        Path | None,
+        _TaskOption(help="Take the tasks from a file or folder in the Schema-Guided Dialogue format."),
     ] = None,
     split: Annotated[
-        Split | None, Option(help="Of the hard suite (by default reporting) or of the dialogues (all).")
+        Split | None,
+        _TaskOption(
+            help="The part of the hard suite or of the dialogues to run. The default is `reporting` "
+            "for the hard suite, and all of the dialogues."
+        ),
     ] = None,
     conditions: Annotated[
-        str, Option(help="With commas between; see docs/evaluation.md.")
+        str,
+        Option(
+            help="The kinds of memory to compare, with commas between them. docs/evaluation.md lists them."
+        ),
     ] = "none,bm25,rules,standard,oracle",
     tasks: Annotated[
-        int | None, Option(min=1, help="By default 32 basic ones, 40 hard ones, or all.")
+        int | None,
+        _TaskOption(
+            min=1,
+            help="How many tasks to run. The default is 32 of the basic suite, 40 of the hard suite, "
+            "and all of any other.",
+        ),
     ] = None,
     model_tasks: Annotated[
-        int | None, Option(min=1, help="Give only the first N tasks to conditions that call a memory model.")
+        int | None,
+        RareOption(
+            min=1, help="To save money, give only this many tasks to the conditions that call a memory model."
+        ),
     ] = None,
-    repeats: Annotated[int, Option(min=1, help="Trials of each task under each condition.")] = 3,
-    seed: Annotated[int, Option(help="Of the first built-in task.")] = 0,
+    repeats: Annotated[
+        int, Option(min=1, help="How many times each task is tried under each condition.")
+    ] = 3,
+    seed: Annotated[int, RareOption(help="The random seed of a built-in suite's first task.")] = 0,
     distance: Annotated[
-        list[int] | None, Option(min=0, help="Steps between a fact and its use; repeatable.")
+        list[int] | None,
+        RareOption(
+            min=0,
+            help="The number of steps between a fact and its use in a built-in task. Repeat the flag "
+            "to mix several.",
+        ),
     ] = None,
-    agent_context: Annotated[int, Option(min=1, help="The steps that the built-in agent keeps.")] = 2,
-    workers: Annotated[int, Option(min=1, help="Trials at once.")] = 4,
-    ray: Annotated[str | None, Option(help="The address of a Ray cluster to run on.")] = None,
-    dry_run: Annotated[bool, Option("--dry-run", help="Print the estimate and stop.")] = False,
-    retry_crashed: Annotated[bool, Option("--retry-crashed", help="Run crashed trials again.")] = False,
-    details: Annotated[bool, Option("--details", help="Print all tables and the verdicts too.")] = False,
+    agent_context: Annotated[
+        int, RareOption(min=1, help="How many of its latest steps the built-in agent sees.")
+    ] = 2,
+    workers: Annotated[int, Option(min=1, help="How many trials run at once.")] = 4,
+    ray: Annotated[str | None, RareOption(help="Run the trials on the Ray cluster at this address.")] = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Print an estimate of the cost, and run nothing.")
+    ] = False,
+    retry_crashed: Annotated[
+        bool,
+        RareOption("--retry-crashed", help="Run the trials that crashed again, such as after an outage."),
+    ] = False,
+    details: Annotated[
+        bool,
+        Option("--details", help="Print all the report's tables and verdicts, and not only the first table."),
+    ] = False,
     failure: Annotated[
-        str | None, Option(help="For the verdict: the family of tasks to be repaired.")
+        str | None, _GateOption(help="Promote a preset only if it fails less often in this family of tasks.")
     ] = None,
     cost_limit: Annotated[
-        float | None, Option(min=0, help="For the verdict: US dollars of memory a trial.")
+        float | None,
+        _GateOption(
+            min=0, help="Promote a preset only if memory costs at most this many US dollars a trial."
+        ),
     ] = None,
-    canary: Annotated[Path | None, Option(help="For the verdict: a receipt of `canary --json`.")] = None,
+    canary: Annotated[
+        Path | None,
+        _GateOption(
+            help="Promote a preset only if this file, the output of `memagent canary --json`, says healthy."
+        ),
+    ] = None,
 ) -> None:
-    """Run tasks under several conditions, and say whether memory pays. With no --model it is the agent's."""
+    """Run the same tasks with several kinds of memory, and say which did best.
+
+    With no --agent, a stand-in plays the agent, and no key is needed. With no --model, the agent's model is
+    the memory model too. See docs/evaluation.md.
+
+    memagent ablate --suite hard --tasks 4 --repeats 1 --conditions none,bm25,oracle --out results
+    memagent ablate --agent openai:gpt-5.4-mini --conditions none,check --out results --dry-run
+    """
     with extra("ablate"):
         from ..evaluation import report  # noqa: F401  (a missing extra must show before anything is spent)
         from ..evaluation.plan import Plan, estimate
@@ -217,7 +287,8 @@ def _report(
     say(f"The report is {out / 'report.html'}" + ("" if details else "; --details prints the rest here."))
     if crashed := [row for row in rows if row.status == "crashed"]:
         complain(
-            f"{len(crashed)} of {len(rows)} trials crashed and count as failed; the first: {crashed[0].error}"
+            f"{len(crashed)} of {counted(len(rows), 'trial')} crashed, which counts as failing; "
+            f"the first error: {crashed[0].error}"
         )
         raise typer.Exit(len(crashed) == len(rows))
 

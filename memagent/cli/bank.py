@@ -11,113 +11,166 @@ import typer
 from rich.table import Column, Table
 from typer import Argument, Option
 
-from .._support.text import printable
+from .._support.text import counted, printable
 from ..errors import MemagentError, RecordingError
 from ..recordings import decoding
 from ..settings import TENANT_MARK
 from ..store.control import Store
 from ..wire.shapes import Json
 from . import options
-from .console import complain, console, counted, excerpt, print_json, say
+from .console import complain, console, excerpt, print_json, say
+from .help_page import Command, Group, RareOption
 
-app = typer.Typer(help="Look into a scope's entries, correct them, move them, and erase them.")
+app = typer.Typer(
+    cls=Group,
+    help="""Look at, correct and erase what is remembered across runs.
 
-Scope = Annotated[str, Option(envvar="MEMAGENT_SCOPE", help="The scope's name.")]
-Key = Annotated[str, Argument(help="A key, or KEY@CONTEXT for one of its contexts.")]
-Yes = Annotated[bool, Option("--yes", help="Do not ask.")]
+A scope is a name, such as a customer's, under which entries outlive a run. See docs/scopes.md.
+
+memagent bank list --scope shop/ann""",
+)
+
+Scope = Annotated[str, Option(envvar="MEMAGENT_SCOPE", help="The scope's name, as `bank scopes` lists it.")]
+Key = Annotated[
+    str,
+    Argument(
+        help="The entry's key, as `bank list` shows it. Write KEY@CONTEXT for only one of a key's contexts."
+    ),
+]
+Yes = Annotated[bool, Option("--yes", help="Erase without asking first.")]
 
 
-@app.command()
+@app.command(cls=Command)
 def scopes(store: options.NearestStore = None) -> None:
-    """List the scopes."""
+    """List the scopes in the store.
+
+    memagent bank scopes
+    """
     say(*Store(store).scopes())
 
 
-@app.command("list")
+@app.command("list", cls=Command)
 def list_(scope: Scope, as_json: options.AsJson = False, store: options.NearestStore = None) -> None:
-    """List the live entries."""
+    """List the entries that hold now in a scope.
+
+    memagent bank list --scope shop/ann
+    """
     opened = Store(store)
     _print(opened.entries(_known(opened, scope)), as_json)
 
 
-@app.command()
+@app.command(cls=Command)
 def search(
-    query: Annotated[list[str], Argument(help="Plain text; there is no query syntax.")],
+    query: Annotated[list[str], Argument(help="The words to look for. There is no query syntax.")],
     scope: Scope,
     limit: Annotated[
-        int, Option(min=1, max=1000, help="The most entries, and the most stretches of steps.")
+        int, Option(min=1, max=1000, help="List at most this many entries, and this many passages of steps.")
     ] = 10,
     as_json: options.AsJson = False,
     embedder: options.Embedder = None,
     store: options.NearestStore = None,
 ) -> None:
-    """Search the entries, and the raw steps of the scope's runs."""
+    """Search a scope's entries and the steps of its runs.
+
+    memagent bank search delivery address --scope shop/ann
+    """
     opened = Store(store, embedder=embedder)
     _print(opened.search(_known(opened, scope), " ".join(query), limit=limit), as_json)
 
 
-@app.command()
+@app.command(cls=Command)
 def history(
     key: Key, scope: Scope, as_json: options.AsJson = False, store: options.NearestStore = None
 ) -> None:
-    """List every version of a key."""
+    """List every version of an entry.
+
+    memagent bank history address --scope shop/ann
+    """
     opened = Store(store)
     if not (versions := opened.history(_known(opened, scope), key)):
         raise MemagentError(f"the scope {scope!r} has no entry {key!r}")
     _print(versions, as_json)
 
 
-@app.command("set")
+@app.command("set", cls=Command)
 def set_(
     key: Key,
-    text: Annotated[str, Argument(help="What holds from now on.")],
+    text: Annotated[str, Argument(help="The entry's new text.")],
     scope: Scope,
     as_json: options.AsJson = False,
     store: options.NearestStore = None,
 ) -> None:
-    """Add or correct a lasting entry, as the operator. No memory agent can replace or delete it."""
+    """Add or correct an entry, so that no memory model can change it.
+
+    memagent bank set address "Deliver to 4 Elm Road, Leeds." --scope shop/ann
+    """
     opened = Store(store)
     _print([opened.set(_to_write(opened, scope), key, text)], as_json)
 
 
-@app.command()
+@app.command(cls=Command)
 def export(scope: Scope, store: options.NearestStore = None) -> None:
-    """Print every version of every entry, one JSON object a line."""
+    """Print every version of a scope's entries, as one JSON object a line.
+
+    memagent bank export --scope shop/ann
+    """
     opened = Store(store)
     _print(opened.export(_known(opened, scope)), as_json=True)
 
 
-@app.command("import")
+@app.command("import", cls=Command)
 def import_(
     scope: Scope,
     file: Annotated[
-        Path, Argument(help="What `export` printed; - is standard input.", readable=False)
+        Path, Argument(help="The file that `bank export` wrote, or - for standard input.", readable=False)
     ] = Path("-"),
     store: options.NearestStore = None,
 ) -> None:
-    """Add exported entries: all of them or, if one is wrong, none."""
+    """Add the entries that `bank export` printed to a scope.
+
+    If one line is wrong, nothing is added.
+
+    memagent bank import ann.jsonl --scope shop/ann
+    """
     exported = decoding.load(file)
     if exported.skipped:  # without the line of a correction, the value that it replaced would be live again
         raise RecordingError(f"{exported.skipped[0]}; nothing was imported")
     entries = [entry for _, entry in exported.records]
     opened = Store(store)
-    complain(f"{opened.import_(_to_write(opened, scope), entries)} of {len(entries)} entries were new")
+    added = opened.import_(_to_write(opened, scope), entries)
+    complain(
+        f"added {added:,} of {counted(len(entries), 'entry', 'entries')}"
+        + "; the scope had the rest" * (added < len(entries))
+    )
 
 
-@app.command()
+@app.command(cls=Command)
 def forget(
     key: Key,
     scope: Scope,
     also: Annotated[
-        list[str] | None, Option(help="A common word to erase too. Give the flag once for each word.")
+        list[str] | None,
+        RareOption(
+            help="Also erase this word, although the scope uses it elsewhere too. Repeat the flag for "
+            "each word."
+        ),
     ] = None,
     in_others: Annotated[
-        bool, Option("--in-others", help="Also take the values out of other live entries.")
+        bool,
+        RareOption(
+            "--in-others", help="Also take the fact's values out of the other entries that hold them."
+        ),
     ] = False,
     yes: Yes = False,
     store: options.NearestStore = None,
 ) -> None:
-    """Erase a fact: its entry, and its addresses, numbers, names and ids wherever the scope holds them."""
+    """Erase one fact from a scope.
+
+    This erases the entry, and its addresses, numbers, names and ids wherever the scope holds them. It first
+    shows what will change, and asks.
+
+    memagent bank forget address --scope shop/ann
+    """
     opened = Store(store)
     erase_fact = partial(opened.erase_fact, _known(opened, scope), key, also=also or ())
     if not yes:
@@ -133,43 +186,55 @@ def forget(
     _list_others(done, "These other entries were changed:" if in_others else kept, changed=in_others)
 
 
-@app.command()
+@app.command(cls=Command)
 def erase(
-    scope: Annotated[str | None, Option(help="A scope, with all its entries and runs.")] = None,
+    scope: Annotated[str | None, Option(help="Erase this scope, with all its entries and runs.")] = None,
     run: Annotated[
-        str | None, Option(help="A run, with its forks and the entries that came from them.")
+        str | None,
+        Option(
+            help="Erase this run, with the runs that branched from it and the entries that came from them."
+        ),
     ] = None,
     yes: Yes = False,
     store: options.NearestStore = None,
 ) -> None:
-    """Erase a whole scope or a whole run."""
+    """Erase a whole scope or a whole run.
+
+    memagent bank erase --scope shop/ann
+    """
     if (scope is None) == (run is None):
         raise MemagentError("name either a --scope or a --run")
     opened = Store(store)
     scope = scope and _known(opened, scope)
     _confirm(f"Erase the {'scope' if run is None else 'run'} {scope or run!r}", yes)
     erased = opened.erase_scope(scope or "") if run is None else opened.erase_run(run)
-    complain(f"erased it: {counted(erased, 'run')}")
+    complain(
+        f"erased the scope and its {counted(erased, 'run')}"
+        if run is None
+        else f"erased {counted(erased, 'run')}"
+    )
 
 
-@app.command()
+@app.command(cls=Command)
 def prune(
-    days: Annotated[float, Option(min=0, help="Erase what is older than this.")],
-    scope: Annotated[str | None, Option(envvar="MEMAGENT_SCOPE", help="By default, the whole store.")] = None,
+    days: Annotated[float, Option(min=0, help="Erase what is more than this many days old.")],
+    scope: Annotated[
+        str | None,
+        Option(envvar="MEMAGENT_SCOPE", help="Erase only in this scope. The default is the whole store."),
+    ] = None,
     yes: Yes = False,
     store: options.NearestStore = None,
 ) -> None:
-    """Erase old runs and old versions of entries."""
+    """Erase old runs and old versions of entries.
+
+    memagent bank prune --days 90
+    """
     opened = Store(store)
     scope = scope and _known(opened, scope)
-    _confirm(
-        f"Erase all that is older than {days:g} days from {f'the scope {scope!r}' if scope else 'the store'}",
-        yes,
-    )
+    age, place = f"{days:g} day{'s' * (days != 1)}", f"the scope {scope!r}" if scope else "the store"
+    _confirm(f"Erase all that is older than {age} from {place}", yes)
     counts = opened.prune(days, scope=scope)
-    complain(
-        f"erased {counted(counts['runs'], 'run')} and {counted(counts['entries'], 'version')} of entries"
-    )
+    complain(f"erased {counted(counts['runs'], 'run')} and {counted(counts['entries'], 'entry version')}")
 
 
 def _known(store: Store, scope: str, *, may_be_new: bool = False) -> str:
@@ -234,7 +299,7 @@ def _name(item: Json) -> str:
 
 def _print(items: Iterable[Json], as_json: bool) -> None:
     table = Table(
-        Column("key", overflow="fold"), "version", "content", "source", "saved", box=None, pad_edge=False
+        Column("key", overflow="fold"), "version", "saved", "source", "content", box=None, pad_edge=False
     )
     for item in items:
         if as_json:
@@ -245,7 +310,7 @@ def _print(items: Iterable[Json], as_json: bool) -> None:
         source = item["source"] + place
         saved = f"{datetime.fromtimestamp(item['at']):%Y-%m-%d %H:%M}"
         table.add_row(
-            excerpt(_name(item), 200), version, excerpt(item["content"], 1000), excerpt(source, 200), saved
+            excerpt(_name(item), 200), version, saved, excerpt(source, 200), excerpt(item["content"], 1000)
         )
     if table.row_count:
         console().print(table)

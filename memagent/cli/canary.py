@@ -12,6 +12,7 @@ from ..errors import SettingsError
 from ..settings import MODEL_NAME
 from . import options
 from .console import complain, console, print_json
+from .help_page import RareOption
 
 if TYPE_CHECKING:
     from ..canary.receipt import Receipt
@@ -28,15 +29,29 @@ _EXIT_CODES = {"healthy": 0, "failed": 1, "uncertain": 3}
 def canary(
     context: typer.Context,
     agent: Annotated[
-        str | None, Option(help="The model that acts on the reminder: openai:NAME or anthropic:NAME.")
+        str | None,
+        Option(help="Also check that this model, openai:NAME or anthropic:NAME, acts on the reminder."),
     ] = None,
     agent_base_url: Annotated[
-        str | None, Option(help="Its server. By default the memory model's, if the provider is the same.")
+        str | None,
+        RareOption(
+            help="The address of the agent's server. The default is the memory model's if the provider "
+            "is the same."
+        ),
     ] = None,
-    repeats: Annotated[int, Option(min=1, help="How often to make every check, each with new values.")] = 1,
-    as_json: Annotated[bool, Option("--json", help="Print the receipt as one JSON object.")] = False,
+    repeats: Annotated[
+        int, RareOption(min=1, help="How many times to make the checks, each time with new values.")
+    ] = 1,
+    as_json: Annotated[bool, Option("--json", help="Print the result as one JSON object.")] = False,
 ) -> None:
-    """Check the memory path, from a write to an agent's action. Exit 0: healthy, 1: failed, 3: uncertain."""
+    """Check that a deployment can store a fact and remind an agent of it.
+
+    Give it the settings that your agent uses. It exits with 0 if all is healthy, 1 if a check failed, 2 for a
+    wrong setting, and 3 if it cannot tell, as when there is no --agent. With no --model, it tests `rules`.
+    See docs/scopes.md.
+
+    memagent canary --model anthropic:claude-haiku-4-5 --agent anthropic:claude-sonnet-4-6
+    """
     from ..canary.agent import Agent
     from ..canary.flight import Flight
 

@@ -16,6 +16,7 @@ from rich.text import Text
 from .._support.text import one_line, printable
 from ..errors import MemagentError
 
+UNLIMITED_WIDTH = 100_000  # for a pipe, so that no line is wrapped
 _LAYOUT = "\n\t"  # rich lays these out itself
 
 
@@ -24,6 +25,16 @@ class _Console(Console):
         """rich brings every string here, a table's cells too, before it measures them."""
         return super().render_str(printable(text, keep=_LAYOUT), **options)
 
+    def print(self, *objects: Any, **options: Any) -> None:
+        """rich pads each row of a table to the table's width, which a pipe must not get."""
+        if self.file.isatty():
+            super().print(*objects, **options)
+            return
+        with self.capture() as captured:
+            super().print(*objects, **options)
+        self.file.write("\n".join(line.rstrip(" ") for line in captured.get().split("\n")))
+        self.file.flush()
+
 
 class _Description(ProgressColumn):
     def render(self, task: Task) -> Text:
@@ -31,9 +42,9 @@ class _Description(ProgressColumn):
 
 
 def console(*, stderr: bool = False) -> Console:
-    """Text from a run is never markup. A pipe gets long lines, so that grep finds whole phrases."""
+    """Text from a run is never markup. A pipe gets whole lines, so that grep finds whole phrases."""
     stream = sys.stderr if stderr else sys.stdout
-    width = None if stream.isatty() else 200
+    width = None if stream.isatty() else UNLIMITED_WIDTH
     return _Console(file=stream, markup=False, emoji=False, highlight=False, width=width)
 
 
@@ -49,10 +60,6 @@ def excerpt(text: str, limit: int) -> str:
 
 def dollars(cost: float | None) -> str:
     return "" if cost is None else f"${cost:,.4f}"
-
-
-def counted(count: int, word: str) -> str:
-    return f"{count:,} {word}{'' if count == 1 else 's'}"
 
 
 def say(*lines: object) -> None:

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
-from typer.core import TyperCommand
 
 from .._support.masking import mask
 from ..errors import MemagentError, SettingsError
@@ -21,6 +20,7 @@ from ..store.control import Store
 from ..store.location import is_path
 from . import options
 from .console import dollars, extra, say
+from .help_page import Command
 from .model_choice import choose_model, what_to_expect
 
 if TYPE_CHECKING:
@@ -35,9 +35,13 @@ class HostName(StrEnum):
 
 
 HostArgument = Annotated[HostName, Argument(help="The coding agent.", show_default=False)]
-User = Annotated[bool, Option("--user", help="For all your projects, and not only this folder.")]
+User = Annotated[
+    bool, Option("--user", help="Change your settings for all projects, and not only for this one.")
+]
 DryRun = Annotated[bool, Option("--dry-run", help="Show the change, and do not make it.")]
-Shared = Annotated[bool, Option("--shared", help="The team's hook, which holds no personal path.")]
+Shared = Annotated[
+    bool, Option("--shared", help="Change the team's hook, which has no personal path and can be committed.")
+]
 
 
 @options.with_settings(without=("user_turns", "run_id", "disabled"))
@@ -48,9 +52,14 @@ def install(
     shared: Shared = False,
     dry_run: DryRun = False,
 ) -> None:
-    """Give a coding agent a memory, under the preset `check` and with a scope for the repository.
+    """Add memagent to a coding agent in this project.
 
-    In a terminal, it asks which memory model to use. Elsewhere the default is `rules`, which needs none.
+    In a terminal, it asks which memory model to use, unless you give --model. Elsewhere the default is
+    `rules`, which calls no model. What is learned lasts from one conversation to the next, in the scope
+    `project`. See docs/coding-agents.md.
+
+    memagent install claude
+    memagent install codex --model openai:gpt-5.4-mini
     """
     from memagent.adapters.hosts import HOSTS, project, settings_file
 
@@ -97,7 +106,12 @@ def install(
 def uninstall(
     host: HostArgument, user: User = False, shared: Shared = False, dry_run: DryRun = False
 ) -> None:
-    """Take your hooks out of a coding agent's settings, or the team's if you have none. The store stays."""
+    """Take memagent out of a coding agent's settings.
+
+    It removes your own hooks, or the team's if you have none. The store stays as it is.
+
+    memagent uninstall claude
+    """
     from memagent.adapters.hosts import HOSTS, client, project, settings_file
 
     chosen, folder = HOSTS[host], Path.cwd()
@@ -125,9 +139,12 @@ def uninstall(
 
 
 def doctor() -> None:
-    """Say which coding agents have memagent here, how it is set, when its hooks fired, and what is wrong.
+    """Check that the hooks work here, and say what is wrong.
 
-    It makes one short call to each memory model that is in use.
+    It lists the coding agents that have memagent, their settings, and when each hook last ran. It makes one
+    short call to each memory model that is in use.
+
+    memagent doctor
     """
     from memagent.adapters.hosts import HOSTS
     from memagent.adapters.hosts.diagnosis import diagnose, try_model
@@ -163,7 +180,7 @@ def _when(at: float | None) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(at)) if at else "not since this machine started"
 
 
-class HookCommand(TyperCommand):
+class HookCommand(Command):
     """A usage error exits with 1. To Claude Code, the usual 2 means "block the prompt, stop the agent"."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
@@ -181,7 +198,12 @@ def hook(
     host: Annotated[HostName, Argument(help="The coding agent.")] = HostName.claude,
     for_plugin: Annotated[bool, Option("--for-plugin", hidden=True)] = False,
 ) -> None:
-    """Be a coding agent's hook. `memagent install HOST --shared` writes this command into its settings."""
+    """Handle one event of a coding agent, which runs this itself.
+
+    `memagent install HOST --shared` writes this command into the coding agent's settings.
+
+    memagent hook claude
+    """
     from memagent.adapters.hosts import HOSTS, client, settings_file
 
     if for_plugin:
@@ -191,9 +213,12 @@ def hook(
 
 
 def mcp(scope: options.Scope = None, store: options.Store = None, embedder: options.Embedder = None) -> None:
-    """Let an MCP client search and list a scope, over standard input and output. It can change nothing.
+    """Let an MCP client search and list what is remembered.
 
-    By default the store and the scope are those that `memagent install` gives to this repository.
+    It serves over standard input and output, and can change nothing. By default the store and the scope are
+    those that `memagent install` gives to this repository.
+
+    memagent mcp --scope project
     """
     from memagent.adapters.hosts import project
 

@@ -7,10 +7,12 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from .._support.text import counted
 from ..errors import MemagentError
 from ..store.control import Store
 from . import options
-from .console import complain, counted, say
+from .console import complain, say
+from .help_page import RareOption
 
 
 class Mark(StrEnum):
@@ -18,34 +20,73 @@ class Mark(StrEnum):
     bad = "bad"
 
 
-Among = Annotated[str | None, Option("--scope", help="The run's scope, if several scopes use its name.")]
+Among = Annotated[
+    str | None,
+    RareOption(
+        "--scope", help="The run's scope. It is needed only if several scopes have a run of that name."
+    ),
+]
 
 
 def feedback(
-    run: Annotated[str, Argument(help="A run's id, the start of one, its `run_id`, or 'last'.")],
-    step: Annotated[int, Argument(help="The step that the reminder came before, as `show` prints it.")],
+    run: Annotated[
+        str,
+        Argument(help="The run: its id, the start of its id, its name (the setting `run_id`), or `last`."),
+    ],
+    step: Annotated[
+        int,
+        Argument(help="The number of the step that the reminder came before, as `memagent show` prints it."),
+    ],
     mark: Annotated[Mark, Argument(case_sensitive=False, help="Whether the reminder was worth saying.")],
-    note: Annotated[str, Option(metavar="TEXT", help="Why, in your own words.")] = "",
+    note: Annotated[str, Option(metavar="TEXT", help="Your reason, which is stored with the mark.")] = "",
     scope: Among = None,
     store: options.NearestStore = None,
 ) -> None:
-    """Mark a sent or would-be reminder as good or bad."""
+    """Mark a reminder as good or bad.
+
+    `memagent stats` then gives the share of good reminders. See docs/measuring.md.
+
+    memagent feedback last 4 bad --note "The customer had already agreed."
+    """
     Store(store).set_feedback(run, step, mark is Mark.good, note, scope=scope)
     say(f"marked the reminder before step {step} as {mark}")
 
 
 def outcome(
-    run: Annotated[str | None, Argument(help="A run's id, its `run_id`, or 'last'.")] = None,
+    run: Annotated[
+        str | None, Argument(help="The run: its id, its name (the setting `run_id`), or `last`.")
+    ] = None,
     result: Annotated[str | None, Argument(metavar="[pass|fail]", help="How the run ended.")] = None,
     file: Annotated[
-        Path | None, Option(help="CSV or JSON Lines with a run and an outcome in each row, or - for stdin.")
+        Path | None,
+        Option(
+            help="A CSV or JSON Lines file with a run and its outcome in each row, or - for standard input."
+        ),
     ] = None,
-    run_column: Annotated[str, Option(metavar="HEADER", help="The file's column that names the run.")] = "",
-    outcome_column: Annotated[str, Option(metavar="HEADER", help="The file's column of outcomes.")] = "",
+    run_column: Annotated[
+        str,
+        Option(
+            metavar="HEADER", help="The file's column that names the run, if it is not found by its header."
+        ),
+    ] = "",
+    outcome_column: Annotated[
+        str,
+        Option(
+            metavar="HEADER",
+            help="The file's column that holds the outcome, if it is not found by its header.",
+        ),
+    ] = "",
     scope: Among = None,
     store: options.NearestStore = None,
 ) -> None:
-    """Say how one run ended, or many, so that `stats` can compare the two sides of a holdout."""
+    """Record whether a run passed or failed.
+
+    `memagent stats` then compares the runs that had memory with those that were held out. Name one run, or
+    give a --file with many. See docs/measuring.md.
+
+    memagent outcome last pass
+    memagent outcome --file tickets.csv --run-column chat_id --outcome-column resolved
+    """
     from ..recordings.outcomes import passed_of
 
     if file and run is None:

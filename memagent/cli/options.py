@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from datetime import datetime
-from functools import update_wrapper
+from functools import partial, update_wrapper
 from inspect import Parameter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -18,6 +18,7 @@ from typer import Option
 from ..errors import StoreError
 from ..settings import DEFAULT_STORE, TENANT_MARK, Settings
 from .console import complain
+from .help_page import RARE_SETTINGS, SETTINGS, RareOption
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -39,64 +40,129 @@ NearestStore = Annotated[
     str | None,
     Option(
         callback=_nearest_store,
-        help="A path or a database URL. The default is .memagent/store.db, here or else at the top of the "
-        "repository.",
+        help="Where runs are kept: a SQLite file or a PostgreSQL URL. The default is .memagent/store.db, "
+        "here or else at the top of the repository.",
     ),
 ]
+_EMBEDDER = (
+    "Make searches find by meaning too, with this ONNX model: a name on the Hugging Face hub, or a folder."
+)
+
 Store = Annotated[
-    str | None, Option(help="A path, a database URL or :memory:. The default is .memagent/store.db.")
+    str | None,
+    Option(
+        help="Where runs are kept: a SQLite file, a PostgreSQL URL or :memory:. The default is "
+        ".memagent/store.db."
+    ),
 ]
-Scope = Annotated[str | None, Option(help="A name under which lasting entries outlive a run.")]
-Embedder = Annotated[
-    str | None, Option(help="An ONNX embedder, on the hub or in a folder, for hybrid search.")
+Scope = Annotated[
+    str | None, Option(help="The scope to use. The default is the one that this project's hooks use.")
 ]
+Embedder = Annotated[str | None, RareOption(help=_EMBEDDER)]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object a line.")]
 
+_Setting = partial(Option, rich_help_panel=SETTINGS)
+_RareSetting = partial(Option, rich_help_panel=RARE_SETTINGS)
 _FLAGS: dict[str, Any] = {
     "model": Annotated[
         str | None,
-        Option(help="The memory model: PROVIDER:NAME, such as openai:NAME or claude-code:NAME, or rules."),
+        _Setting(
+            help="The memory model, as PROVIDER:NAME, such as anthropic:claude-haiku-4-5. `rules` "
+            "calls no model and only matches patterns."
+        ),
     ],
-    "base_url": Annotated[str | None, Option(help="The memory model's server, if it is not the provider's.")],
+    "base_url": Annotated[
+        str | None,
+        _RareSetting(help="The address of the memory model's server. The default is the provider's."),
+    ],
     "small_model": Annotated[
         bool | None,
-        Option("--small-model", help="The memory model only chooses among words that code has found."),
+        _RareSetting(
+            "--small-model",
+            help="Set this for a memory model of a few billion parameters. It then only chooses among "
+            "words that code has found.",
+        ),
     ],
-    "preset": Annotated[str | None, Option(help="check (the default), standard, lean or paper.")],
-    "every": Annotated[int | None, Option(help="Steps between reviews.")],
+    "preset": Annotated[
+        str | None,
+        _Setting(
+            help="When the memory model is asked: check (the default) before a draft that cannot be "
+            "undone, standard before every step, lean in the background, or paper as in the "
+            "paper."
+        ),
+    ],
+    "every": Annotated[
+        int | None, _RareSetting(help="The number of steps between reviews. By default the preset decides.")
+    ],
     "window": Annotated[
-        int | None, Option(help="The least number of recent steps that a review reads in full.")
+        int | None,
+        _RareSetting(help="The least number of recent steps that a review reads in full. The default is 8."),
     ],
-    "deadline": Annotated[float | None, Option(help="Seconds that a live agent waits for a review.")],
-    "timeout": Annotated[float | None, Option(help="Seconds after which a memory call is given up.")],
-    "max_chars": Annotated[int | None, Option(help="The longest reminder.")],
+    "deadline": Annotated[
+        float | None,
+        _RareSetting(help="The most seconds that the agent waits for a review. The default is 20."),
+    ],
+    "timeout": Annotated[
+        float | None,
+        _RareSetting(
+            help="The seconds after which a call to the memory model is given up. The default is 300."
+        ),
+    ],
+    "max_chars": Annotated[
+        int | None,
+        _RareSetting(help="Withhold a reminder that has more characters than this. The default is 600."),
+    ],
     "max_cost": Annotated[
-        float | None, Option(help="US dollars a run, after which `rules` takes over. The default is 5.")
+        float | None,
+        _Setting(
+            help="The US dollars that memory may spend on one run, after which `rules` takes over. The "
+            "default is 5."
+        ),
     ],
     "user_turns": Annotated[
-        str | None, Option(help="Who writes the later user messages: auto, user or tool.")
+        str | None,
+        _RareSetting(
+            help="Who writes the user messages after the task: `tool` if they hold command output, "
+            "`user` if only people do, or `auto` (the default)."
+        ),
     ],
     "store": Store,
-    "scope": Scope,
-    "embedder": Embedder,
-    "run_id": Annotated[str | None, Option(help="A name for the run.")],
+    "scope": Annotated[
+        str | None, _Setting(help="A name, such as a customer's, under which entries outlive the run.")
+    ],
+    "embedder": Annotated[str | None, _RareSetting(help=_EMBEDDER)],
+    "run_id": Annotated[str | None, _RareSetting(help="A name for the run, such as your own id for a chat.")],
     "instructions": Annotated[
-        str | None, Option(help="Your own words for the memory model, added to its prompt.")
+        str | None, _Setting(help='Your own words for the memory model, such as "Never store health data."')
     ],
     "model_options": Annotated[
-        str | None, Option(help="A JSON object that is merged into each memory call.")
+        str | None, _RareSetting(help="A JSON object that is merged into each call to the memory model.")
     ],
     "redact": Annotated[
-        str | None, Option(help="MODULE:FUNCTION, from text to text, applied before anything is kept.")
+        str | None,
+        _RareSetting(
+            help="A function, as MODULE:FUNCTION, that takes personal data out of a text before it is "
+            "stored or sent to the memory model."
+        ),
     ],
     "hold_streams": Annotated[
-        bool | None, Option("--hold-streams", help="Also hold a streamed reply's text until it is checked.")
+        bool | None,
+        _RareSetting(
+            "--hold-streams",
+            help="Also hold a streamed reply's text until it is checked, and not only its tool calls.",
+        ),
     ],
-    "shadow": Annotated[bool | None, Option("--shadow", help="Review and record, but never remind.")],
+    "shadow": Annotated[
+        bool | None, _Setting("--shadow", help="Review and record, but never remind the agent.")
+    ],
     "holdout": Annotated[
-        float | None, Option(help="The share of runs in which memory stays silent, such as 0.1.")
+        float | None,
+        _RareSetting(
+            help="The share of runs in which memory stays silent, such as 0.1, so that you can compare "
+            "pass rates. The default is 0."
+        ),
     ],
-    "disabled": Annotated[bool | None, Option("--disabled", help="Do not review.")],
+    "disabled": Annotated[bool | None, _RareSetting("--disabled", help="Review nothing and record nothing.")],
 }
 
 Command = Callable[..., None]
@@ -161,13 +227,16 @@ def _moment(given: str) -> float:
         raise typer.BadParameter(f"{given!r} is not {_WHEN}") from None
 
 
-InScope = Annotated[str | None, Option("--scope", help="Only this scope's runs; '' is for those with none.")]
-Since = Annotated[
-    float | None, Option(parser=_moment, metavar="WHEN", help=f"Only runs that started since {_WHEN}.")
+InScope = Annotated[
+    str | None,
+    Option("--scope", help="Take only the runs of this scope. Give '' for the runs that have none."),
 ]
-Until = Annotated[
-    float | None, Option(parser=_moment, metavar="WHEN", help="Only runs that started before then.")
-]
+since_flag = partial(
+    Option, parser=_moment, metavar="WHEN", help=f"Take only the runs that started since {_WHEN}."
+)
+until_flag = partial(since_flag, help="Take only the runs that started before this age or date.")
+Since = Annotated[float | None, since_flag()]
+Until = Annotated[float | None, until_flag()]
 
 
 def selection(db: "Connection", scope: str | None, since: float | None, until: float | None) -> "Selection":

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from .. import recordings, records
-from .._support.text import decode_text
+from .._support.text import counted, decode_text
 from ..errors import MemagentError, RecordingError
 from ..memory.in_force import InstructionFile, Mute
 from ..recordings import Recording
@@ -47,27 +47,56 @@ def replay(
     context: typer.Context,
     files: Annotated[
         list[Path] | None,
-        typer.Argument(help="Recorded runs: files, folders, or - for standard input.", readable=False),
+        typer.Argument(help="The logs to replay: files, folders, or - for standard input.", readable=False),
     ] = None,
     as_json: options.AsJson = False,
     system: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="The system prompt, such as a CLAUDE.md, for logs that hold none."),
+        typer.Option(
+            metavar="FILE",
+            help="A file with the agent's instructions, such as CLAUDE.md, for logs that hold none.",
+        ),
     ] = None,
-    bank: Annotated[bool, typer.Option("--bank", help="Also show what the memory agent saved.")] = False,
+    bank: Annotated[
+        bool,
+        typer.Option(
+            "--bank", help="Also show the bank, which holds the entries that the memory model saved."
+        ),
+    ] = False,
     stored: Annotated[
         bool,
-        _stored("--stored", "Review the stored runs again, and compare. --scope then selects runs."),
+        _stored(
+            "--stored",
+            "Review the runs in the store again, and show how their reminders change. --scope "
+            "then selects the runs.",
+        ),
     ] = False,
-    since: options.Since = None,
-    until: options.Until = None,
-    had: Annotated[list[Had] | None, _stored("--with", "Only runs with these, as in `runs`.")] = None,
-    entry: Annotated[str, _stored("--entry", "Only runs that recalled this entry.", metavar="KEY")] = "",
-    limit: Annotated[int | None, _stored("--limit", "Only so many runs, the newest.", min=1)] = None,
+    since: Annotated[float | None, options.since_flag(rich_help_panel="Stored runs")] = None,
+    until: Annotated[float | None, options.until_flag(rich_help_panel="Stored runs")] = None,
+    had: Annotated[
+        list[Had] | None, _stored("--with", "Take only the runs that have this, as in `memagent runs`.")
+    ] = None,
+    entry: Annotated[
+        str,
+        _stored(
+            "--entry", "Take only the runs in which a reminder cited the entry with this key.", metavar="KEY"
+        ),
+    ] = "",
+    limit: Annotated[int | None, _stored("--limit", "Take only this many runs, the newest.", min=1)] = None,
     jobs: Annotated[int, _stored("--jobs", "How many runs are reviewed at once.", min=1, max=64)] = 8,
-    yes: Annotated[bool, _stored("--yes", "Do not ask whether the estimated cost is all right.")] = False,
+    yes: Annotated[
+        bool, _stored("--yes", "Start without asking whether the estimated cost is all right.")
+    ] = False,
 ) -> None:
-    """Run the memory agent over recorded or stored runs, and show what it would have said."""
+    """Show what memagent would have said in your logs or stored runs.
+
+    It reads the transcripts of coding agents and the logs of model calls. With no --model, logs are reviewed
+    by `rules`, which only matches patterns, and stored runs by the model that reviewed them before. See
+    docs/measuring.md.
+
+    memagent replay ~/.claude/projects
+    memagent replay --stored --since 7d --instructions "Do not remind the agent of its tone."
+    """
     if stored:
         if files or system or bank:
             raise typer.BadParameter("--stored reads the store, so it takes no files, --system or --bank")
@@ -108,7 +137,9 @@ def _replay_logs(
             task = bar.add_task(recording.name, total=len(recording.steps))
             history = replay_one(sidecar(), recording, partial(bar.advance, task), mutes)
         if faults := history.faults:
-            complain(f"{recording.name}: {len(faults)} reviews had a fault; the last: {faults[-1]}")
+            complain(
+                f"{recording.name}: {counted(len(faults), 'review')} had a fault; the last: {faults[-1]}"
+            )
         if as_json:
             print_json(records.run(history) | {"format": recording.format})
         else:

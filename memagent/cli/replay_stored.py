@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import typer
 
+from .._support.text import counted
 from .._support.usage import Usage
 from ..comparison import Comparison
 from ..errors import MemagentError, SettingsError
@@ -18,7 +19,7 @@ from ..models.rules import Rules
 from ..replay import replay_stored
 from ..settings import Settings
 from . import options
-from .console import complain, counted, excerpt, print_json, progress, say
+from .console import complain, excerpt, print_json, progress, say
 from .replay_summary import estimated_cost, estimated_usage, rounded_dollars
 
 if TYPE_CHECKING:

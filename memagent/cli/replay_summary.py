@@ -8,6 +8,7 @@ from functools import lru_cache
 from itertools import takewhile
 
 from .._support.prices import price
+from .._support.text import counted
 from .._support.usage import Usage
 from ..memory.actions import action_of
 from ..memory.history import CUE, SHADOW, History
@@ -21,7 +22,7 @@ from ..models.rules.listing import rules_in
 from ..recordings import Recording
 from ..runtime.messages import everything
 from ..settings import Settings
-from .console import counted, excerpt
+from .console import excerpt
 
 _PRICED = ("claude-sonnet-5-5", "claude-haiku-4-5")
 _CHARACTERS_A_TOKEN, _OUTPUT_TOKENS_A_CALL = 4, 100

@@ -7,6 +7,7 @@ from typing import Annotated, NamedTuple
 from typer import Argument, Option
 
 from .._support.masking import guarded, mask
+from .._support.text import counted
 from ..errors import MemagentError
 from ..memory.in_force import Mute
 from ..models.rules.listing import rules_in
@@ -14,7 +15,7 @@ from ..settings import Settings
 from ..store.control import Store
 from ..store.location import is_path
 from . import options
-from .console import counted, excerpt, print_json, say
+from .console import excerpt, print_json, say
 
 _SAID_BY = {"user": "Said in earlier conversations", "operator": "Set with `memagent bank set`"}
 _ONLY_MUTED = "muted"  # the source of a muted entry that is in no file, and does not last
@@ -94,7 +95,13 @@ def _watcher(words: str) -> str:
 
 
 def rules(as_json: options.AsJson = False, scope: options.Scope = None, store: options.Store = None) -> None:
-    """List the rules that hold in this project, and say whether code or only a model can watch each."""
+    """List the rules that hold in this project.
+
+    They come from instruction files such as CLAUDE.md, and from earlier conversations. Each line says whether
+    code can watch the rule, or only a memory model can.
+
+    memagent rules
+    """
     project = Project(store, scope)
     listed = project.rules()
     if as_json:
@@ -124,12 +131,20 @@ def rules(as_json: options.AsJson = False, scope: options.Scope = None, store: o
 
 
 def mute(
-    key: Annotated[str, Argument(help="From the line that reported a stop, or from `memagent rules`.")],
-    undo: Annotated[bool, Option("--undo", help="Let it stop and remind again.")] = False,
+    key: Annotated[
+        str, Argument(help="The rule's key, from the line that reported a stop or from `memagent rules`.")
+    ],
+    undo: Annotated[bool, Option("--undo", help="Turn the rule on again.")] = False,
     scope: options.Scope = None,
     store: options.Store = None,
 ) -> None:
-    """Keep a rule from stopping or reminding the agent in this project, also if it comes from a file."""
+    """Keep a rule from stopping or reminding the agent in this project.
+
+    This also works for a rule from an instruction file. The file is not changed.
+
+    memagent mute KEY
+    memagent mute KEY --undo
+    """
     project = Project(store, scope)
     if not project.scopes:
         raise MemagentError("a rule is muted in a scope, and the hooks here were installed with none")

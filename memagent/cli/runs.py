@@ -14,6 +14,7 @@ from ..memory.history import Summary
 from ..viewer.data import titles
 from . import options
 from .console import complain, console, dollars, excerpt, print_json
+from .help_page import RareOption
 from .timeline import timeline
 
 
@@ -42,17 +43,47 @@ def runs(
     until: options.Until = None,
     had: Annotated[
         list[Had] | None,
-        Option("--with", help="Only runs with these. `reminders` are `sent`, or would be but for `shadow`."),
+        Option(
+            "--with",
+            metavar="KIND",
+            help="Take only the runs that have this: `reminders` of any kind, ones that were `sent`, "
+            "ones that `shadow` mode kept back, `stopped` drafts, `faults`, or reminders that are "
+            "`unmarked`, `good` or `bad`. The flag can be repeated.",
+        ),
     ] = None,
-    entry: Annotated[str, Option(metavar="KEY", help="Only runs in which this entry was recalled.")] = "",
-    silence: Annotated[str, Option(metavar="CAUSE", help="Only runs with this cause, as in `stats`.")] = "",
-    fault: Annotated[str, Option(metavar="CAUSE", help="Only runs with this cause, as in `stats`.")] = "",
-    sort: Annotated[Order, Option(help="The greatest comes first.")] = Order.started,
+    entry: Annotated[
+        str,
+        RareOption(
+            metavar="KEY", help="Take only the runs in which a reminder cited the entry with this key."
+        ),
+    ] = "",
+    silence: Annotated[
+        str,
+        RareOption(
+            metavar="CAUSE",
+            help="Take only the runs in which memory was silent for this cause, as `memagent stats` "
+            "names it.",
+        ),
+    ] = "",
+    fault: Annotated[
+        str,
+        RareOption(
+            metavar="CAUSE",
+            help="Take only the runs with a fault of this cause, as `memagent stats` names it.",
+        ),
+    ] = "",
+    sort: Annotated[
+        Order, Option(help="What to sort by. The newest or greatest comes first.")
+    ] = Order.started,
     limit: Annotated[int, Option(min=1, help="How many runs to list.")] = 50,
     as_json: options.AsJson = False,
     store: options.NearestStore = None,
 ) -> None:
-    """List the stored runs, the newest first."""
+    """List the stored runs, the newest first.
+
+    memagent runs
+    memagent runs --since 7d --with stopped
+    """
     from ..store import reads
 
     with options.opened(options.settings_of(context)) as db:
@@ -67,7 +98,7 @@ def runs(
     else:
         console().print(_table(found[:limit]))
         if len(found) > limit:
-            complain(f"there are more runs than these {limit}; raise --limit to list them")
+            complain("there are more runs; raise --limit to list them")
 
 
 def _table(found: list[Summary]) -> Table:
@@ -102,11 +133,21 @@ def _table(found: list[Summary]) -> Table:
 
 def show(
     context: typer.Context,
-    run: Annotated[str, typer.Argument(help="A run's id, the start of one, its name, or 'last'.")] = "last",
+    run: Annotated[
+        str,
+        typer.Argument(
+            help="The run: its id, the start of its id, its name (the setting `run_id`), or `last`."
+        ),
+    ] = "last",
     as_json: options.AsJson = False,
     store: options.NearestStore = None,
 ) -> None:
-    """Show one run: its steps, reviews, reminders and reasons for silence, and its bank."""
+    """Show one run: its steps, its reminders and what was saved.
+
+    It also says why memory was silent at each review.
+
+    memagent show last
+    """
     from ..store import reads
 
     with options.opened(options.settings_of(context)) as db:

@@ -7,9 +7,10 @@ from rich.console import Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
+from .._support.text import counted
 from ..wire.shapes import Json
 from . import options
-from .console import console, counted, dollars, excerpt, print_json, styled
+from .console import console, dollars, excerpt, print_json, styled
 
 _MOST_ROWS = 10
 _COUNTS = {
@@ -29,7 +30,13 @@ def stats(
     as_json: options.AsJson = False,
     store: options.NearestStore = None,
 ) -> None:
-    """Sum up what memory did across runs: reminders, marks, the holdout, silences, faults and cost."""
+    """Sum up what memory did across runs, and what it cost.
+
+    It counts reminders, stops, marks and faults. With a holdout, it says whether memory helped. See
+    docs/measuring.md.
+
+    memagent stats --since 7d
+    """
     from ..store.stats import stats
 
     with options.opened(options.settings_of(context)) as db:

@@ -8,6 +8,7 @@ from rich.console import Group
 from rich.table import Column, Table
 
 from .._support.masking import mask
+from .._support.text import counted
 from .._support.usage import Usage
 from ..memory import reasons
 from ..memory.actions import action_of, failure_in
@@ -15,7 +16,7 @@ from ..memory.bank import Entry, Operation
 from ..memory.history import CUE, FAULT, SHADOW, History, Review
 from ..memory.reminder import Reminder, origin
 from ..run import Run, Source, Step
-from .console import counted, excerpt, styled
+from .console import excerpt, styled
 
 Row = tuple[str, str, str]  # a label, a text and a style
 _LINE = 160

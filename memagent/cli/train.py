@@ -9,48 +9,96 @@ import typer
 from typer import Option
 
 from .._support.faults import cause_of
+from .._support.text import counted
 from ..errors import MemagentError, SettingsError
 from ..settings import Settings
 from . import options
 from .console import complain, extra, progress, say
+from .help_page import Command, Group, RareOption
 
 if TYPE_CHECKING:
     from ..training.sources import Material
 
-app = typer.Typer(help="Teach an open model to be the memory agent.")
+app = typer.Typer(
+    cls=Group,
+    help="""Train an open model to be the memory model.
 
-Data = Annotated[Path, Option(help="The --out of `train data`, or one .jsonl file.")]
-Out = Annotated[Path, Option(help="The folder for the model. The same command resumes into it.")]
-Steps = Annotated[int | None, Option(min=1, help="Updates in all. By default, once through the examples.")]
-Batch = Annotated[int, Option(min=1, help="Examples to an update, on each device.")]
-LearningRate = Annotated[float, Option(min=0, help="At its peak.")]
-Rank = Annotated[int, Option(min=1, help="Of the LoRA adapter.")]
-SaveEvery = Annotated[int, Option(min=1, help="Updates between checkpoints.")]
+Run `data`, then `sft`, and then `grpo` if you wish. See docs/evaluation.md.
+
+memagent train data --hard-tasks 200 --out data""",
+)
+
+Data = Annotated[Path, Option(help="The folder that `train data` wrote, or one .jsonl file of examples.")]
+Out = Annotated[
+    Path,
+    Option(help="The folder for the model. If it is interrupted, the same command goes on where it stopped."),
+]
+Steps = Annotated[
+    int | None, Option(min=1, help="How many updates to make. The default is one pass through the examples.")
+]
+Batch = Annotated[int, RareOption(min=1, help="How many examples go into one update, on each device.")]
+LearningRate = Annotated[float, RareOption(min=0, help="The learning rate at its peak.")]
+Rank = Annotated[int, RareOption(min=1, help="The rank of the LoRA adapter.")]
+SaveEvery = Annotated[int, RareOption(min=1, help="The number of updates between checkpoints.")]
 
 _TEACHERS_TASKS = 200
 
 
-@app.command()
+@app.command(cls=Command)
 @options.with_settings(without=Settings.model_fields.keys() - {"store", "preset", "window"})
 def data(
     context: typer.Context,
     out: Annotated[Path, Option(help="The folder for train.jsonl and test.jsonl.")],
-    trials: Annotated[list[Path] | None, Option(help="The --out of an ablation; repeatable.")] = None,
-    tasks: Annotated[int, Option(min=0, help="Tasks of the basic suite for a teacher to review.")] = 0,
+    trials: Annotated[
+        list[Path] | None,
+        Option(
+            help="Take the reviews from this --out folder of `memagent ablate`. The flag can be repeated."
+        ),
+    ] = None,
+    tasks: Annotated[
+        int, Option(min=0, help="Have the teacher review this many tasks of the basic suite.")
+    ] = 0,
     hard_tasks: Annotated[
-        int, Option(min=0, help="Tasks of the hard suite's tuning split, whose drafts a teacher checks.")
+        int,
+        Option(
+            min=0,
+            help="Have the teacher check the drafts in this many tasks of the hard suite's tuning split.",
+        ),
     ] = 0,
     distance: Annotated[
-        list[int] | None, Option(min=0, help="Steps between a hard task's fact and its use; repeatable.")
+        list[int] | None,
+        RareOption(
+            min=0,
+            help="The number of steps between a fact and its use in a hard task. Repeat the flag to "
+            "mix several. The default is 10 and 32.",
+        ),
     ] = None,
-    seed: Annotated[int, Option(help="Of the first of those; far from the seeds of `ablate`.")] = 100_000,
-    passed: Annotated[bool, Option("--passed", help="Only runs and trials that passed.")] = False,
+    seed: Annotated[
+        int,
+        RareOption(
+            help="The random seed of the teacher's first task. The default is far from the seeds that "
+            "`ablate` uses."
+        ),
+    ] = 100_000,
+    passed: Annotated[bool, Option("--passed", help="Take only the runs and trials that passed.")] = False,
     silence: Annotated[
-        float, Option(min=0, max=1000, help="The most silent examples for each reminder.")
+        float,
+        RareOption(
+            min=0, max=1000, help="Keep at most this many silent examples for each one with a reminder."
+        ),
     ] = 3,
-    hold_out: Annotated[list[str] | None, Option(help="A family to keep for the test; repeatable.")] = None,
+    hold_out: Annotated[
+        list[str] | None,
+        RareOption(help="Put this family of tasks into test.jsonl only. The flag can be repeated."),
+    ] = None,
 ) -> None:
-    """Write examples from --store, --trials, --tasks and --hard-tasks, or else from the default store."""
+    """Write training examples from stored runs, trials or built-in tasks.
+
+    Choose the sources with --store, --trials, --tasks and --hard-tasks. With none of them, it reads the
+    default store. If there is none, a scripted teacher that knows the right answers reviews built-in tasks.
+
+    memagent train data --hard-tasks 200 --out data
+    """
     from ..store.database import Database
     from ..training import examples, sources
 
@@ -75,21 +123,27 @@ def data(
     if not train:
         runs = sum(len(material.histories) for material in found)
         why = "all their tasks fell to the test" if made else "none has a flawless review"
-        raise SettingsError(f"nothing to train on in {runs} runs: {why}")
+        raise SettingsError(f"nothing to train on in {counted(runs, 'run')}: {why}")
     with _writing(out):
         for name, part in ((examples.TRAIN, examples.balanced(train, silence)), (examples.TEST, test)):
             examples.write(out / name, part)
             reminders, names = sum(e.reminds for e in part), {e.task for e in part}
-            say(f"{out / name}: {len(part)} examples of {len(names)} tasks, {reminders} with a reminder")
+            size = f"{counted(len(part), 'example')} of {counted(len(names), 'task')}"
+            say(f"{out / name}: {size}, {reminders} with a reminder")
 
 
-@app.command()
+@app.command(cls=Command)
 def sft(
     data: Data,
     base: Annotated[str, Option(help="The model to tune: a name on the Hugging Face Hub, or a folder.")],
     out: Out,
     brief: Annotated[
-        bool, Option("--brief", help="Have the model learn its instructions, and not read them.")
+        bool,
+        RareOption(
+            "--brief",
+            help="Keep only the headings of the instructions in the prompt, and leave out the tools, "
+            "so that the model learns them.",
+        ),
     ] = False,
     steps: Steps = None,
     batch: Batch = 4,
@@ -97,7 +151,10 @@ def sft(
     rank: Rank = 16,
     save_every: SaveEvery = 20,
 ) -> None:
-    """Tune a model on the examples, with LoRA."""
+    """Fine-tune a model on the examples, with LoRA.
+
+    memagent train sft --data data --base HuggingFaceTB/SmolLM3-3B --out tuned
+    """
     from ..training.examples import read
     from ..training.recipe import Recipe
 
@@ -110,24 +167,39 @@ def sft(
     say(f"Serve it with: transformers serve {out}")
 
 
-@app.command()
+@app.command(cls=Command)
 def grpo(
     data: Data,
-    base: Annotated[str, Option(help="The model to start from: the --out of `train sft`.")],
+    base: Annotated[str, Option(help="The model to start from, which is the --out folder of `train sft`.")],
     out: Out,
-    agent: Annotated[str, Option(help="The frozen agent: openai:NAME or anthropic:NAME.")],
-    agent_base_url: Annotated[str | None, Option(help="Its server, if it is not the provider's.")] = None,
-    agent_context: Annotated[int, Option(min=1, help="The steps that it keeps.")] = 2,
-    reminder_price: Annotated[float, Option(min=0, help="Taken from the reward; a pass is 1.")] = 0.1,
-    refusal_price: Annotated[float, Option(min=0, help="The same, for each refused call.")] = 0.25,
-    group: Annotated[int, Option(min=2, help="Replies that are compared for each example.")] = 4,
+    agent: Annotated[
+        str, Option(help="The model that acts on the reminders, as openai:NAME or anthropic:NAME.")
+    ],
+    agent_base_url: Annotated[
+        str | None, RareOption(help="The address of the agent's server. The default is the provider's.")
+    ] = None,
+    agent_context: Annotated[int, RareOption(min=1, help="How many of its latest steps the agent sees.")] = 2,
+    reminder_price: Annotated[
+        float, RareOption(min=0, help="What a reminder takes from the reward. A passed task earns 1.")
+    ] = 0.1,
+    refusal_price: Annotated[
+        float, RareOption(min=0, help="What each tool call that memagent refuses takes from the reward.")
+    ] = 0.25,
+    group: Annotated[
+        int, RareOption(min=2, help="How many replies are sampled and compared for each example.")
+    ] = 4,
     steps: Steps = None,
     batch: Batch = 2,
     learning_rate: LearningRate = 2e-5,
     rank: Rank = 16,
     save_every: SaveEvery = 5,
 ) -> None:
-    """Teach a tuned model when to speak, from what its replies do for a frozen agent."""
+    """Teach a tuned model when to speak, by reinforcement learning.
+
+    The model is rewarded when an agent, which is not trained, passes a task after its reply.
+
+    memagent train grpo --data data --base tuned --agent openai:gpt-5.4-mini --out rewarded
+    """
     from ..evaluation.player import Player
     from ..training.examples import read
     from ..training.recipe import Recipe
@@ -142,7 +214,7 @@ def grpo(
             f"{data} has no examples that can be played again; write some with `train data --tasks`"
         )
     if len(examples) < batch:
-        raise SettingsError(f"{data} has {len(examples)} examples to play, fewer than one --batch")
+        raise SettingsError(f"{data} has {counted(len(examples), 'example')} to play, fewer than one --batch")
     recipe = Recipe(base, out, steps, batch, learning_rate, rank, save_every)
     reward = Reward(Frozen(Player(agent, agent_base_url, agent_context)), reminder_price, refusal_price)
     with _writing(out):

@@ -13,11 +13,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
+from .._support.text import counted
 from ..errors import MemagentError
 from ..memory.history import History
 from ..settings import Settings
 from . import options
-from .console import complain, counted
+from .console import complain
+from .help_page import RareOption
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -29,18 +31,38 @@ def view(
     context: typer.Context,
     runs: Annotated[
         list[str] | None,
-        Argument(help="Runs to put in the file, or the one to open: an id, its start, a name, or 'last'."),
+        Argument(
+            help="The run to open, or the runs to put in the --out file. Name each by its id, the "
+            "start of its id, its name, or `last`."
+        ),
     ] = None,
-    out: Annotated[Path | None, Option(help="Write one HTML file to share, and serve nothing.")] = None,
+    out: Annotated[Path | None, Option(help="Write this HTML file, and serve nothing.")] = None,
     port: Annotated[
         int | None,
-        Option(min=0, max=65535, help="On 127.0.0.1. By default a store keeps its port; 0 takes a free one."),
+        RareOption(
+            min=0,
+            max=65535,
+            help="The port on 127.0.0.1. By default each store has a port that stays the same. 0 takes "
+            "a free one.",
+        ),
     ] = None,
-    limit: Annotated[int, Option(min=1, help="How many runs a page of the list, or the file, holds.")] = 200,
+    limit: Annotated[
+        int,
+        RareOption(
+            min=1,
+            help="How many runs a page of the list shows, or how many of the newest go into the --out file.",
+        ),
+    ] = 200,
     browser: Annotated[bool, Option("--open", help="Open the page in a browser.")] = False,
     store: options.NearestStore = None,
 ) -> None:
-    """Show the stored runs in a browser: a local page, or with --out one HTML file."""
+    """Look at the stored runs in a browser.
+
+    It serves a page on this machine, or with --out writes one HTML file that you can share.
+
+    memagent view --open
+    memagent view last --out run.html
+    """
     settings = options.settings_of(context)
     if out:
         _write(settings, runs or [], limit, out)
@@ -72,7 +94,7 @@ def _write(settings: Settings, wanted: list[str], limit: int, out: Path) -> None
         raise MemagentError(f"cannot write {out}: {error.strerror}") from None
     complain(f"wrote {out}; it holds {contents}, so read it before you share it")
     if cut:
-        complain(f"the store has more runs than these {limit}; raise --limit to include them")
+        complain("the store has more runs; raise --limit to include them")
 
 
 def _belongs_to_a_database(out: Path) -> bool:

@@ -14,7 +14,7 @@ from typing import Literal, NamedTuple
 from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
 from .._support.faults import first_problem
-from .._support.text import digest
+from .._support.text import counted, digest
 from ..errors import RecordingError, SettingsError
 from ..memory.evidence import full_text
 from ..recordings.decoding import read_records
@@ -110,7 +110,7 @@ def scenes(path: Path, split: Split | None) -> list[Scene]:
     if not found:
         part = f" in the {split} split (the first {TUNING_DIALOGUES} are for tuning)" if split else ""
         raise SettingsError(
-            f"{path} has {len(offers)} dialogues{part}, and none needs an argument that was said "
+            f"{path} has {counted(len(offers), 'dialogue')}{part}, and none needs an argument that was said "
             f"{LEAST_DISTANCE} steps or more before"
         )
     return found

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from .._support import prices
 from .._support.masking import mask
-from .._support.text import digest
+from .._support.text import counted, digest
 from .._support.usage import Usage
 from ..errors import SettingsError
 from ..memory.agent import MemoryAgent
@@ -224,7 +224,7 @@ _CHOICE, _LONG_STEP = _Size(250, 0, 20), _Size(8000, 0, 250)
 
 def estimate(plan: Plan, keys: list[Key]) -> str:
     """Say what these trials will cost, before they are run."""
-    opening = f"{len(keys)} trials to run"
+    opening = f"{counted(len(keys), 'trial')} to run"
     expected = {key: cases(plan)[key.task].expected_steps for key in keys}
     steps = {key: count for key, count in expected.items() if count is not None}
     if len(steps) < len(keys):
@@ -256,7 +256,7 @@ def _priced(model: str | None, calls: int, size: _Size) -> str:
         return "no calls"
     each = prices.price(Usage(1, size.fresh, 0, size.cached, size.output), provider, name, "")
     cost = "price unknown" if each is None else f"${each * calls:,.2f}"
-    return f"{calls:,} calls ({calls * sum(size):,} tokens, {cost})"
+    return f"{counted(calls, 'call')} ({calls * sum(size):,} tokens, {cost})"
 
 
 def write_whole(file: Path, text: str) -> None:

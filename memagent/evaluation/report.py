@@ -8,6 +8,7 @@ import pyarrow
 import pyarrow.parquet
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from .._support.text import counted
 from . import stats
 from .conditions import BASELINE, CONDITIONS, ORACLE, PLACEBO
 from .figures import Results, Table, interval, money, number, percent
@@ -32,7 +33,7 @@ def sentence(results: Results) -> str:
     else:
         opening = f"No condition clearly beat {baseline}: the best, {best},"
     parts = [
-        f"{opening} passed {ours:.0%} of {tasks} task{'s' * (tasks > 1)} "
+        f"{opening} passed {ours:.0%} of {counted(tasks, 'task')} "
         f"against {theirs:.0%} under {baseline} ({_points(gain)})",
         *(_lead(results, best, second) for second in ranked[1:2] if gain.low > 0),
         f"at a cost of {_cost(results, best)} a trial",

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from .._support.text import counted
 from ..memory.tools import TOOLS, ToolCall
 from ..run import UNNAMED, Turn
 
@@ -24,7 +25,7 @@ def read_calls(reply: Turn) -> tuple[list[ToolCall], str]:
         expected = max(len(found), len(_NAMED_CALL.findall(text)))
     calls = [call for call in found if call]
     broken = expected - len(calls)
-    return calls, f"{broken} of {expected} tool calls were broken JSON" if broken else ""
+    return calls, f"broken JSON in {broken} of {counted(expected, 'tool call')}" if broken else ""
 
 
 def first_object(reply: str) -> dict[str, Any] | None:

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from .._support.log import logger
-from .._support.text import decode_text
+from .._support.text import counted, decode_text
 from .._support.zstd import zipfile, zstd
 from ..errors import RecordingError
 
@@ -52,8 +52,8 @@ class JsonFile:
     def warnings(self) -> list[str]:
         """Return a warning for each of the first skipped lines, and one that counts the others."""
         more = len(self.skipped) - _MOST_WARNINGS
-        counted = [f"{self.name}: {more} more lines cannot be read"] if more > 0 else []
-        return [f"{problem}; skipped" for problem in self.skipped[:_MOST_WARNINGS] + counted]
+        rest = [f"{self.name}: {counted(more, 'more line')} cannot be read"] if more > 0 else []
+        return [f"{problem}; skipped" for problem in self.skipped[:_MOST_WARNINGS] + rest]
 
 
 def load(path: Path) -> JsonFile:

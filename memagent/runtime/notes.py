@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Generic
 
 from .._support.faults import Faults
+from .._support.text import counted
 from ..memory.history import FAULT, NO_PIN, Pin
 from ..run import Request, Turn
 from .deadline import Deadline
@@ -118,7 +119,9 @@ class Notes(Generic[M]):
 
     def drop_thinking(self, lost: list[Turn]) -> None:
         """Leave the thinking of these replies out of this request, and the reminders before them too."""
-        self._faults.record("pin", f"a pin is lost; the thinking of {len(lost)} replies is dropped")
+        self._faults.record(
+            "pin", f"a pin is lost; the thinking of {counted(len(lost), 'reply', 'replies')} is dropped"
+        )
         with self._faults.shield("pin"):
             kept = [pair for pair in self._found if pair[0] not in lost]
             dropped = [(turn, Pin()) for turn in lost]

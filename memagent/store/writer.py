@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from .._support import lifecycle
 from .._support.faults import Faults, cause_of
+from .._support.text import counted
 from ..errors import StoreError
 from .changes import Change, NewRun, NewStep
 
@@ -101,7 +102,9 @@ class Writer:
         with self._changed:
             left = list(self._queue)
         if left:
-            left[-1].faults.record("store", f"{len(left)} writes were lost, unless the store answers in time")
+            left[-1].faults.record(
+                "store", f"{counted(len(left), 'write')} will be lost, unless the store answers in time"
+            )
 
     def after_fork(self, *, private: bool) -> None:
         """Reset the writer in a forked child, and keep only the queued writes that the child needs.

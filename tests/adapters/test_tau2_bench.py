@@ -105,7 +105,7 @@ def test_an_agent_that_does_nothing_fails(provider, shop):
 
 @pytest.mark.parametrize(
     ("verdict", "status", "error"),
-    [(False, "done", ""), (None, "crashed", "the judge answered 0 of 1 questions")],
+    [(False, "done", ""), (None, "crashed", "the judge answered 0 of 1 question")],
 )
 def test_a_judge_that_says_no_or_nothing_gives_no_pass(provider, shop, verdict, status, error):
     shop.verdict = verdict

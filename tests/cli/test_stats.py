@@ -179,7 +179,7 @@ def test_the_list_shows_scopes_and_would_be_reminders():
 
 def test_the_list_says_when_there_are_more_runs():
     save_all("store.db")
-    assert "more runs than these 3" in said("runs", "--limit", 3).stderr
+    assert "more runs; raise --limit" in said("runs", "--limit", 3).stderr
     assert said("runs", "--limit", 4).stderr == ""
 
 

@@ -71,7 +71,7 @@ def test_the_warning_names_the_operators_entries_too():
 
 
 def test_a_file_that_leaves_runs_out_says_so():
-    assert "more runs than these 3" in said("view", "--limit", "3", "--out", "a.html").stderr
+    assert "more runs; raise --limit" in said("view", "--limit", "3", "--out", "a.html").stderr
     assert "more runs" not in said("view", "--limit", "4", "--out", "a.html").stderr
 
 

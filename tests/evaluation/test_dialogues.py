@@ -116,7 +116,7 @@ def test_dialogues_and_their_schema_read_the_same_however_they_were_saved(name, 
         ("[{", "cannot read the dialogues in d.json, line 1"),
         ("3", "cannot read the dialogues in d.json"),
         (json.dumps(SCHEMA), "record 1 of d.json is no dialogue: dialogue_id"),
-        (json.dumps([dialogue("a", gap=1)]), "has 1 dialogues, and none needs an argument"),
+        (json.dumps([dialogue("a", gap=1)]), "has 1 dialogue, and none needs an argument"),
     ],
 )
 def test_a_wrong_file_is_refused_with_its_cause(content, cause):

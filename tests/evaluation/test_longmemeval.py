@@ -100,7 +100,7 @@ def test_the_command_scores_each_question_in_a_memory_of_its_own(capsys):
     printed = capsys.readouterr()
     rows = {row["system"]: row for row in map(json.loads, printed.out.splitlines())}
     assert [(row["questions"], row["recall@1"]) for row in rows.values()] == [(2, 1), (2, 0), (2, 1)]
-    assert "1 of 3 questions are left out" in printed.err
+    assert "left out 1 of 3 questions" in printed.err
     assert not Path(".memagent").exists()
 
 

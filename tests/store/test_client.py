@@ -134,7 +134,7 @@ def test_a_process_exits_although_the_server_stops_answering(relay):
     try:
         process.stdout.readline()
         relay.flowing.clear()
-        assert "1 writes were lost" in process.communicate("\n", timeout=60)[1]
+        assert "1 write will be lost" in process.communicate("\n", timeout=60)[1]
     finally:
         process.kill()
 
