@@ -73,5 +73,8 @@ def main() -> None:
     except Exception as error:
         if not hasattr(error, "format_message"):  # typer does not export the class of its usage errors
             raise
-        complain(error.format_message())
+        context = getattr(error, "ctx", None)
+        is_group = context and isinstance(context.command, Group)
+        hint = f" `{context.command_path} --help` lists the commands." if context and is_group else ""
+        complain(error.format_message().replace("Value error, ", "") + hint)
         sys.exit(2)

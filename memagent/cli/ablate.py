@@ -109,8 +109,9 @@ def ablate(
     split: Annotated[
         Split | None,
         _TaskOption(
-            help="The part of the hard suite or of the dialogues to run. The default is `reporting` "
-            "for the hard suite, and all of the dialogues."
+            metavar="NAME",
+            help="Which part of the hard suite or of the dialogues to run: `tuning` or `reporting`. "
+            "The default is `reporting` for the hard suite, and all of the dialogues.",
         ),
     ] = None,
     conditions: Annotated[

@@ -261,7 +261,8 @@ def _tell(erased: Json, verb: str) -> None:
     _note(f"{verb} {counted(len(erased['versions']), 'version')} of the entry:")
     for version in erased["versions"]:
         _note(f"  [{_name(version)}] {excerpt(version['content'], 1000)}")
-    values = f" and the values {', '.join(map(repr, erased['values']))}" if erased["values"] else ""
+    listed, plural = ", ".join(map(repr, erased["values"])), "s" * (len(erased["values"]) > 1)
+    values = f" and the value{plural} {listed}" if listed else ""
     places = f"{counted(erased['steps'], 'step')} and {counted(erased['reviews'], 'review')}"
     _note(f"{verb} its words{values} from {places}.")
     if erased["common"]:

@@ -34,7 +34,9 @@ class HostName(StrEnum):
     opencode = "opencode"
 
 
-HostArgument = Annotated[HostName, Argument(help="The coding agent.", show_default=False)]
+HostArgument = Annotated[
+    HostName, Argument(help="The coding agent: claude, codex, gemini or opencode.", show_default=False)
+]
 User = Annotated[
     bool, Option("--user", help="Change your settings for all projects, and not only for this one.")
 ]
@@ -100,7 +102,7 @@ def install(
     elif not user and path != personal:
         holds = "That file now holds your own paths" + ", so git ignores it in this clone" * in_git
         say(f"{holds}. For hooks that a team can commit, add --shared.")
-    say(chosen.after_install, "`memagent doctor` shows whether they fire.", "", *what_to_expect(settings))
+    say(chosen.after_install, "`memagent doctor` shows whether they run.", "", *what_to_expect(settings))
 
 
 def uninstall(
@@ -124,7 +126,7 @@ def uninstall(
         return [edit for edit in edits if edit.before != edit.after]
 
     if not (edits := ([] if shared else changes(shared=False)) or changes(shared=True)):
-        say(f"{paths[-1]} has no hooks of memagent's")
+        say(f"{paths[-1]} has none of memagent's hooks")
     elif _made(edits, dry_run):
         client.dismiss(host)
         if not user:  # a host's personal file stays ignored, since it may hold other settings of the user's
@@ -152,13 +154,13 @@ def doctor() -> None:
     found = [diagnose(host, Path.cwd()) for host in HOSTS.values()]
     tried: set[tuple[str, str | None]] = {("rules", None)}
     for one in found:
-        say(f"{one.host.title}: {', '.join(one.places) or 'no hooks of memagent'}")
+        say(f"{one.host.title}: {', '.join(one.places) or 'memagent is not installed'}")
         if one.settings:
             say(f"  {_describe(one.settings)}")
         for event, at in one.fired.items():
             say(f"  {event:<20} {_when(at)}")
         if one.fired and not any(one.fired.values()):
-            say(f"  If you have used {one.host.title} since, it may not trust the folder or its hooks yet.")
+            say(f"  If you have used {one.host.title} here, check that it trusts this folder and its hooks.")
         if one.fault:
             say(f"  last fault, {_when(one.fault[1])}: {one.fault[0]}")
         if one.settings and (model := (one.settings.model, one.settings.base_url)) not in tried:
@@ -177,7 +179,11 @@ def doctor() -> None:
 
 
 def _when(at: float | None) -> str:
-    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(at)) if at else "not since this machine started"
+    return (
+        time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(at))
+        if at
+        else "has not run since this machine started"
+    )
 
 
 class HookCommand(Command):
@@ -195,7 +201,9 @@ class HookCommand(Command):
 @options.with_settings(without=("user_turns",))
 def hook(
     context: typer.Context,
-    host: Annotated[HostName, Argument(help="The coding agent.")] = HostName.claude,
+    host: Annotated[
+        HostName, Argument(help="The coding agent: claude, codex, gemini or opencode.")
+    ] = HostName.claude,
     for_plugin: Annotated[bool, Option("--for-plugin", hidden=True)] = False,
 ) -> None:
     """Handle one event of a coding agent, which runs this itself.

@@ -37,7 +37,10 @@ def feedback(
         int,
         Argument(help="The number of the step that the reminder came before, as `memagent show` prints it."),
     ],
-    mark: Annotated[Mark, Argument(case_sensitive=False, help="Whether the reminder was worth saying.")],
+    mark: Annotated[
+        Mark,
+        Argument(metavar="good|bad", case_sensitive=False, help="Whether the reminder was worth saying."),
+    ],
     note: Annotated[str, Option(metavar="TEXT", help="Your reason, which is stored with the mark.")] = "",
     scope: Among = None,
     store: options.NearestStore = None,
@@ -56,7 +59,7 @@ def outcome(
     run: Annotated[
         str | None, Argument(help="The run: its id, its name (the setting `run_id`), or `last`.")
     ] = None,
-    result: Annotated[str | None, Argument(metavar="[pass|fail]", help="How the run ended.")] = None,
+    result: Annotated[str | None, Argument(metavar="pass|fail", help="How the run ended.")] = None,
     file: Annotated[
         Path | None,
         Option(
@@ -109,4 +112,4 @@ def outcome(
         raise typer.BadParameter(f"an outcome is pass or fail, not {result!r}")
     else:
         Store(store).set_outcome(run, passed, scope=scope)
-        say(f"stored that the run {run} {'passed' if passed else 'failed'}")
+        say(f"stored that the run {run!r} {'passed' if passed else 'failed'}")

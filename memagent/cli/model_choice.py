@@ -17,17 +17,17 @@ from .console import say
 _USAGE = Usage(calls=30, fresh_tokens=500_000, output_tokens=10_000)
 
 _WITH_RULES = """\
-It will catch: a ban on a named command or path ("Never edit tests/"), a required check that
+It will catch: a ban on a named command or path ("Never edit tests/"), a required check that \
 was skipped ("Run make lint before you commit"), and a command that keeps failing.
-It will not catch: a rule that takes judgement ("Keep changes small"). That needs a memory
+It will not catch: a rule that takes judgement ("Keep changes small"). That needs a memory \
 model: see --model."""
 _WITH_A_MODEL = """\
-It will catch: a commit, push, deletion or last answer that the model finds to break a rule of
+It will catch: a commit, push, deletion or last answer that the model finds to break a rule of \
 yours, in any wording. It also checks an edit of a file that a rule names.
-It will not catch: a rule that nobody stated. The model sees other edits after they have run, and
+It will not catch: a rule that nobody stated. The model sees other edits after they have run, and \
 it can be wrong. While it fails or is out of quota, `rules` watches the literal bans."""
 _ALWAYS = """\
-A stop is a reminder and no lock: if the agent insists, its draft goes through.
+A stop is only a reminder: if the agent insists, its draft goes through.
 `memagent rules` lists what holds in this project."""
 
 

@@ -200,9 +200,7 @@ def with_model(context: typer.Context) -> Settings:
     """For a command that has no agent whose model it could borrow."""
     if (settings := settings_of(context)).model:
         return settings
-    complain(
-        "no --model given, so the memory agent is `rules`, which uses no model and only matches patterns"
-    )
+    complain("no --model given, so `rules` reviews the runs: it calls no model and only matches patterns")
     return settings_of(context, model="rules")
 
 

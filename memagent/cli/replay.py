@@ -74,7 +74,8 @@ def replay(
     since: Annotated[float | None, options.since_flag(rich_help_panel="Stored runs")] = None,
     until: Annotated[float | None, options.until_flag(rich_help_panel="Stored runs")] = None,
     had: Annotated[
-        list[Had] | None, _stored("--with", "Take only the runs that have this, as in `memagent runs`.")
+        list[Had] | None,
+        _stored("--with", "Take only the runs that have this, as in `memagent runs`.", metavar="KIND"),
     ] = None,
     entry: Annotated[
         str,

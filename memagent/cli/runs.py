@@ -73,7 +73,10 @@ def runs(
         ),
     ] = "",
     sort: Annotated[
-        Order, Option(help="What to sort by. The newest or greatest comes first.")
+        Order,
+        Option(
+            metavar="ORDER", help="Sort by `started`, `cost`, `waiting` or `reminders`, the greatest first."
+        ),
     ] = Order.started,
     limit: Annotated[int, Option(min=1, help="How many runs to list.")] = 50,
     as_json: options.AsJson = False,

@@ -90,7 +90,8 @@ def _lead(results: Results, best: str, second: str) -> str:
 
 
 def _points(difference: stats.Difference) -> str:
-    return "{:+.0f} points, 95% interval {:+.0f} to {:+.0f}".format(*(100 * value for value in difference))
+    gain, low, high = (f"{100 * value:+.0f}" for value in difference)
+    return f"{gain} point{'s' * (gain[1:] != '1')}, 95% interval {low} to {high}"
 
 
 def _cost(results: Results, name: str) -> str:
