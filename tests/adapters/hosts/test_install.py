@@ -187,7 +187,7 @@ def test_doctor_says_what_is_in_use_and_when_each_hook_fired():
     assert done.exit_code == 0
     assert lines["model"] == f"rules, preset check; store {Path.cwd()}/.memagent/store.db, scope project"
     assert lines["UserPromptSubmit"].startswith("20")
-    assert lines["Stop"].startswith("not since")
+    assert lines["Stop"].startswith("has not run")
     assert lines["Codex:"] == "memagent is not installed"
 
 
