@@ -4,9 +4,8 @@ import io
 import logging
 import os
 import sys
-from collections.abc import Callable
 from importlib import metadata
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -15,7 +14,7 @@ from . import ablate, bank, bench, canary, hosts, judging, replay, rules, runs, 
 from .console import complain, say
 from .help_page import Command, Group
 
-_JOBS: dict[str, list[Callable[..., None]]] = {
+_JOBS: dict[str, list[Any]] = {
     "Give a coding agent a memory": [hosts.install, hosts.uninstall, hosts.doctor, rules.rules, rules.mute],
     "See what memory did": [runs.runs, runs.show, stats.stats, view.view],
     "Measure whether it helps": [replay.replay, judging.feedback, judging.outcome],
