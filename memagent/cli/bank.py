@@ -75,7 +75,9 @@ def search(
     memagent bank search delivery address --scope shop/ann
     """
     opened = Store(store, embedder=embedder)
-    _print(opened.search(_known(opened, scope), " ".join(query), limit=limit), as_json)
+    _print(found := opened.search(_known(opened, scope), " ".join(query), limit=limit), as_json)
+    if not (found or as_json):
+        complain("nothing matches")
 
 
 @app.command(cls=Command)

@@ -59,7 +59,16 @@ def _sections(figures: Json) -> Iterator[RenderableType]:
         "Behind most bad marks",
         "--with bad --entry KEY",
         ["bad", "good", "scope", "key", "content"],
-        [[it["bad"], it["good"], it["scope"], it["key"], it["content"]] for it in figures["bad_entries"]],
+        [
+            [
+                it["bad"],
+                it["good"],
+                "(several)" if it["scope"] is None else it["scope"],
+                it["key"],
+                it["content"],
+            ]
+            for it in figures["bad_entries"]
+        ],
     )
     yield from _section(
         "Recalled most",

@@ -24,6 +24,7 @@ SAID = "already said"
 NOT_ASKED = "no decision was due"  # newer steps were still to be read, or the run had ended
 FAULT = "fault"
 LATE = "late: the agent had moved on"
+UNSENT = "no later request came to carry it"
 PASSED_ON = "its reminder went out with the next held draft"
 SHADOW = "shadow"
 NOT_IN_FORCE = "cites a rule that is muted, or that does not hold here"
@@ -85,7 +86,7 @@ class Review:
             said_at := self.operations and self.operations[-1].arguments.get("said_at")
         ):
             return f"{SAID} at step {said_at}"
-        return LATE if self.state == "pending" else self.silence
+        return UNSENT if self.state == "pending" else self.silence
 
     @property
     def note(self) -> str:

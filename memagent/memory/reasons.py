@@ -12,11 +12,9 @@ _SILENCES = {
     RULES: "rules found nothing to recall",
     NOT_ASKED: "this review only updated the bank, and was not asked for a reminder",
     FAULT: "the review had a fault",
-    SHADOW: "shadow or the holdout kept it back",
+    SHADOW: "memory was set to stay silent in this run, by shadow or by the holdout",
 }
-_RULES_IN_FULL = (
-    "rules found no broken ban, no skipped check, no false claim, no loop and no lost requirement"
-)
+_RULES_IN_FULL = "the pattern checks found no broken ban, no skipped check, no false claim, no loop and no lost requirement"
 _CAUSES = {
     "": "",
     "start": "the start of the run",
@@ -68,7 +66,9 @@ def cause(review: Review, run: Run) -> str:
                 return f"the user's turn in step {number}"
             if failure_in(result):
                 return f"the failure in step {number}"
-    return "a failure or a user's turn" if review.before_step > 1 else "a rule in the opening of the run"
+    return (
+        "a failure or a user's turn" if review.before_step > 1 else "a rule in the task or the system prompt"
+    )
 
 
 def unreviewed(history: History) -> dict[int, str]:

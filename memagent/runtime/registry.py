@@ -5,7 +5,7 @@ The lock here covers look-ups only. Masking and the store may take long, and hol
 
 import time
 from collections import OrderedDict, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -72,16 +72,15 @@ class Registry:
         deadline: Deadline,
     ) -> ActiveRun:
         """Return the request's run, with the request's new steps added."""
-        replies = list(islice((turn for turn in reversed(request.turns) if turn.source == "agent"), 3))
         if caller.run_id:
             run = self.of(caller, deadline)
-            if run.fingerprint.begun and replies and reply_id(replies[0]) not in run.fingerprint.arrived:
+            last = next(_replies_in(request), None)
+            if run.fingerprint.begun and last and reply_id(last) not in run.fingerprint.arrived:
                 run.catch_up(deadline)
             run.follow(request, sanitizer, agent)
         else:
-            if replies and has_provider_id(replies[0]):
-                with self._services.faults.shield("store"):
-                    self._load([*map(reply_id, replies)], caller, deadline)
+            with self._services.faults.shield("store"):
+                self._load(request, caller, deadline)
             with self._lock:
                 match = self._matchers[caller.tenant, caller.scope].match(request, caller.runs or ())
                 known = self._runs[match.fingerprint.run.id] if match else None
@@ -133,13 +132,19 @@ class Registry:
             if not self._matchers[space]:
                 del self._matchers[space]
 
-    def _load(self, reply_ids: list[str], caller: Caller, deadline: Deadline) -> None:
-        """If this process never saw the first of these replies, load the run that another one has stored."""
+    def _load(self, request: Request, caller: Caller, deadline: Deadline) -> None:
+        """If this process never saw the request's last reply, load the run that another one has stored.
+
+        Only the ids that a provider gave to tool calls can tell a stored run from all others.
+        """
         store, space = self._services.store, (caller.tenant, caller.scope)
-        if reply_ids[0] in self._matchers.get(space, ()):
+        replies = [*islice(_replies_in(request), 2)]
+        reply_ids = [*map(reply_id, islice(filter(has_provider_id, _replies_in(request)), 3))]
+        known = self._matchers.get(space, ())
+        if not reply_ids or (reply_ids[0] in known and reply_id(replies[0]) in known):
             return
         found = store.runs_with(reply_ids, *space, within=deadline.for_store)
-        if not found and caller.tenant and len(reply_ids) == 1 and deadline.for_store > 4 * LINGER:
+        if not found and caller.tenant and len(replies) == 1 and deadline.for_store > 4 * LINGER:
             # Another proxy may have given the first reply just now, and not yet have stored it.
             time.sleep(2 * LINGER)
             found = store.runs_with(reply_ids, *space, within=deadline.for_store)
@@ -160,3 +165,8 @@ class Registry:
                 "request after request continues no earlier one, so each starts a run with an empty bank. "
                 "If they are one run (a prompt rebuilt as one text, a summarised history), set run_id"
             )
+
+
+def _replies_in(request: Request) -> Iterator[Turn]:
+    """Yield the agent's replies in a request, the newest first."""
+    return (turn for turn in reversed(request.turns) if turn.source == "agent")

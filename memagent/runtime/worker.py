@@ -172,14 +172,19 @@ class Worker:
                 if self.paused and job.reads:  # A fault of the previous job may have paused reviews.
                     return
             with self._faults.shield("review"):
-                # A live agent would have waited for the scope's closing reviews already.
-                if self._shadow and job.cause == "start":
-                    self._store.finish_pending_reviews(self._run.scope)
+                if self._shadow and job.cause == "start" and not self._is_start_due():
+                    return
                 review, went_well = self._review(job)
                 while went_well and job.reads and self._memory.read < job.steps:
                     review, went_well = self._review(job)
         finally:
             self._end(job, review)
+
+    def _is_start_due(self) -> bool:
+        """Under a shadow, wait for the scope's closing reviews as a live agent would have, and then look."""
+        scope = self._run.scope
+        self._store.finish_pending_reviews(scope)
+        return self._memory.schedule.reviews_opening or not scope or self._store.holds_entries(scope)
 
     def _end(self, job: Job, review: Review | None) -> None:
         # These would keep a whole request and older jobs in memory.

@@ -50,7 +50,7 @@ def forget(
     operations = [operation for run in held for operation in run.operations]
     saved = {(op.saved.name, op.saved.version): op.saved for op in operations if op.saved and named(op.saved)}
     if not (versions := [version.entry for version in stored] or [*saved.values()]):
-        raise StoreError(f"the scope {scope!r} has no entry {key!r}")
+        raise StoreError(f"the scope {scope!r} has no entry {key!r}; `memagent bank list` shows its keys")
     # A save that changed nothing made no version, but its quote states the fact too and must be erased.
     said = [*map(vars, versions), *(op.arguments for op in operations if name_saved(op) and names_it(op))]
     sentences = {str(fields.get(name, "")) for fields in said for name in ("quote", "content")}

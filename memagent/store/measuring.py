@@ -100,6 +100,10 @@ def _verdict(figures: Json) -> str:
     if min(sizes) < _FEWEST_RUNS:
         started = [size + more for size, more in zip(sizes, figures["no_outcome"].values(), strict=True)]
         shares = [(count + 1) / (sum(started) + 2) for count in started]
+        if min(started) >= _FEWEST_RUNS:
+            return (
+                "It is too early to tell: too few of the runs have an outcome. `memagent outcome` adds them."
+            )
         needed = max((_FEWEST_RUNS - size) / share for size, share in zip(sizes, shares, strict=True))
         return (
             f"It is too early to tell: about {_roughly(needed)} more runs with an outcome are needed "
@@ -115,7 +119,7 @@ def _verdict(figures: Json) -> str:
     needed = sum(sizes) * ((half / _Z * (_Z + _Z_POWER) / sought) ** 2 - 1)
     return (
         f"There is no clear difference yet: about {_roughly(needed)} more runs with an outcome are needed "
-        f"to show one of {_points(sought)}."
+        f"to show a difference of {_points(sought)}."
     )
 
 

@@ -13,7 +13,7 @@ from sqlalchemy.sql.selectable import TableValuedAlias
 
 from .._support.masking import storable
 from .._support.usage import Usage
-from ..memory.history import CHOSEN, CUE, LATE, SHADOW
+from ..memory.history import CHOSEN, CUE, SHADOW, UNSENT
 from ..memory.reasons import FAULT_DETAIL, RULES
 from .tables import reviews, runs, steps
 
@@ -37,7 +37,7 @@ KINDS = _TALLIED | {
 # to be silent, so its silence gets a reason of its own.
 SILENCE = case(
     (KINDS["reminders"], None),
-    (reviews.c.silence == "", LATE),
+    (reviews.c.silence == "", UNSENT),
     (and_(reviews.c.silence == CHOSEN, reviews.c.model == RULES), RULES),
     else_=reviews.c.silence,
 )

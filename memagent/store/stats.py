@@ -101,9 +101,16 @@ def _judged(db: Connection, where: list[ColumnElement[bool]]) -> Json:
 
 
 def _bad_entries(entries: list[Json]) -> list[Json]:
-    fields = "scope", "key", "content", "good", "bad"
-    marked = ({name: entry[name] for name in fields} for entry in entries if entry["bad"])
-    return _most(marked, "bad")[:_MOST_LISTED]
+    """List the entries behind most bad marks. One that is the same in several scopes has no `scope`."""
+    same: defaultdict[tuple[str, str], list[Json]] = defaultdict(list)
+    for entry in (entry for entry in entries if entry["good"] or entry["bad"]):
+        same[entry["key"], entry["content"]].append(entry)
+    marked = (
+        {"scope": copies[0]["scope"] if len(copies) == 1 else None, "key": key, "content": content}
+        | {mark: sum(copy[mark] for copy in copies) for mark in ("good", "bad")}
+        for (key, content), copies in same.items()
+    )
+    return _most((entry for entry in marked if entry["bad"]), "bad")[:_MOST_LISTED]
 
 
 def _trials(db: Connection, where: list[ColumnElement[bool]]) -> list[measuring.Trial]:

@@ -28,7 +28,7 @@ const overviewPage = {
     const citing = (entry, label, kind) => runsWith({ scope: entry.scope, entry: entry.key, with: kind }, label);
     const entryColumns = [
       ["entry", (entry) => [citing(entry, h("code", entry.key)), h("span.dim", entry.content)], "name"],
-      scoped && ["scope", ({ scope, key }) => scope && link({ page: "scope", scope, q: key }, scope), "words"],
+      scoped && ["scope", ({ scope, key }) => (scope === null ? "several" : scope && link({ page: "scope", scope, q: key }, scope)), "words"],
       ["sent", (entry) => amount(entry.reminders)],
       ["would-be", (entry) => amount(entry.shadow_reminders)],
       ["runs", (entry) => citing(entry, whole(entry.runs))],
@@ -67,7 +67,7 @@ const hint = (...words) => h("p.dim", words);
 
 function drawGain(holdout) {
   if (!holdout) {
-    return hint("To measure it, set ", h("code", "holdout=0.1"), ", then say how runs ended with ", h("code", "memagent outcome"), ".");
+    return hint("To measure it, set ", h("code", "holdout=0.5"), ", then say how runs ended with ", h("code", "memagent outcome"), ".");
   }
   const { difference, interval, verdict, no_outcome: open } = holdout;
   const side = (name, label) => {

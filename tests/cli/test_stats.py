@@ -56,7 +56,7 @@ def test_the_figures_add_up_what_each_run_holds(store):
     assert sorted(pick(figures["silences"], "cause", "reviews", "runs")) == [
         ("chosen", 3, 2),
         ("fault", 3, 2),
-        ("late: the agent had moved on", 1, 1),
+        ("no later request came to carry it", 1, 1),
         ("repeats a recent reminder", 1, 1),
         ("rules", 1, 1),
     ]
@@ -91,7 +91,7 @@ def test_each_figure_leads_to_its_runs(store):
         ("--entry", "push@main"): ["checked"],
         ("--entry", "it"): [],
         ("--silence", "rules"): ["checked"],
-        ("--silence", "late: the agent had moved on"): ["troubled"],
+        ("--silence", "no later request came to carry it"): ["troubled"],
         ("--fault", "memory answered 500"): ["support", "troubled"],
         ("--fault", "memory answered 5000"): ["troubled"],
         ("--fault", "memory%"): [],
@@ -141,7 +141,10 @@ def test_the_periods_suit_the_span_and_leave_no_gap(days, period, count):
     assert all(a["until"] == b["since"] for a, b in pairwise(figures["by_time"]))
 
 
-def test_a_shadow_review_counts_even_when_late(settle):
+@pytest.mark.parametrize(("deadline", "counted"), [(60, 1), (1e-6, 0)])
+def test_a_shadow_review_counts_after_the_agent_has_moved_on_unless_it_passed_the_deadline(
+    settle, deadline, counted
+):
     moved_on = threading.Event()
 
     class Slow(ScriptedMemory):
@@ -149,7 +152,9 @@ def test_a_shadow_review_counts_even_when_late(settle):
             moved_on.wait(30)
             return super().answer(question)
 
-    sidecar = memagent.Sidecar(model=Slow({2: "Never push"}), shadow=True, deadline=0.01, store="store.db")
+    sidecar = memagent.Sidecar(
+        model=Slow({2: "Never push"}), shadow=True, deadline=deadline, store="store.db"
+    )
     handle = sidecar.run("Never push to main.")
     handle.record("ls", "ok")
     handle.reminder()
@@ -157,7 +162,7 @@ def test_a_shadow_review_counts_even_when_late(settle):
     moved_on.set()
     settle()
     flush_all()
-    assert pick([stats()], "reminders", "shadow_reminders") == [(0, 1)]
+    assert pick([stats()], "reminders", "shadow_reminders") == [(0, counted)]
 
 
 def test_for_people_each_figure_stands_beside_the_command_for_its_runs():
@@ -165,7 +170,7 @@ def test_for_people_each_figure_stands_beside_the_command_for_its_runs():
     lines = [" ".join(line.split()) for line in said("stats").stdout.splitlines()]
     assert "would-be reminders 1 memagent runs --with shadow" in lines
     assert "1 1 1 mia tier Silver" in lines
-    assert any(line.startswith("1 1 rules rules found no broken ban") for line in lines)
+    assert any(line.startswith("1 1 rules the pattern checks found no broken ban") for line in lines)
     assert "mia 2 2 1 0 1 $0.0600 18.0 s" in lines
 
 

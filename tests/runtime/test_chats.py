@@ -8,7 +8,8 @@ from pathlib import Path
 import httpx
 import openai
 import pytest
-from loopback import Say
+from loopback import Say, script
+from loops import Chat, client_for, play
 
 import memagent
 from memagent import Answer, Store, ToolCall
@@ -170,3 +171,14 @@ def test_the_service_recipe(provider, monkeypatch, stored, shadow):
     Store().set_outcome("chat-7", True)
     assert [(it.run.name, it.passed) for it in stored()] == [("", None), ("chat-7", True), ("", None)]
     assert [words for words in private if words in repr(stored())] == []
+
+
+def test_a_chat_that_once_called_a_tool_is_one_run_across_restarts(provider, stored):
+    provider.agent = script(Say(calls=[("shell", {"command": "ls"})]), then=Say("Done."))
+    chat = Chat()
+    for number in range(4):
+        play(memagent.wrap(client_for(Chat, provider), model="rules"), chat, 1)
+        if number:
+            chat.history.append({"role": "user", "content": f"Question {number}?"})
+        runs = stored()
+    assert [len(history.run.steps) for history in runs] == [4]
