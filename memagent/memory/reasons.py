@@ -14,7 +14,7 @@ _SILENCES = {
     FAULT: "the review had a fault",
     SHADOW: "memory was set to stay silent in this run, by shadow or by the holdout",
 }
-_RULES_IN_FULL = "the pattern checks found no broken ban, no skipped check, no false claim, no loop and no lost requirement"
+_RULES_IN_FULL = "code found no broken ban, skipped check, false claim, loop or lost requirement"
 _CAUSES = {
     "": "",
     "start": "the start of the run",

@@ -170,7 +170,7 @@ def test_for_people_each_figure_stands_beside_the_command_for_its_runs():
     lines = [" ".join(line.split()) for line in said("stats").stdout.splitlines()]
     assert "would-be reminders 1 memagent runs --with shadow" in lines
     assert "1 1 1 mia tier Silver" in lines
-    assert any(line.startswith("1 1 rules the pattern checks found no broken ban") for line in lines)
+    assert any(line.startswith("1 1 rules code found no broken ban") for line in lines)
     assert "mia 2 2 1 0 1 $0.0600 18.0 s" in lines
 
 

@@ -109,7 +109,7 @@ def test_show_says_what_set_a_reminder_off_and_what_it_stopped():
 def test_show_says_why_a_step_was_silent_or_had_no_review():
     lines = shown("checked")
     assert "no review this reply can be undone and tripped no cue, so it was not held" in lines
-    assert lines[2].startswith("silent the pattern checks found no broken ban, no skipped check")
+    assert lines[2].startswith("silent code found no broken ban, skipped check")
 
 
 def test_show_lists_the_scopes_entries_that_a_reminder_cites():

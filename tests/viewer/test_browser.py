@@ -380,7 +380,7 @@ def test_each_step_says_why_and_a_stopped_draft_stands_beside_its_reply(tab, ser
     save(store, checked())
     serve(store, run="checked", step="1")
     assert texts(tab, ".silent .text") == [
-        "the pattern checks found no broken ban, no skipped check, no false claim, no loop and no lost requirement",
+        "code found no broken ban, skipped check, false claim, loop or lost requirement",
         "this reply can be undone and tripped no cue, so it was not held",
     ]
     tab.keyboard.press("n")
