@@ -1,9 +1,9 @@
-"""Compare memory models from their ablations on the built-in suite, as in docs/training.md.
+"""Compare memory models from their ablations on a built-in suite, as in docs/training.md.
 
-    python -m benchmarks.training untrained=results/untrained sft=results/sft rules=results/rules
+    python -m benchmarks.training none=rules:none rules=rules:rules-check untrained=untrained tuned=tuned
 
-Each folder is the --out of `memagent ablate` with one condition, or is given as FOLDER:CONDITION. All need
-the same tasks. Success is also given against the first.
+Each folder is the --out of `memagent ablate` with one condition, or is given as FOLDER:CONDITION. Success is
+also given against the first, on the tasks that both ran.
 """
 
 import math
@@ -20,7 +20,6 @@ from memagent.memory.history import Review
 from memagent.store import reads
 from memagent.store.database import Database
 
-HELD_OUT = "claim"
 SHARES = ["valid operations", "quotes found", "precision", "recall", "success"]
 
 
@@ -76,22 +75,20 @@ def outcomes(played: list[Trial]) -> stats.Outcomes:
 
 def table(models: dict[str, list[Trial]]) -> Iterator[list[str]]:
     first = next(iter(models))
-    yield ["", *SHARES, f"against {first}"]
-    yield ["---"] * (len(SHARES) + 2)
+    yield ["", "tasks", *SHARES, f"against {first}"]
+    yield ["---"] * (len(SHARES) + 3)
     for name, played in models.items():
         gain = name != first and stats.paired(outcomes(played), outcomes(models[first]))
         against = "{:+.0f} [{:+.0f}, {:+.0f}]".format(*(100 * x for x in gain)) if gain else ""
-        yield [name, *map(pooled, zip(*(trial.shares() for trial in played), strict=True)), against]
+        shares = zip(*(trial.shares() for trial in played), strict=True)
+        yield [name, str(len(played)), *map(pooled, shares), against]
 
 
 def main() -> None:
     models = {name: [*trials(source)] for name, source in (given.split("=", 1) for given in sys.argv[1:])}
-    tasks = {tuple(trial.row.task for trial in played) for played in models.values()}
-    if len(tasks) != 1 or not (names := tasks.pop()) or len(set(names)) < len(names):
-        sys.exit("give NAME=FOLDER for each model, with one trial of each of the same tasks")
-    unseen = {name: [t for t in played if t.row.family == HELD_OUT] for name, played in models.items()}
-    for title, part in (("All tasks", models), (f"The family {HELD_OUT}", unseen)):
-        print(f"{title}\n", *(f"| {' | '.join(cells)} |" for cells in table(part)), "", sep="\n")
+    if not models or not all(0 < len(played) == len(outcomes(played)) for played in models.values()):
+        sys.exit("give NAME=FOLDER for each model, with one trial of each task")
+    print(*(f"| {' | '.join(cells)} |" for cells in table(models)), sep="\n")
 
 
 if __name__ == "__main__":
