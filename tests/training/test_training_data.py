@@ -119,8 +119,8 @@ def test_bad_reminders_are_left_out_and_so_are_runs_that_did_not_pass(provider, 
     with Database(DEFAULT_STORE).transaction(write=True) as db:
         judging.mark(db, first, 1, "bad", "")
         judging.mark(db, first, 2, "good", "")
-        judging.set_outcome(db, first, True)
-        judging.set_outcome(db, second, False)
+        judging.set_outcome(db, [first], True)
+        judging.set_outcome(db, [second], False)
     assert sum(example.reminds for example in made_from(sources.from_store(DEFAULT_STORE))) == 5
     made = made_from(sources.from_store(DEFAULT_STORE, only_passed=True))
     assert ["wipe(prod)" in example.messages[1].content for example in made if example.reminds] == [True]
