@@ -1,7 +1,7 @@
 """Bring what a scope knows into a run, and take out of the run what has been erased from the scope."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from .._support.blanking import HashedWords
 from .._support.lifecycle import Lock
@@ -17,6 +17,7 @@ from ..models.small import SmallModel
 from ..run import Draft, Passage, Run
 from .deadline import Deadline
 from .recorder import Recorder
+from .replaced import ReplacedWords
 from .services import Services
 
 _ENTRIES, _PASSAGES = 6, 3
@@ -46,10 +47,7 @@ class Scope:
         # If the run itself has been erased, this is the first step that is still to be blanked.
         self._unrecorded_from: int | None = None
         self._may_continue_erased = True  # True until the store has been asked about erasures
-        self._revision_marked = ""  # the scope's revision when its ended entries were last looked up
-        self._ended: set[Entry] | None = None  # the replaced or deleted entries; None until the first look-up
-        self._ended_since: set[Entry] = set()  # the entries that ended during this conversation
-        self._mark: Callable[[str], str] = str
+        self.replaced = ReplacedWords(memory, recorder, lock, services)
 
     def first_look(self, deadline: Deadline, *, waits: bool) -> bool:
         """Say whether the scope has entries for a new run.
@@ -118,31 +116,6 @@ class Scope:
             return recalled
         return Recalled()
 
-    def mark_replaced(self) -> None:
-        """Mark the words of replaced entries in the run's own steps, so that they do not seem to hold."""
-        run, memory, resent = self._run, self._memory, self._recorder.history_steps
-        if not run.scope:
-            return
-        with self._faults.shield("recall"):
-            finder, new = self._store.finder(self._embedder), set[Entry]()
-            if (revision := finder.revision(run.scope)) != self._revision_marked:
-                ended = finder.ended(run.scope, [run.id])
-                # If the user of a new conversation repeats words that had ended before it began, they hold
-                # again, so they are not marked.
-                is_new = self._ended is None and memory.read < 0 and not resent
-                new = set() if is_new else ended - (self._ended or set())
-                self._revision_marked, self._ended = revision, ended
-                self._ended_since = (self._ended_since | new) & ended
-                self._mark = finder.marker(run.scope, self._ended_since)
-            mark_new = finder.marker(run.scope, new)
-            with self._lock:
-                if new:
-                    memory.end_entries(new, mark_new)
-                    memory.mark(mark_new, range(max(memory.read, resent - 1, 0) + 1), ["user"])
-                if self._ended_since:
-                    first = 0 if new else max(memory.read, 0)
-                    memory.mark(self._mark, range(first, len(run.steps) + 1), ("agent", "tool", "unknown"))
-
     def apply_erasures(self, within: float = 10) -> None:
         """If something has been erased from the store, keep only what the store has left of the run."""
         store, recorder, run, deadline = self._store, self._recorder, self._run, Deadline(within)
@@ -165,9 +138,7 @@ class Scope:
             with self._lock:
                 recorder.erasure_version, self._erased = version, erased or self._erased
                 self._unrecorded_from = None if left.started else len(run.steps)
-                # The stored steps have no marks, so the replaced entries must be marked again.
-                if self._ended:
-                    self._revision_marked, self._ended = "", self._ended - self._ended_since
+                self.replaced.mark_again()
                 self._memory.keep_only(left)
                 self._memory.adopt(Recalled(self._by_name(live), complete=True))
                 self._left = dict.fromkeys(recorder.review_ids) | {

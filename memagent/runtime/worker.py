@@ -269,7 +269,7 @@ class Worker:
         """Take a snapshot, review it with no lock held, and apply the result."""
         memory, scope = self._memory, self._scope
         scope.apply_erasures()
-        scope.mark_replaced()
+        scope.replaced.mark()
         with self._lock:
             job.erasure_version = self._recorder.erasure_version
             snapshot = job.snapshot or memory.snapshot(job.steps, job.closing, reads=job.reads)
