@@ -15,13 +15,14 @@ _STREETS = (
 # These words are often capitalised, and yet they name nothing.
 _COMMON = STOP_WORDS | frozenset(
     f"""{_STREETS}|north|south|east|west|new|old|city|town|house|mr|mrs|ms|dr|user|remember|always|never
-    |must|only|id|ok|monday|tuesday|wednesday|thursday|friday|saturday|sunday|january|february|march|april
+    |must|only|id|ok|phone|address|email|name|number|order|account
+    |monday|tuesday|wednesday|thursday|friday|saturday|sunday|january|february|march|april
     |may|june|july|august|september|october|november|december""".replace("|", " ").split()
 )
 _TOKEN = re.compile(r"(?a)[\w+][\w.@:/+%?&=#~-]*")
 _ID = re.compile(r"(?i)\w@\w|://|\w\.\w+\.[a-z]{2}|\d.*[a-z]|[a-z].*\d")
 _QUANTITY = re.compile(r"(?i)[\d.:]+-?[a-z]{1,6}|(?:utf|sha|base|python|x|v)-?[\d.]+")
-_NUMBER = re.compile(r"(?a)(?<!\w)\d(?:[ ()./-]{0,2}\d){3,}(?!\w)")
+_NUMBER = re.compile(r"(?a)(?<!\w)(?:\((?=\d+\)))?\d(?:[ ()./-]{0,2}\d){3,}(?!\w)")
 _YEAR = re.compile(r"(?:19|20)\d\d")
 _WORD = re.compile(r"\w+(?:['’-](?!s\b)\w+)*")
 _STARTS_SENTENCE = re.compile(r"(?:\A|[.!?\n])[\W_]*\Z")
@@ -39,12 +40,19 @@ _INTRODUCED = re.compile(
 def distinctive_values(text: str) -> set[str]:
     """Return the addresses, numbers, names and ids in a text, each whole and by its distinctive parts."""
     found = {*_ids(text), *_numbers(text), *_names(text), *_introduced(text)}
-    return {value for value in found if len(value) > 1 and not _is_common(value)}
+    return {form for value in found if len(value) > 1 and not _is_common(value) for form in _forms(value)}
 
 
 def is_plain_word(value: str) -> bool:
     """Say whether a value is one word of letters, which other facts may well have too."""
     return value.isalpha() and value.lower() != value.upper()
+
+
+def _forms(value: str) -> list[str]:
+    """Return the ways in which a program may write a value, such as YORK, 9-heron-walk or 415.555.0134."""
+    parts = re.findall(r"[^\s()./-]+", value)
+    has_parts = len(parts) > 1 and all(map(str.isalnum, parts))
+    return [value, value.upper(), *(mark.join(parts) for mark in ("", "-", "_", ".") if has_parts)]
 
 
 def _is_common(value: str) -> bool:
@@ -54,7 +62,7 @@ def _is_common(value: str) -> bool:
 def _ids(text: str) -> Iterator[str]:
     for token in (token.rstrip(".:/?-") for token in _TOKEN.findall(text)):
         if 3 <= len(token) <= 300 and _ID.search(token) and not _QUANTITY.fullmatch(token):
-            yield from (token, token.upper(), token.lower()) if len(token) < 8 else (token,)
+            yield from (token, token.lower()) if len(token) < 8 else (token,)
             if "=" in token and "://" not in token:
                 yield from _ids(token.replace("=", " "))
 
@@ -65,7 +73,7 @@ def _numbers(text: str) -> Iterator[str]:
     A phone number may be repeated with other separators.
     """
     for number in _NUMBER.findall(text):
-        forms = (number, re.sub(r"\D", "", number), *re.findall(r"\d{4,}", number))
+        forms = (number, *re.findall(r"\d{4,}", number))
         yield from (form for form in forms if not _YEAR.fullmatch(form))
 
 

@@ -10,7 +10,7 @@ FAULT_DETAIL = ": "  # separates a fault's kind from its details
 _SILENCES = {
     CHOSEN: "the memory agent saw nothing that needed recalling",
     RULES: "rules found nothing to recall",
-    NOT_ASKED: "this review only updated the bank, and was not asked for a reminder",
+    NOT_ASKED: "this review only saved what it read; it was not a check of a draft",
     FAULT: "the review had a fault",
     SHADOW: "memory was set to stay silent in this run, by shadow or by the holdout",
 }

@@ -307,7 +307,7 @@ class ActiveRun:
                     run.fingerprint.add(as_sent, step)
             else:
                 self.fingerprint.absorb(request, sanitizer)
-            run._recorder.save_steps()
+            run._recorder.save_steps(is_fork=run is not self)
         run._sanitizer, run._agent, run._memory.tools = sanitizer, agent, sanitizer.tools(request.tools)
         self._on_progress(run, [id for id in ids if id in run.fingerprint.reply_ids])
         return run

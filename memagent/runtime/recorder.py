@@ -47,14 +47,14 @@ class Recorder:
         first_reply = "".join(self._fingerprint.step_ids[:1])
         self._store.put(NewRun(self._run, time.time(), parent, bank, shared, first_reply))
 
-    def save_steps(self) -> None:
+    def save_steps(self, *, is_fork: bool = False) -> None:
         run, ids = self._run, self._fingerprint.step_ids
         if is_new := self._steps < 0 or self.lost:
             self.save_run()
             self.history_steps = len(run.steps)
         # If several steps arrive at once, the agent is resending its history. Only the last step's results
         # are new.
-        brings_history = is_new or len(run.steps) - self._steps > 1
+        brings_history = is_new or is_fork or len(run.steps) - self._steps > 1
         for number, step in enumerate(run.steps[self._steps :], self._steps + 1):
             resent = len(step.turns) if number < len(run.steps) else int(brings_history)
             self.save_step(NewStep(run, number, ids[number - 1], step, resent=resent))

@@ -49,7 +49,7 @@ def forget(
     held, stored = runs_of(db, scope), lasting.of_key(db, scope, key)
     operations = [operation for run in held for operation in run.operations]
     saved = {(op.saved.name, op.saved.version): op.saved for op in operations if op.saved and named(op.saved)}
-    if not (versions := [version.entry for version in stored] or [*saved.values()]):
+    if not (versions := [version.entry for version in stored] or [*saved.values()]) and not also:
         raise StoreError(f"the scope {scope!r} has no entry {key!r}; `memagent bank list` shows its keys")
     # A save that changed nothing made no version, but its quote states the fact too and must be erased.
     said = [*map(vars, versions), *(op.arguments for op in operations if name_saved(op) and names_it(op))]
@@ -78,7 +78,7 @@ def forget(
     muted = {mute.key for mute in muting.of_scope(db, scope) if mute.key == key or blanker.finds(mute.words)}
     muting.remove(db, scope, muted - {entry.key for entry in spared})
     changed = _scrub_runs(db, held, scrubber, blanker)
-    shown = _without_parts(values - common | {*also})
+    shown = _without_parts({value for value in values - common if value in " ".join(sentences)} | {*also})
     return Forgotten(versions, shown, _without_parts(common), *changed, live, in_entries)
 
 
@@ -150,8 +150,11 @@ def _scrub_runs(
     changed_steps, changed_reviews, knew = 0, 0, set[str]()
     for run in sorted(held, key=lambda run: run.row.started):
         turns, count = scrubber.steps(db, run.row), scrubber.reviews(db, run)
-        changed_steps, changed_reviews = changed_steps + len(turns), changed_reviews + count
+        changed_steps, changed_reviews = (
+            changed_steps + len({turn.step for turn in turns}),
+            changed_reviews + count,
+        )
         if turns or count or run.row.parent in knew:
             knew.add(run.row.id)
-            tombstones.after_forget(db, rows.to_run(run.row), blanker, chain(*turns))
+            tombstones.after_forget(db, rows.to_run(run.row), blanker, turns)
     return changed_steps, changed_reviews

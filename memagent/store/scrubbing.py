@@ -13,9 +13,10 @@ from .._support.text import digest
 from ..memory.bank import Entry, Operation
 from ..memory.history import Review
 from ..memory.reminder import Reminder
-from ..run import Call, Turn
+from ..run import Call
 from . import index, lasting, rows
 from .tables import entries, passages, pins, reviews, runs, steps
+from .tombstones import Placed
 
 # Only these fields of a stored row hold a run's words. The others hold values that our code reads, and must
 # not be blanked.
@@ -89,19 +90,18 @@ class Scrubber:
                 if live:
                     index.add_entry(db, scope, id, Entry(**clean))
 
-    def steps(self, db: Connection, run: Row[Any]) -> list[list[Turn]]:
-        """Scrub a run's steps, and return the old form of the turns that changed, grouped by step.
+    def steps(self, db: Connection, run: Row[Any]) -> list[Placed]:
+        """Scrub a run's steps, and return the old form of the turns that changed.
 
         The steps that a fork shares are scrubbed with its parent.
         """
         held = db.execute(select(steps.c.number, steps.c.at, steps.c.turns).where(steps.c.run_id == run.id))
-        changed = []
+        changed: list[Placed] = []
         for number, at, stored in [(0, run.started, run.opening), *held]:
             if (clean := self._scrubbed(stored)) == stored:
                 continue
-            changed.append(
-                [*rows.to_turns(old for old, new in zip(stored, clean, strict=True) if old != new)]
-            )
+            old_turns = rows.to_turns(old for old, new in zip(stored, clean, strict=True) if old != new)
+            changed += (Placed(turn, number) for turn in old_turns)
             if number:
                 step = update(steps).where(steps.c.run_id == run.id, steps.c.number == number)
                 db.execute(step.values(turns=clean))

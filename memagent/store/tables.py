@@ -147,6 +147,7 @@ erased_turns = Table(
     metadata,
     Column("hash", BigInteger, primary_key=True, autoincrement=False),
     Column("run_id", Text, primary_key=True),
+    Column("step", Integer, primary_key=True, autoincrement=False),
     sqlite_with_rowid=False,
 )
 

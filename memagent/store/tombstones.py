@@ -43,6 +43,7 @@ class Placed(NamedTuple):
     step: int
     reply_id: str = ""  # empty unless the turn is the agent's reply
     resent: bool = False  # whether it is from an agent's history, and was not said just now
+    may_be_retried: bool = False  # It ends a history that was resent, so it is either new or asked again.
 
 
 def of_runs(db: Connection, ids: Collection[str]) -> dict[str, Tombstone]:
@@ -54,16 +55,16 @@ def erased_values(db: Connection, run: Run) -> HashedWords:
     return HashedWords(run.scope, of_runs(db, [run.id]).get(run.id, Tombstone()).hashes)
 
 
-def after_forget(db: Connection, run: Run, blanker: Blanker, turns: Iterable[Turn]) -> None:
+def after_forget(db: Connection, run: Run, blanker: Blanker, turns: Iterable[Placed]) -> None:
     """Record that the blanker's words were taken out of these turns."""
     _add_values(db, run, blanker)
-    _add_turns(db, run, (_text_hash(run, turn) for turn in turns))
+    _add_turns(db, run, turns)
 
 
 def after_erase(db: Connection, run: Run, blanker: Blanker, turns: Iterable[Placed], steps: int) -> None:
     """Record that a run was erased whole. `blanker` has the words of the entries that went with it."""
     _add_values(db, run, blanker, steps)
-    _add_turns(db, run, (_hashes(run, placed)[-1] for placed in turns if placed.turn.source != "system"))
+    _add_turns(db, run, (placed for placed in turns if placed.turn.source != "system"))
 
 
 def as_left(db: Connection, run: Run, turns: Sequence[Placed], known: dict[str, Tombstone]) -> list[Turn]:
@@ -73,11 +74,13 @@ def as_left(db: Connection, run: Run, turns: Sequence[Placed], known: dict[str, 
     """
     before = own = known.get(run.id, Tombstone())
     # Some agents send a named run's history again one step at a time, so a turn at a step that the erased run
-    # had counts as resent.
+    # had counts as resent. So does any reply, which may come from an erased fork of the conversation.
     if (last := own.steps) is not None:
-        turns = [p._replace(resent=p.resent or p.step <= last + bool(p.reply_id)) for p in turns]
+        turns = [p._replace(resent=p.resent or p.step <= last or bool(p.reply_id)) for p in turns]
     values, whole = HashedWords(run.scope, own.hashes), set[int]()
+    resent = {place for place, placed in enumerate(turns) if placed.resent}
     for tombstone, places in _earlier_runs(db, run, turns):
+        resent.update(places)
         # Two conversations may share a question or a stock reply. So to match a run that was erased whole, a
         # history must share with it both a reply of the agent's and a turn of someone else's.
         has_both = len({turns[place].turn.source == "agent" for place in places}) == 2
@@ -88,12 +91,12 @@ def as_left(db: Connection, run: Run, turns: Sequence[Placed], known: dict[str, 
             whole.update(places)
             own = own._replace(steps=own.steps or 0)
     left = [_emptied(placed.turn) if place in whole else placed.turn for place, placed in enumerate(turns)]
-    for place, (turn, _, _, resent) in enumerate(turns if values.hashes else ()):
-        if turn.source == "user" and not resent:
+    for place, (turn, step, *_) in enumerate(turns if values.hashes else ()):
+        if turn.source == "user" and place not in resent:
             values.discard_those_in(turn.text)
         if place not in whole and (blanked := turn.rewrite(values.blank)) != turn:
             left[place] = blanked
-            _add_turns(db, run, [_text_hash(run, turn)])
+            _add_turns(db, run, [Placed(turn, step)])
     if (own := own._replace(hashes=sorted(values.hashes))) != before:
         known[run.id] = _save(db, run.id, own)
     return left
@@ -101,18 +104,22 @@ def as_left(db: Connection, run: Run, turns: Sequence[Placed], known: dict[str, 
 
 def inherit(db: Connection, fork: str, parent: str) -> None:
     if tombstone := of_runs(db, [parent]).get(parent):
-        _save(db, fork, Tombstone(tombstone.hashes))
+        _save(db, fork, Tombstone(tombstone.hashes, None if tombstone.steps is None else 0))
 
 
 def _earlier_runs(db: Connection, run: Run, turns: Sequence[Placed]) -> list[tuple[Tombstone, list[int]]]:
     """Return the tombstone of each run that had some of the resent turns, with their indexes in `turns`."""
     sought: defaultdict[int, list[int]] = defaultdict(list)
     for place, placed in enumerate(turns):
-        for hashed in _hashes(run, placed) if placed.resent else ():
+        for hashed in _hashes(run, placed) if placed.resent or placed.may_be_retried else ():
             sought[hashed].append(place)
     places: defaultdict[str, list[int]] = defaultdict(list)
     for row in chain(*(db.execute(_OF_TURNS, {"hashes": some}).all() for some in rows.batches([*sought]))):
-        places[row.run_id] += sought[row.hash]
+        # The same words at another step are not a retry: the user has said them again.
+        if same := [
+            place for place in sought[row.hash] if turns[place].resent or turns[place].step == row.step
+        ]:
+            places[row.run_id] += same
     return [(tombstone, places[run_id]) for run_id, tombstone in of_runs(db, places).items()]
 
 
@@ -125,15 +132,8 @@ def _hashes(run: Run, placed: Placed) -> list[int]:
 
     The id still matches after an earlier erasure has changed the reply's stored text.
     """
-    return [_text_hash(run, placed.turn), *([_hash(run, placed.reply_id)] if placed.reply_id else [])]
-
-
-def _text_hash(run: Run, turn: Turn) -> int:
-    return _hash(run, squeeze(full_text(turn)))
-
-
-def _hash(run: Run, text: str) -> int:
-    return int(digest(run.tenant, run.scope, text)[:15], 16)
+    texts = [squeeze(full_text(placed.turn)), *filter(None, [placed.reply_id])]
+    return [int(digest(run.tenant, run.scope, text)[:15], 16) for text in texts]
 
 
 def _add_values(db: Connection, run: Run, blanker: Blanker, steps: int | None = None) -> None:
@@ -144,9 +144,10 @@ def _add_values(db: Connection, run: Run, blanker: Blanker, steps: int | None = 
     _save(db, run.id, Tombstone(sorted(values.hashes), steps))
 
 
-def _add_turns(db: Connection, run: Run, hashes: Iterable[int]) -> None:
-    if added := [{"hash": hashed, "run_id": run.id} for hashed in set(hashes)]:
-        db.execute(upsert(db, erased_turns, "hash run_id"), added)
+def _add_turns(db: Connection, run: Run, turns: Iterable[Placed]) -> None:
+    added = [{"hash": _hashes(run, placed)[-1], "run_id": run.id, "step": placed.step} for placed in turns]
+    if added:
+        db.execute(upsert(db, erased_turns, "hash run_id step"), added)
 
 
 def _save(db: Connection, run_id: str, tombstone: Tombstone) -> Tombstone:

@@ -1,5 +1,6 @@
 """Write the changes of runs in progress. Each change but `AgentCost` can be repeated without harm."""
 
+import secrets
 import time
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -61,19 +62,20 @@ def add_run(db: Connection, added: NewRun) -> bool:
     run, started, parent, inherited, shared, first_reply = added
     opening = run.opening
     if parent:
+        tombstones.inherit(db, run.id, parent)
         if not (origin := _existing(db, [parent]).get(parent)):
             return False
         erasure_version = origin.erasure_version
         if erasure_version:  # the process that forked may not have heard of the erasure
             opening = rows.to_turns(db.execute(_OPENING, {"run": parent}).scalar_one())
-            tombstones.inherit(db, run.id, parent)
     else:
         history = [Placed(turn, 0, resent=bool(first_reply) or run.read_only) for turn in opening]
         if first_reply:  # an erased conversation is also recognised by the ids of its replies
             history.append(Placed(Turn("agent", first_reply), 1, first_reply, resent=True))
         known = tombstones.of_runs(db, [run.id] * bool(run.name))
         opening = tuple(tombstones.as_left(db, run, history, known)[: len(opening)])
-        erasure_version = int(opening != run.opening or bool(known))
+        # An erased run may come back under its old id, and no process must take it for the one that it holds.
+        erasure_version = 1 + secrets.randbelow(2**30) if known or opening != run.opening else 0
     row = {"id": run.id, "name": run.name, "tenant": run.tenant, "scope": run.scope, "started": started}
     row |= {"replayed": run.replayed, "held_out": None if run.read_only else run.held_out}
     more = {"opening": rows.from_turns(opening), "parent": parent, "inherited": [*map(asdict, inherited)]}
@@ -195,7 +197,7 @@ def _as_left(db: Connection, new: list[NewStep], known: dict[str, tombstones.Tom
     if not (before or any(item.resent for item in new)):
         return new
     sent = [
-        Placed(turn, item.number, "" if place else item.reply_id, place < item.resent)
+        Placed(turn, item.number, "" if place else item.reply_id, place < item.resent, item.resent > 0)
         for item in new
         for place, turn in enumerate(item.step.turns)
     ]

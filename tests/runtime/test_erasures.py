@@ -17,6 +17,7 @@ from memagent._support.blanking import REPLACED
 from memagent.memory.agent import Answer
 from memagent.memory.tools import ToolCall
 from memagent.run import Call, Request, Turn
+from memagent.runtime import closing
 from memagent.runtime.messages import Response
 from memagent.runtime.model_call import ModelCall
 from memagent.runtime.registry import Caller
@@ -230,7 +231,7 @@ class Game:
 
     def __init__(self, service):
         self.service, self.chance, self.opened = service, service.chance, service.opened
-        self.chats, self.speakers, self.erased, self.runs, self.saved = [], {}, set(), set(), set()
+        self.chats, self.speakers, self.erased, self.runs, self.saved = [], {}, set(), {}, set()
         self.moves = [self.start, *[self.talk] * 7, *[self.fork] * 2, self.retry, *[service.restart] * 2]
         self.moves += [self.correct, self.forget, self.forget, self.forget, self.erase]
 
@@ -268,7 +269,7 @@ class Game:
             assert self.entries() == {other: entry for other, entry in entries.items() if other != key}
 
     def erase(self):
-        if not (runs := sorted(filter(self.history, self.runs))):
+        if not (runs := [*filter(self.history, self.runs)]):
             return
         before, entries, choice = self.words_in_store(), self.entries(), self.chance.randrange(4)
         if choice < 2:
@@ -295,7 +296,7 @@ class Game:
 
     def ask(self, chat, *reply):
         self.service.ask(chat, *reply)
-        self.runs.add(chat.run)
+        self.runs[chat.run] = None  # in the order of their start, since their ids are random
         self.saved |= set(WORD.findall(str(self.entries())))
 
     def entries(self):
@@ -321,7 +322,8 @@ class Game:
 
 
 @pytest.mark.parametrize(("seed", "preset"), SEEDS)
-def test_in_any_order_erased_words_never_return_and_no_other_entry_changes(store, seed, preset):
+def test_in_any_order_erased_words_never_return_and_no_other_entry_changes(store, seed, preset, monkeypatch):
+    monkeypatch.setattr(closing, "QUIET_SECONDS", 600)  # or a review may read the words just before they go
     service = Service(store, preset, random.Random(seed))
     game, recalled = Game(service), 0
     game.start()

@@ -68,6 +68,8 @@ def test_a_blanked_text_is_known_again():
     ("said", "before", "after"),
     [
         ("Remember that my address is 9 Heron Walk, York.", "to=9 HERON WALK, town=York", "to=_, town=_"),
+        ("I live at 9 Heron Walk, York.", r"9-heron-walk, 9_Heron_Walk\nYORK", r"_, _\n_"),
+        ("Phone is (415) 555-0134.", "Phone 415.555.0134, 415-555-0134, 4155550134", "Phone _, _, _"),
         ("my address is 9 heron walk, york.", "A walk to Heron Walk in York", "A walk to _ in _"),
         ("Call +44 7700 900123 or ann@example.com.", "07700-900123, Ann@example.com", "07700-_, _"),
         ("Anna Kowalski is my daughter.", "My daughter Anna, Ms Kowalski", "My daughter _, Ms _"),
@@ -213,6 +215,12 @@ def test_a_value_goes_from_calls_and_results_that_do_not_repeat_its_sentence(cli
     assert opened.erase_fact("s", "address") == planned
     assert [word for word in ("heron", "york", "mill") if word in everything_in(store)] == []
     assert opened.search("s", "address is set")[0]["content"] == "Your address is set."
+
+
+def test_a_word_that_was_left_can_be_erased_afterwards(store, run):
+    memagent.Store(store).forget("s", "home")
+    memagent.Store(store).erase_fact("s", "home", also=["live at"])
+    assert "live at" not in everything_in(store)
 
 
 def test_other_entries_change_only_when_the_user_has_seen_them_and_agrees(cli):

@@ -18,5 +18,6 @@ def upgrade() -> None:
         "memagent_erased_turns",
         Column("hash", BigInteger, primary_key=True, autoincrement=False),
         Column("run_id", Text, primary_key=True),
+        Column("step", Integer, primary_key=True, autoincrement=False),
         sqlite_with_rowid=False,
     )
