@@ -21,7 +21,8 @@ from .scrubbing import Scrubber, name_saved, runs_of, stored_run
 from .tables import entries, mutes, passages, pins, reviews, runs, scopes, steps
 from .tombstones import Placed
 
-_FAMILY = select(runs.c.id, runs.c.parent, runs.c.scope)
+_FAMILY = select(runs.c.id, runs.c.parent, runs.c.scope, runs.c.started)
+_MOST_SOUGHT = 200  # erased entries that are looked for in the text of each erased run
 
 
 def erase_runs(db: Connection, ids: Collection[str]) -> int:
@@ -40,8 +41,8 @@ def erase_runs(db: Connection, ids: Collection[str]) -> int:
 def erase_scope(db: Connection, scope: str) -> int:
     erased.advance_version(db, scope)
     ids = db.scalars(select(runs.c.id).where(runs.c.scope == scope)).all()
-    for run_id in ids:
-        _drop_run(db, run_id, lambda entry: entry.lasting)
+    newest = [version.entry for version in lasting.versions(db, scope, newest=_MOST_SOUGHT)]
+    _drop_runs(db, ids, lambda entry: entry.lasting, newest)
     index.remove(db, passages.c.scope == scope)
     for table in (entries, mutes):
         db.execute(delete(table).where(table.c.scope == scope))
@@ -122,8 +123,8 @@ def _erase_in(db: Connection, scope: str, run_ids: set[str], versions: Mapping[i
     words = {squeeze(quote) for _, quote in gone}
     if muted := [mute.key for mute in muting.of_scope(db, scope) if squeeze(mute.words) in words]:
         muting.remove(db, scope, muted)
-    for run_id in run_ids:
-        _drop_run(db, run_id, lambda entry: (entry.key, entry.quote) in gone)
+    sought = [entry for entry in versions.values() if (entry.key, entry.quote) in gone][-_MOST_SOUGHT:]
+    _drop_runs(db, run_ids, lambda entry: (entry.key, entry.quote) in gone, sought)
     scrubber = Scrubber(
         lambda e: bool(e.run) and ((e.key, e.quote) in gone or (e.run in run_ids and not e.lasting)),
         # A later run may have saved one of the entries again. That made no version, but it holds the quote.
@@ -133,8 +134,19 @@ def _erase_in(db: Connection, scope: str, run_ids: set[str], versions: Mapping[i
         scrubber.reviews(db, run)
 
 
-def _drop_run(db: Connection, run_id: str, is_gone: Callable[[Entry], bool]) -> None:
-    """Delete a run, and leave a tombstone with hashes of its turns and of its erased entries' values."""
+def _drop_runs(
+    db: Connection, ids: Collection[str], is_gone: Callable[[Entry], bool], sought: list[Entry]
+) -> None:
+    """Delete runs, parents first, so that a fork's tombstone can take over its parent's values."""
+    for family in sorted(_rows_of(db, runs.c.id, ids), key=lambda family: family.started):
+        _drop_run(db, family.id, is_gone, sought)
+
+
+def _drop_run(db: Connection, run_id: str, is_gone: Callable[[Entry], bool], sought: list[Entry]) -> None:
+    """Delete a run, and leave a tombstone with hashes of its turns and of its erased entries' values.
+
+    A run may have said an entry's words without saving them, so its text is searched for those in `sought`.
+    """
     row = db.execute(select(runs).where(runs.c.id == run_id)).one()
     run, stored = rows.to_run(row), stored_run(db, row)
     own = db.execute(select(steps).where(steps.c.run_id == run_id)).all()
@@ -143,8 +155,11 @@ def _drop_run(db: Connection, run_id: str, is_gone: Callable[[Entry], bool]) -> 
         reply, *results = rows.to_turns(step.turns)
         turns += [Placed(reply, step.number, step.reply_id), *(Placed(turn, step.number) for turn in results)]
     quotes = {e.quote for e in History(run, stored.reviews, stored.inherited).entries() if is_gone(e)}
+    said = squeeze("".join(placed.turn.text for placed in turns)) if sought else ""
+    quotes.update(entry.quote for entry in sought if squeeze(entry.quote) in said)
     values = (value for quote in quotes for value in distinctive_values(quote))
     last = max((step.number for step in own if not step.open), default=row.shared)
+    tombstones.inherit(db, run_id, row.parent)
     tombstones.after_erase(db, run, Blanker([*quotes, *values]), turns, last)
     index.remove(db, passages.c.run_id == run_id, passages.c.entry_id.is_(None))
     for table in (steps, reviews, pins):

@@ -103,8 +103,11 @@ def as_left(db: Connection, run: Run, turns: Sequence[Placed], known: dict[str, 
 
 
 def inherit(db: Connection, fork: str, parent: str) -> None:
-    if tombstone := of_runs(db, [parent]).get(parent):
-        _save(db, fork, Tombstone(tombstone.hashes, None if tombstone.steps is None else 0))
+    """Give a fork the values that were erased from its parent."""
+    found = of_runs(db, [fork, parent]) if parent else {}
+    if theirs := found.get(parent):
+        hashes = {*theirs.hashes, *found.get(fork, Tombstone()).hashes}
+        _save(db, fork, Tombstone(sorted(hashes), None if theirs.steps is None else 0))
 
 
 def _earlier_runs(db: Connection, run: Run, turns: Sequence[Placed]) -> list[tuple[Tombstone, list[int]]]:
