@@ -1,4 +1,4 @@
-"""Compare memory models from their ablations on a built-in suite, as in docs/training.md.
+"""Compare memory models from their ablations on a built-in suite, as in docs/results.md.
 
     python -m benchmarks.training none=rules:none rules=rules:rules-check untrained=untrained tuned=tuned
 

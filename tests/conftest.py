@@ -1,3 +1,4 @@
+import io
 import logging
 import os
 import secrets
@@ -11,6 +12,7 @@ from hypothesis import settings
 from loopback import Provider
 from sqlalchemy import make_url
 
+from memagent.cli import main
 from memagent.runtime import closing
 from memagent.runtime.worker import REVIEW_THREAD
 from memagent.settings import DEFAULT_STORE
@@ -120,6 +122,22 @@ def cli():
     def run(*arguments, stdin=None):
         command = [sys.executable, "-m", "memagent", *map(str, arguments)]
         return subprocess.run(command, capture_output=True, text=True, input=stdin, timeout=240)
+
+    return run
+
+
+@pytest.fixture
+def quick_cli(monkeypatch, capsys):
+    """Like `cli`, but in this process, which saves two seconds a call."""
+
+    def run(*arguments, stdin=""):
+        capsys.readouterr()
+        with monkeypatch.context() as patch:
+            patch.setattr(sys, "argv", ["memagent", *map(str, arguments)])
+            patch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin.encode())))
+            with pytest.raises(SystemExit) as ended:
+                main()
+        return subprocess.CompletedProcess(arguments, int(ended.value.code or 0), *capsys.readouterr())
 
     return run
 

@@ -303,8 +303,8 @@ def test_the_token_guards_all_but_health_and_an_absent_upstream_is_a_502(serve):
         (["--upstream", "openai"], "root"),
     ],
 )
-def test_a_wrong_start_gets_one_line(cli, flags, cause):
-    done = cli("serve", *flags)
+def test_a_wrong_start_gets_one_line(quick_cli, flags, cause):
+    done = quick_cli("serve", *flags)
     assert (done.returncode, len(done.stderr.splitlines()), cause in done.stderr) == (1, 1, True)
 
 

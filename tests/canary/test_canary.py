@@ -232,6 +232,6 @@ def test_a_store_from_a_newer_release_fails(canary):
 
 
 @pytest.mark.parametrize("flags", [["--agent", "rules"], ["--preset", "fast"]])
-def test_a_usage_error_is_no_verdict(cli, flags):
-    done = cli("canary", "--json", *flags)
+def test_a_usage_error_is_no_verdict(quick_cli, flags):
+    done = quick_cli("canary", "--json", *flags)
     assert (done.returncode, done.stdout) == (2, "")

@@ -24,10 +24,10 @@ def lines(done):
 
 
 @pytest.mark.parametrize(("api", "format"), [(Chat, "openai"), (Messages, "anthropic")])
-def test_replay_reads_a_message_list_and_prints_the_promised_fields(provider, cli, api, format):
+def test_replay_reads_a_message_list_and_prints_the_promised_fields(provider, quick_cli, api, format):
     agent = play(client_for(api, provider), api(output=lambda: "Error: no rule"), 3)
     Path("log.json").write_text(json.dumps(agent.history))
-    done = cli("replay", "log.json", "--json")
+    done = quick_cli("replay", "log.json", "--json")
     (run,) = lines(done)
     assert (run["format"], run["agent_steps"], run["reviews"], run["usage"]["calls"]) == (format, 3, 2, 0)
     assert [(r["before_step"], r["keys"]) for r in run["reminders"]] == [(3, [run["entries"][1]["key"]])]
@@ -41,16 +41,16 @@ def test_replay_reads_a_message_list_and_prints_the_promised_fields(provider, cl
     assert "`rules`" in done.stderr
 
 
-def test_replay_runs_and_show_tell_the_same_story(provider, cli, log):
+def test_replay_runs_and_show_tell_the_same_story(provider, quick_cli, log):
     provider.memory = remind_at_review(2)
-    replayed = cli("replay", "--bank", log, "--model", "openai:memory", "--base-url", provider.url)
-    (run,) = lines(cli("runs", "--json"))
+    replayed = quick_cli("replay", "--bank", log, "--model", "openai:memory", "--base-url", provider.url)
+    (run,) = lines(quick_cli("runs", "--json"))
     assert (run["agent_steps"], run["reviews"], run["reminders"]) == (3, 2, 1)
-    assert run["run"] in cli("runs").stdout
-    assert cli("show", run["run"][:6]).stdout == replayed.stdout.partition("\n\n")[2]
+    assert run["run"] in quick_cli("runs").stdout
+    assert quick_cli("show", run["run"][:6]).stdout == replayed.stdout.partition("\n\n")[2]
     assert "REMINDER  The user said to leave tests/ alone." in replayed.stdout
     assert "[bold]no rule[/]" in replayed.stdout
-    assert [review["silence"] for review in lines(cli("show", "last", "--json"))[0]["timeline"]] == [
+    assert [review["silence"] for review in lines(quick_cli("show", "last", "--json"))[0]["timeline"]] == [
         "no decision was due",  # the first review only saves the task's rule
         "",
     ]
@@ -75,8 +75,8 @@ def test_replay_of_the_papers_ten_runs(cli, shared_runs):
         (["runs"], "there is no store"),
     ],
 )
-def test_a_mistake_gets_one_line_and_a_non_zero_exit(cli, log, arguments, cause):
-    done = cli(*arguments)
+def test_a_mistake_gets_one_line_and_a_non_zero_exit(quick_cli, log, arguments, cause):
+    done = quick_cli(*arguments)
     assert (done.returncode != 0, done.stdout, len(done.stderr.splitlines())) == (True, "", 1)
     assert cause in done.stderr
 

@@ -45,21 +45,21 @@ def _stored(provider, model):
     ],
     ids=["show", "runs", "scopes", "list"],
 )
-def test_they_are_shown_as_text(cli, command, texts):
-    printed = cli(*command).stdout
+def test_they_are_shown_as_text(quick_cli, command, texts):
+    printed = quick_cli(*command).stdout
     assert controls(printed) == []
     assert [text for text in texts if text + SHOWN not in printed] == []
 
 
 @pytest.mark.usefixtures("_stored")
-def test_json_stays_exact(cli):
-    printed = cli("runs", "--json").stdout
+def test_json_stays_exact(quick_cli):
+    printed = quick_cli("runs", "--json").stdout
     assert controls(printed) == []
     assert json.loads(printed)["scope"] == SCOPE
 
 
-def test_an_error_shows_them_as_text(cli):
-    assert f"missing{SHOWN}" in cli("replay", f"missing{CODES}").stderr
+def test_an_error_shows_them_as_text(quick_cli):
+    assert f"missing{SHOWN}" in quick_cli("replay", f"missing{CODES}").stderr
 
 
 def test_a_table_shows_them_as_text_with_no_help_from_its_command(capsys):

@@ -201,7 +201,7 @@ def test_two_ray_nodes_of_which_one_is_lost_give_the_same_table(provider, models
     assert any(row["retried"] for row in table("ray"))
 
 
-def test_thirteen_crashes_of_sixteen_are_three_of_sixteen(provider, cli):
+def test_thirteen_crashes_of_sixteen_are_three_of_sixteen(provider, quick_cli):
     program = f"""
         import sys, openai
         from memagent.evaluation import Task
@@ -212,14 +212,14 @@ def test_thirteen_crashes_of_sixteen_are_three_of_sixteen(provider, cli):
         tasks = [Task(f"<b>/{{n}}", n, check=bool) for n in range(16)]
     """
     Path("mine.py").write_text(textwrap.dedent(program))
-    done = cli(
+    done = quick_cli(
         "ablate", "--suite", "mine.py", "--conditions", "none,oracle", "--repeats", "1", "--out", "out"
     )
     assert re.search(r"none +3 of 16", done.stdout)
     assert "13 of 32 trials crashed" in done.stderr
     assert [row["status"] for row in table("out")].count("skipped") == 16
     assert "<b>" not in Path("out/report.html").read_text()
-    assert [row["retried"] for row in rows_of(*done.args[4:], "--retry-crashed")].count(True) == 13
+    assert [row["retried"] for row in rows_of(*done.args[1:], "--retry-crashed")].count(True) == 13
 
 
 def test_the_example_suite_through_the_script(provider, monkeypatch):

@@ -308,7 +308,7 @@ def test_the_service_streams_its_text_while_its_refund_is_checked(cloud, heard, 
 
     async def chat():
         messages = [service.SYSTEM, {"role": "user", "content": "Refund A1, from the sale, and B2."}]
-        async for text in service.answer("ann", messages):
+        async for text in service.answer("ann", None, messages):
             heard(text)
 
     asyncio.run(chat())

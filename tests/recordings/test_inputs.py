@@ -124,16 +124,18 @@ def test_a_folder_with_no_run_is_an_error():
         recordings.read(Path("job"))
 
 
-def test_replay_goes_on_after_a_bad_file_and_then_fails(cli):
+def test_replay_goes_on_after_a_bad_file_and_then_fails(quick_cli):
     scan(RUN, "job/run.json")
-    done = cli("replay", "--json", "--model", "rules", "missing.json", "-", "job", stdin=f"{RUN}\n{RUN}\n")
+    done = quick_cli(
+        "replay", "--json", "--model", "rules", "missing.json", "-", "job", stdin=f"{RUN}\n{RUN}\n"
+    )
     runs = [json.loads(line) for line in done.stdout.splitlines()]
     assert (done.returncode, [run["agent_steps"] for run in runs]) == (1, [2, 2, 2])
     assert len({run["run"] for run in runs}) == 3
     assert "missing.json: No such file" in done.stderr
 
 
-def test_a_warning_alone_does_not_fail_replay(cli):
-    done = cli("replay", "--json", "--model", "rules", "-", stdin=f"{RUN}\n{RUN[:30]}")
+def test_a_warning_alone_does_not_fail_replay(quick_cli):
+    done = quick_cli("replay", "--json", "--model", "rules", "-", stdin=f"{RUN}\n{RUN[:30]}")
     assert (done.returncode, len(done.stdout.splitlines())) == (0, 1)
     assert "warning: <stdin>, line 2: not JSON: it is cut off" in done.stderr

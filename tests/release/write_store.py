@@ -11,8 +11,10 @@ import sys
 
 from loopback import SILENT, Provider, Raw, Say, save, script
 from loops import Chat, Messages, client_for, play, remind_at_review
+from typer.testing import CliRunner
 
 import memagent
+from memagent.cli import app
 
 SCOPE, QUERY = "shop/ann", "Which soundbar is in Orléans?"
 TOOL_SCOPE = "shop/bob"
@@ -81,8 +83,8 @@ def fill(store):
 
 def read(store):
     def printed(*arguments):
-        command = [sys.executable, "-m", "memagent", *arguments, "--json", "--store", store]
-        return [*map(json.loads, subprocess.check_output(command).splitlines())]
+        done = CliRunner().invoke(app, [*arguments, "--json", "--store", store], catch_exceptions=False)
+        return [*map(json.loads, done.stdout.splitlines())]
 
     runs, opened = printed("runs"), memagent.Store(store)
     return {

@@ -206,9 +206,9 @@ def test_pruning_erases_only_what_is_old(store, stored, monkeypatch):
     )
 
 
-def test_the_bank_commands(cli):
+def test_the_bank_commands(quick_cli):
     def lines(*arguments):
-        done = cli("bank", *arguments, "--scope", "s")
+        done = quick_cli("bank", *arguments, "--scope", "s")
         assert done.returncode == 0, done.stderr
         return [json.loads(line) for line in done.stdout.splitlines()]
 
@@ -226,19 +226,19 @@ def test_the_bank_commands(cli):
         2,
     ]
     assert lines("history", "k", "--json") == lines("export")
-    assert "Use 空格" in cli("bank", "search", "空格", "--scope", "s").stdout
-    refused = cli("bank", "forget", "k", "--scope", "s", stdin="")
+    assert "Use 空格" in quick_cli("bank", "search", "空格", "--scope", "s").stdout
+    refused = quick_cli("bank", "forget", "k", "--scope", "s", stdin="")
     assert (refused.returncode, "nothing was erased" in refused.stderr) == (1, True)
     lines("forget", "k", "--yes")
     assert lines("export") == []
 
 
-def test_a_file_in_a_legacy_code_page_is_not_imported_garbled(cli):
+def test_a_file_in_a_legacy_code_page_is_not_imported_garbled(quick_cli):
     lines = [
         json.dumps(entry(key, words), ensure_ascii=False) for key, words in (("a", "Tea"), ("b", "Café"))
     ]
     Path("in.jsonl").write_text("\n".join(lines), "cp1252")
-    done = cli("bank", "import", "in.jsonl", "--scope", "s")
+    done = quick_cli("bank", "import", "in.jsonl", "--scope", "s")
     assert (done.returncode, Path(".memagent").exists()) == (1, False)
     assert "in.jsonl, line 2: a byte that is not UTF-8" in done.stderr
 

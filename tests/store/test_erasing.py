@@ -223,14 +223,14 @@ def test_a_word_that_was_left_can_be_erased_afterwards(store, run):
     assert "live at" not in everything_in(store)
 
 
-def test_other_entries_change_only_when_the_user_has_seen_them_and_agrees(cli):
+def test_other_entries_change_only_when_the_user_has_seen_them_and_agrees(quick_cli):
     rule, opened = "Always write Python with type hints", memagent.Store("store.db")
     opened.set("s", "style", rule)
     opened.set("s", "language", "Python")
     opened.forget("s", "language")
     assert [entry["content"] for entry in opened.entries("s")] == [rule]
     opened.set("s", "language", "Python")
-    asked = cli("bank", "forget", "language", "--scope", "s", "--store", "store.db", stdin="y\ny\n")
+    asked = quick_cli("bank", "forget", "language", "--scope", "s", "--store", "store.db", stdin="y\ny\n")
     assert f"{rule} → Always write [forgotten] with type hints" in asked.stderr.partition("[y/N]")[0]
     assert [entry["content"] for entry in opened.entries("s")] == ["Always write [forgotten] with type hints"]
 

@@ -49,13 +49,13 @@ def test_a_nul_byte_and_a_lone_surrogate_are_stored(stored, store):
     assert [entry.quote for entry in stored(store)[0].bank] == ["Error: a\ufffdb\ufffdc"]
 
 
-def test_a_store_from_a_newer_release_is_refused_and_left_as_it_is(cli, store):
+def test_a_store_from_a_newer_release_is_refused_and_left_as_it_is(quick_cli, store):
     record(store=store)
     database = Database(store)
     with database.transaction(write=True) as db:
         db.execute(text("UPDATE memagent_version SET version_num = '9999'"))
     record(store=store)
-    done = cli("runs", "--store", store)
+    done = quick_cli("runs", "--store", store)
     assert (done.returncode, "newer memagent" in done.stderr) == (1, True)
     with database.transaction() as db:
         assert len(db.execute(tables.runs.select()).all()) == 1

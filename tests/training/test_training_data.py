@@ -191,12 +191,12 @@ def test_balancing_keeps_every_reminder_and_both_kinds_of_silence(taught):
     assert len(examples.balanced(silent, 1.5)) == len(silent)
 
 
-def test_trials_teach_only_what_memagent_did_and_only_passes_if_asked(provider, cli):
+def test_trials_teach_only_what_memagent_did_and_only_passes_if_asked(provider, quick_cli):
     provider.agent = lambda seen: Say(re.search(r"report to (\w+)|$", seen.text)[1] or "nowhere")
     flags = ["--agent", "openai:a", "--base-url", provider.url, "--tasks", 8, "--repeats", 1, "--distance", 0]
-    assert cli("ablate", *flags, "--conditions", "bm25,rules,standard", "--out", "out").returncode == 0
+    assert quick_cli("ablate", *flags, "--conditions", "bm25,rules,standard", "--out", "out").returncode == 0
     assert len(sources.from_trials(Path("out"), only_passed=False)) == 16
-    done = cli("train", "data", "--trials", "out", "--passed", "--out", "data")
+    done = quick_cli("train", "data", "--trials", "out", "--passed", "--out", "data")
     assert done.returncode == 0, done.stderr
     assert [(e.task, names(e)) for e in examples.read(Path("data"))] == [("control-7", ["stay_silent"])]
     assert Path("data/train.jsonl").stat().st_mode & 0o077 == 0
@@ -211,8 +211,8 @@ def test_trials_teach_only_what_memagent_did_and_only_passes_if_asked(provider, 
         (["--tasks", 1, "--hold-out", "requirement"], "nothing to train on"),
     ],
 )
-def test_data_names_what_is_wrong(cli, flags, cause):
-    done = cli("train", "data", "--out", "data", *flags)
+def test_data_names_what_is_wrong(quick_cli, flags, cause):
+    done = quick_cli("train", "data", "--out", "data", *flags)
     assert (done.returncode, cause in done.stderr, Path("data").exists()) == (1, True, False)
 
 
