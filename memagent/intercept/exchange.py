@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
 from .._support.lifecycle import off_loop
@@ -61,7 +61,7 @@ class Exchange:
         """`send` makes a call through the agent's own client. It is needed only if no model is set."""
         self._route, self._services, self._wire, self._send = route, route.sidecar.services, wire, send
         self._envelope, self.url, self.secrets = envelope, envelope.url, envelope.secrets
-        self.original, self.endpoint, self.inside = b"", "", False
+        self.original, self.endpoint = b"", ""
         self._read: Read
         self._call: ModelCall[bytes] | Poll | None = None
 
@@ -88,7 +88,6 @@ class Exchange:
                 self._read = read = self._redirected(read)
                 self.original = body if read.content == body else read.content
                 self.endpoint = f"{self.url} {read.body.get('model')}"
-                self.inside = self._wire.prefers_inside(read.body)
                 self._call = ModelCall(self._services, sidecar.runs, self, caller)
                 return self._call
             unread.warn_if_other_api(self._route, self.url, body)
@@ -126,6 +125,11 @@ class Exchange:
         return streams.tap(
             self._wire, lambda whole: record(partial(self._reply, whole)), self._services.faults
         )
+
+    @cached_property
+    def inside(self) -> bool:
+        """Say whether a reminder must go inside the last message. Finding out reads the whole turn."""
+        return self._wire.prefers_inside(self._read.body)
 
     def read(self) -> Request:
         request = self._wire.conclude(self._read.request, self._read.body, self._envelope.path)
