@@ -34,8 +34,11 @@ class MessageAdapter(Protocol[M]):
     original: M
     url: str  # where the request goes, if that is known
     secrets: tuple[str, ...]  # the keys that this request is sent with
-    inside: bool  # whether a note goes inside the last message, even if the provider would take another
     endpoint: str  # names the server and model, which may refuse a note as a message of its own
+
+    @property
+    def inside(self) -> bool:
+        """Say whether a note goes inside the last message, even if the provider would take another."""
 
     def read(self) -> Request: ...
 
